@@ -1,0 +1,72 @@
+"""The lab's cluster, as its administrator sees it."""
+
+import json
+from typing import Any
+
+from lab import images, keys, network, registry, software
+from lab.cache import RUN
+from lab.commands import Word, run, wait_for
+
+Object = dict[str, Any]
+
+SERVER = f"{network.LAB_ADDRESS}:6443"
+FOLDER = RUN / "control-plane"
+KUBECONFIG = FOLDER / "super-admin.conf"
+PKI = FOLDER / "pki"
+
+
+def kubectl_command(*words: Word) -> list[Word]:
+    options: list[Word] = ["--kubeconfig", KUBECONFIG, "--cache-dir", FOLDER / "kubectl"]
+    return network.inside(software.kubernetes("kubectl"), *options, *words)
+
+
+def kubectl(*words: Word, stdin: str = "") -> str:
+    return run(*kubectl_command(*words), stdin=stdin)
+
+
+def get(*words: str) -> Object:
+    """An object or a list; empty where there is none."""
+    found: Object = json.loads(kubectl("get", *words, "--ignore-not-found", "-o", "json") or "{}")
+    return found
+
+
+def pin() -> str:
+    return keys.pin(PKI / "ca.crt")
+
+
+def forget_nodes() -> None:
+    """Makes room for a fresh guest under the last one's name."""
+    kubectl("delete", "nodes", "--all")
+    kubectl("delete", "pods,events", "--all", "--all-namespaces", "--force", "--grace-period=0")
+
+
+def is_ready(node: str, boot_id: str | None = None) -> bool:
+    """With a boot id, a status from before that boot does not count."""
+    status = get("node", node).get("status", {})
+    conditions = {each["type"]: each["status"] for each in status.get("conditions", [])}
+    return conditions.get("Ready") == "True" and boot_id in (None, status["nodeInfo"]["bootID"])
+
+
+def create_pod(name: str) -> None:
+    """A pod that idles, on the pod network."""
+    kubectl("run", name, "--image", registry.reference(images.BUSYBOX))
+
+
+def container_status(pod: str) -> Object:
+    status: Object = get("pod", pod)["status"].get("containerStatuses", [{}])[0]
+    return status
+
+
+def wait_until_running(pod: str) -> Object:
+    """Returns the status of the pod's container."""
+
+    def running() -> Object | None:
+        status = container_status(pod)
+        return status if "running" in status.get("state", {}) else None
+
+    return wait_for(f"pod {pod} to run", running, timeout=300, every=2)
+
+
+def event_reasons(pod: str) -> set[str]:
+    events = get("events", "--field-selector", f"involvedObject.name={pod}")
+    return {event["reason"] for event in events.get("items", [])}

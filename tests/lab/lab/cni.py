@@ -1,0 +1,62 @@
+"""The cluster's pod network. As on a real cluster, a DaemonSet installs it on each node."""
+
+import json
+
+from lab import cluster, images, registry
+
+POD_SUBNET = "10.244.0.0/16"
+CONFIG_FILE = "/etc/cni/net.d/10-lab.conflist"
+
+CONFIG = {
+    "cniVersion": "1.0.0",
+    "name": "lab",
+    "plugins": [
+        {
+            "type": "bridge",
+            "bridge": "cni0",
+            "isDefaultGateway": True,
+            "ipam": {"type": "host-local", "subnet": POD_SUBNET},
+        }
+    ],
+}
+# The config comes last and whole, since it is what turns the Node Ready.
+INSTALL = """
+/bin/busybox cp -f /plugins/* /opt/cni/bin/
+echo "$CONFIG" >"$CONFIG_FILE.new"
+/bin/busybox mv "$CONFIG_FILE.new" "$CONFIG_FILE"
+exec "$@"
+"""
+
+
+def install() -> None:
+    folders = {"plugins": "/opt/cni/bin", "config": "/etc/cni/net.d"}
+    container = {
+        "name": "install",
+        "image": registry.reference(images.CNI),
+        "command": ["/bin/busybox", "sh", "-ec", INSTALL, "install", *images.IDLE],
+        "env": [
+            {"name": "CONFIG", "value": json.dumps(CONFIG)},
+            {"name": "CONFIG_FILE", "value": CONFIG_FILE},
+        ],
+        "volumeMounts": [{"name": name, "mountPath": path} for name, path in folders.items()],
+    }
+    pod = {
+        "hostNetwork": True,
+        "tolerations": [{"operator": "Exists"}],
+        "containers": [container],
+        "volumes": [
+            {"name": name, "hostPath": {"path": path, "type": "DirectoryOrCreate"}}
+            for name, path in folders.items()
+        ],
+    }
+    labels = {"k8s-app": "cni"}
+    daemon_set = {
+        "apiVersion": "apps/v1",
+        "kind": "DaemonSet",
+        "metadata": {"name": "cni", "namespace": "kube-system"},
+        "spec": {
+            "selector": {"matchLabels": labels},
+            "template": {"metadata": {"labels": labels}, "spec": pod},
+        },
+    }
+    cluster.kubectl("create", "--filename=-", stdin=json.dumps(daemon_set))

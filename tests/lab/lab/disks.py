@@ -1,0 +1,65 @@
+"""Disks of stock Debian hosts: containerd as Debian ships it, kubeadm and the kubelet."""
+
+import shutil
+from pathlib import Path
+
+from lab import keys, network, software
+from lab.cache import cached, remove
+from lab.commands import run
+
+HOSTNAME = "worker1"
+OVERLAY = Path(__file__).resolve().parent.parent / "overlay"
+PACKAGES = [
+    *("linux-image-amd64", "systemd-sysv", "udev", "dbus", "kmod", "procps", "iproute2"),
+    *("iptables", "conntrack", "ethtool", "containerd", "runc", "containernetworking-plugins"),
+    *("openssh-server", "ca-certificates", "grub-pc", "strace"),
+]
+
+
+def stock(suite: str) -> Path:
+    """A folder with `disk.raw`, `kernel` and `initrd`."""
+    debian = software.debian(f"root-{suite}", suite, "minbase", PACKAGES)
+    copies = {
+        "usr/bin/kubeadm": software.kubernetes("kubeadm"),
+        "usr/bin/kubelet": software.kubernetes("kubelet"),
+        "root/.ssh/authorized_keys": keys.folder() / "ssh.pub",
+        "usr/local/share/ca-certificates/lab.crt": keys.folder() / "ca.crt",
+    }
+    texts = {
+        "etc/hostname": f"{HOSTNAME}\n",
+        "etc/hosts": f"127.0.0.1 localhost\n{network.GUEST_ADDRESS} {HOSTNAME}\n",
+        "etc/resolv.conf": f"nameserver {network.LAB_ADDRESS}\n",
+        "etc/fstab": "/dev/vda / ext4 defaults 0 1\n",
+        "etc/systemd/network/10-eth0.network": (
+            "[Match]\nName=eth0\n\n"
+            f"[Network]\nAddress={network.GUEST_ADDRESS}/24\nGateway={network.LAB_ADDRESS}\n"
+        ),
+    }
+    for file in sorted(OVERLAY.rglob("*")):
+        if file.is_file():
+            texts[str(file.relative_to(OVERLAY))] = file.read_text()
+
+    def build(folder: Path) -> None:
+        root = folder / "root"
+        run("cp", "--archive", debian, root)
+        for path in copies | texts:
+            (root / path).parent.mkdir(parents=True, exist_ok=True)
+            # The host's resolv.conf, which mmdebstrap copies, may be a link out of the tree.
+            (root / path).unlink(missing_ok=True)
+        for path, source in copies.items():
+            shutil.copy(source, root / path)
+        for path, text in texts.items():
+            (root / path).write_text(text)
+        inside = ["chroot", str(root), "env", "-i", "PATH=/usr/sbin:/usr/bin:/sbin:/bin"]
+        run(*inside, "update-ca-certificates")
+        run(*inside, "systemctl", "enable", "systemd-networkd", "kubelet")
+        # They would all fire when a restored guest's clock jumps.
+        timers = [timer.name for timer in root.glob("etc/systemd/system/timers.target.wants/*")]
+        run(*inside, "systemctl", "disable", *timers)
+        shutil.copy(next(root.glob("boot/vmlinuz-*")), folder / "kernel")
+        shutil.copy(next(root.glob("boot/initrd.img-*")), folder / "initrd")
+        run("mke2fs", "-q", "-t", "ext4", "-d", root, folder / "disk.raw", "12G")
+        remove(root)
+
+    # The keys' path does not change when they are made anew.
+    return cached(f"disk-{suite}", build, debian, copies, texts, keys.pin(keys.folder() / "ca.crt"))

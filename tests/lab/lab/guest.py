@@ -1,0 +1,131 @@
+"""The lab's one guest: starting it, saving it, and running commands on it as root."""
+
+import shlex
+import shutil
+import time
+from pathlib import Path
+
+from lab import commands, disks, keys, network, qemu
+from lab.cache import RUN, cached
+from lab.commands import Finished, Word
+from lab.daemons import Daemon
+
+# One shared connection: under emulation a handshake costs many times what a command does.
+CONNECTION = Daemon("ssh")
+SOCKET = RUN / "ssh.sock"
+STOCK = "stock"
+
+
+def start(suite: str, *kernel_arguments: str) -> None:
+    """Starts a stock guest. It boots once; from then on it is restored from the cache."""
+    stop()
+    image = disks.stock(suite)
+    machine = qemu.command(image, kernel_arguments)
+
+    def boot(folder: Path) -> None:
+        base = image / "disk.raw"
+        commands.run("qemu-img", "create", "-f", "qcow2", "-F", "raw", "-b", base, qemu.DISK)
+        qemu.DAEMON.start(*machine)
+        _await_boot()
+        CONNECTION.stop()
+        save(STOCK)
+        qemu.close()
+        qemu.DISK.rename(folder / "guest.qcow2")
+
+    name = "-".join(["booted", suite, *kernel_arguments]).replace("/", "_")
+    disk_made = (image / "disk.raw").stat().st_mtime_ns
+    saved = cached(name, boot, machine, qemu.version(), disk_made)
+    shutil.copy(saved / "guest.qcow2", qemu.DISK)
+    qemu.DAEMON.start(*machine, "-loadvm", STOCK)
+    _resume()
+
+
+def stop() -> None:
+    CONNECTION.stop()
+    qemu.DAEMON.stop()
+    qemu.DISK.unlink(missing_ok=True)
+
+
+def is_running() -> bool:
+    return qemu.DAEMON.pid() is not None
+
+
+def save(name: str) -> None:
+    """Saves memory and disk, until the next `start`."""
+    qemu.monitor(f"savevm {name}")
+
+
+def restore(name: str) -> None:
+    qemu.monitor(f"loadvm {name}")
+    _resume()
+
+
+def reboot() -> None:
+    before = boot_id()
+    attempt("systemctl", "reboot")
+    CONNECTION.stop()
+
+    def has_rebooted() -> bool:
+        answer = commands.attempt(*ssh_command("cat /proc/sys/kernel/random/boot_id"))
+        if answer.returncode == 0 and answer.stdout.strip() != before:
+            return True
+        time.sleep(2)
+        return False
+
+    qemu.DAEMON.wait_until("the guest to reboot", has_rebooted, timeout=600)
+    _await_boot()
+
+
+def boot_id() -> str:
+    return run("cat", "/proc/sys/kernel/random/boot_id").strip()
+
+
+def attempt(*argv: str) -> Finished:
+    return commands.attempt(*ssh_command(shlex.join(argv)))
+
+
+def run(*argv: str, stdin: str | bytes = b"") -> str:
+    return commands.run(*ssh_command(shlex.join(argv)), stdin=stdin)
+
+
+def shell(script: str) -> str:
+    return run("sh", "-euc", script)
+
+
+def write(path: str, content: str | bytes, mode: str = "644") -> None:
+    run("install", "-D", f"--mode={mode}", "/dev/stdin", path, stdin=content)
+
+
+def ssh_command(*remote: str) -> list[Word]:
+    return network.inside(*_ssh(), *remote)
+
+
+def _ssh(*options: str) -> list[Word]:
+    return [
+        *("ssh", "-F", "none", "-i", str(keys.folder() / "ssh"), "-S", str(SOCKET), *options),
+        *("-oBatchMode=yes", "-oIdentitiesOnly=yes", "-oLogLevel=ERROR", "-oConnectTimeout=10"),
+        *("-oStrictHostKeyChecking=no", "-oUserKnownHostsFile=/dev/null"),
+        f"root@{network.GUEST_ADDRESS}",
+    ]
+
+
+def _connect() -> None:
+    CONNECTION.stop()
+    SOCKET.unlink(missing_ok=True)
+
+    def connected() -> bool:
+        if CONNECTION.pid() is None:
+            CONNECTION.start(*_ssh("-M", "-N"))
+        return SOCKET.exists()
+
+    qemu.DAEMON.wait_until("the guest's sshd", connected, timeout=600)
+
+
+def _await_boot() -> None:
+    _connect()
+    attempt("systemctl", "is-system-running", "--wait")
+
+
+def _resume() -> None:
+    _connect()
+    run("date", f"--set=@{time.time():.3f}")

@@ -1,0 +1,83 @@
+"""The container images of the lab's cluster, built from local files."""
+
+import gzip
+import hashlib
+import json
+import shutil
+import tarfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from lab import software
+from lab.cache import cached
+
+PAUSE = "pause:3.10.1"
+KUBE_PROXY = f"kube-proxy:v{software.KUBERNETES}"
+CNI = "cni:1"
+BUSYBOX = "busybox:1"
+
+# Process 1 gets no signal that it does not handle, and a guest's shutdown would wait for it.
+IDLE = ["/bin/busybox", "sh", "-c", "trap 'exit 0' INT TERM; /bin/busybox sleep 2147483647 & wait"]
+
+
+@dataclass(frozen=True)
+class Image:
+    name: str
+    config: bytes
+    layer: bytes
+
+
+def build_all() -> list[Image]:
+    busybox = {"bin/busybox": software.utility("bin/busybox")}
+    plugins = {
+        f"plugins/{name}": software.utility(f"usr/lib/cni/{name}")
+        for name in ("bridge", "host-local", "loopback")
+    }
+    return [
+        _image(PAUSE, busybox, IDLE),
+        _image(BUSYBOX, busybox, IDLE),
+        _image(CNI, busybox | plugins, IDLE),
+        _image(KUBE_PROXY, {".": _kube_proxy_tree()}, ["/usr/local/bin/kube-proxy"]),
+    ]
+
+
+def digest(blob: bytes) -> str:
+    return f"sha256:{hashlib.sha256(blob).hexdigest()}"
+
+
+def _image(name: str, files: dict[str, Path], entrypoint: list[str]) -> Image:
+    def build(folder: Path) -> None:
+        with tarfile.open(folder / "layer.tar.gz", "w:gz", compresslevel=6) as layer:
+            for path, source in files.items():
+                layer.add(source, path)
+        unpacked = gzip.decompress((folder / "layer.tar.gz").read_bytes())
+        config = {
+            "architecture": "amd64",
+            "os": "linux",
+            # The label keeps images with the same files apart in the runtime's store.
+            "config": {"Entrypoint": entrypoint, "Labels": {"name": name}},
+            "rootfs": {"type": "layers", "diff_ids": [digest(unpacked)]},
+        }
+        (folder / "config.json").write_text(json.dumps(config))
+
+    folder = cached(f"image-{name.partition(':')[0]}", build, name, files, entrypoint)
+    config, layer = ((folder / file).read_bytes() for file in ("config.json", "layer.tar.gz"))
+    return Image(name, config, layer)
+
+
+def _kube_proxy_tree() -> Path:
+    iptables = software.debian("iptables", "bookworm", "extract", ["iptables"])
+    kube_proxy = software.kubernetes("kube-proxy")
+
+    def build(root: Path) -> None:
+        # Emulation makes each byte dear to unpack.
+        unused = shutil.ignore_patterns("gconv", "share")
+        for part in ("lib", "lib64", "usr"):
+            shutil.copytree(iptables / part, root / part, symlinks=True, ignore=unused)
+        for family in ("iptables", "ip6tables"):
+            for suffix in ("", "-save", "-restore"):
+                (root / "usr/sbin" / f"{family}{suffix}").symlink_to("xtables-nft-multi")
+        (root / "usr/local/bin").mkdir(parents=True)
+        shutil.copy(kube_proxy, root / "usr/local/bin")
+
+    return cached("kube-proxy", build, iptables, kube_proxy)

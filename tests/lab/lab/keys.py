@@ -1,0 +1,38 @@
+"""The keys that outlive a run, because the cached guests trust them."""
+
+import base64
+import hashlib
+from pathlib import Path
+
+from lab.cache import cached
+from lab.commands import run
+from lab.network import LAB_ADDRESS
+
+
+def folder() -> Path:
+    """Holds `ssh`, the lab's `ca.crt` and the `server.crt` that it signed, with their pairs."""
+
+    def build(keys: Path) -> None:
+        run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", keys / "ssh")
+        request = ["openssl", "req", "-x509", "-nodes", "-days", "3650", "-newkey", "rsa:2048"]
+        run(
+            *(*request, "-subj", "/CN=nodeready lab CA"),
+            *("-keyout", keys / "ca.key", "-out", keys / "ca.crt"),
+            *("-addext", "keyUsage=critical,keyCertSign"),
+        )
+        run(
+            *(*request, "-subj", "/CN=nodeready lab"),
+            *("-keyout", keys / "server.key", "-out", keys / "server.crt"),
+            *("-CA", keys / "ca.crt", "-CAkey", keys / "ca.key"),
+            *("-addext", "basicConstraints=critical,CA:FALSE"),
+            *("-addext", f"subjectAltName=IP:{LAB_ADDRESS}"),
+        )
+
+    return cached("keys", build, LAB_ADDRESS)
+
+
+def pin(certificate: Path) -> str:
+    """A CA's hash, in the form that kubeadm takes."""
+    pem = run("openssl", "x509", "-pubkey", "-noout", "-in", certificate)
+    public_key = base64.b64decode("".join(pem.splitlines()[1:-1]))
+    return f"sha256:{hashlib.sha256(public_key).hexdigest()}"

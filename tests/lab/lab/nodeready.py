@@ -1,0 +1,84 @@
+"""nodeready, in the guest."""
+
+import functools
+import json
+import os
+import shlex
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from lab import cluster, guest
+from lab.commands import LabError
+from lab.tokens import Token
+
+PROGRAM = "/usr/local/bin/nodeready"
+BUILD = Path(__file__).resolve().parents[3] / "scripts/build"
+
+
+@dataclass(frozen=True)
+class Report:
+    """One run's exit status and output."""
+
+    code: int
+    stdout: str = field(repr=False)
+    stderr: str = field(repr=False)
+
+    @property
+    def document(self) -> dict[str, Any]:
+        document: dict[str, Any] = json.loads(self.stdout)
+        return document
+
+    @property
+    def changed(self) -> bool:
+        changed: bool = self.document["changed"]
+        return changed
+
+    @property
+    def findings(self) -> dict[str, dict[str, Any]]:
+        return {finding["id"]: finding for finding in self.document["findings"]}
+
+    def status(self, check: str) -> str:
+        status: str = self.findings[check]["status"]
+        return status
+
+
+@functools.cache
+def binary() -> Path:
+    if chosen := os.environ.get("NODEREADY_BINARY"):
+        return Path(chosen)
+    built = subprocess.run([BUILD], stdout=subprocess.PIPE, text=True)
+    if built.returncode != 0:
+        raise LabError(f"{BUILD} failed")
+    return Path(built.stdout.strip())
+
+
+def push() -> None:
+    guest.write(PROGRAM, binary().read_bytes(), mode="755")
+
+
+def run(command: str, *words: str, under: Sequence[str] = ()) -> Report:
+    """Runs a command with `--format json`, and prints what a failed scenario needs to show."""
+    argv = [*under, PROGRAM, command, "--format", "json", *words]
+    done = guest.attempt(*argv)
+    report = Report(done.returncode, done.stdout, done.stderr)
+    print(f"$ {shlex.join(argv)}\n{report.stderr}{_gist(report)}exit {report.code}\n")
+    return report
+
+
+def cluster_flags(token: Token) -> list[str]:
+    """The flags that name the lab's cluster. Puts the token's file on the guest."""
+    file = "/run/join-token"
+    guest.write(file, f"{token}\n", mode="600")
+    return ["--server", cluster.SERVER, "--ca-cert-hash", cluster.pin(), "--token-file", file]
+
+
+def _gist(report: Report) -> str:
+    try:
+        findings = report.findings.values()
+    except (ValueError, KeyError):
+        return report.stdout
+    notable = [each for each in findings if each["status"] not in ("pass", "skip")]
+    return "".join(f"{each['status']:8}{each['id']}: {each['summary']}\n" for each in notable)

@@ -1,0 +1,64 @@
+"""The lab as a whole."""
+
+import fcntl
+import os
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from lab import cluster, control_plane, daemons, guest, network, registry
+from lab.cache import CACHE, RUN, remove
+from lab.commands import LabError
+
+
+@contextmanager
+def exclusive() -> Iterator[None]:
+    """Keeps two runs from taking the lab from each other."""
+    if os.geteuid() != 0:
+        raise LabError("the lab needs root")
+    # A guest's files get their modes from it.
+    os.umask(0o022)
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with (CACHE / "lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise LabError(f"another run is using the lab in {CACHE}") from None
+        yield
+
+
+@contextmanager
+def running(keep: bool = False) -> Iterator[None]:
+    """A new lab for the length of the block."""
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, signal.default_int_handler)
+    with exclusive():
+        try:
+            up()
+            yield
+        finally:
+            if not keep:
+                down()
+
+
+def up() -> None:
+    down()
+    remove(RUN)
+    RUN.mkdir(mode=0o700)
+    network.create()
+    registry.start()
+    control_plane.start()
+
+
+def down() -> None:
+    """Leaves the logs, until the next `up`."""
+    guest.stop()
+    daemons.stop_all()
+    network.delete()
+
+
+def fresh_guest(suite: str, *kernel_arguments: str) -> None:
+    """A stock guest that the cluster has never seen."""
+    guest.stop()
+    cluster.forget_nodes()
+    guest.start(suite, *kernel_arguments)

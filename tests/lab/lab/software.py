@@ -1,0 +1,52 @@
+"""The third-party programs of the lab, from conda-forge and Debian."""
+
+import shutil
+from pathlib import Path
+
+from lab.cache import cached
+from lab.commands import LabError, run
+
+KUBERNETES = "1.34.3"
+CONDA_PACKAGES = [
+    *(f"kubernetes-{part}={KUBERNETES}" for part in ("server", "node", "client")),
+    "etcd=3.4.16",
+]
+
+
+def kubernetes(program: str) -> Path:
+    """The path of etcd, or of one of Kubernetes' programs."""
+
+    def build(folder: Path) -> None:
+        if not shutil.which("micromamba"):
+            raise LabError("micromamba is not installed; the lab gets Kubernetes with it")
+        channel = ["--override-channels", "--channel", "conda-forge"]
+        run("micromamba", "create", "--yes", "--prefix", folder / "env", *channel, *CONDA_PACKAGES)
+
+    return cached("kubernetes", build, CONDA_PACKAGES) / "env/bin" / program
+
+
+def debian(name: str, suite: str, variant: str, packages: list[str]) -> Path:
+    """A tree of Debian packages: installed (`minbase`), or only unpacked (`extract`)."""
+
+    def build(folder: Path) -> None:
+        run(
+            # In a mount namespace of its own, a killed mmdebstrap leaves nothing mounted.
+            *("unshare", "--mount", "mmdebstrap", f"--variant={variant}"),
+            # A mirror's copy of testing may be past its one week; its signature is still checked.
+            '--aptopt=Acquire::Check-Valid-Until "false"',
+            '--aptopt=Acquire::Retries "3"',
+            f"--include={','.join(packages)}",
+            *(suite, folder / "root"),
+            timeout=1800,
+        )
+
+    return cached(name, build, suite, variant, packages) / "root"
+
+
+def utility(path: str) -> Path:
+    """A file of the registry, busybox or the CNI plugins.
+
+    They are unpacked, not installed, so that the host gains no service and no user.
+    """
+    packages = ["docker-registry", "busybox-static", "containernetworking-plugins"]
+    return debian("utilities", "bookworm", "extract", packages) / path
