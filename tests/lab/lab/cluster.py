@@ -37,7 +37,10 @@ def pin() -> str:
 def forget_nodes() -> None:
     """Makes room for a fresh guest under the last one's name."""
     kubectl("delete", "nodes", "--all")
-    kubectl("delete", "pods,events", "--all", "--all-namespaces", "--force", "--grace-period=0")
+    # A request a collection: `delete --all` makes one an object, and is rate-limited.
+    for namespace in ("default", "kube-system"):
+        for kind in ("pods", "events"):
+            kubectl("delete", f"--raw=/api/v1/namespaces/{namespace}/{kind}?gracePeriodSeconds=0")
 
 
 def is_ready(node: str, boot_id: str | None = None) -> bool:

@@ -37,7 +37,9 @@ def files() -> dict[str, str]:
 
 
 def sysctls() -> dict[str, str]:
-    pairs = (line.partition(" = ") for line in guest.run("sysctl", "--all").splitlines())
+    # Newer versions exit 1 over the keys that cannot be read.
+    listing = guest.shell("sysctl --all || sysctl kernel.ostype")
+    pairs = (line.partition(" = ") for line in listing.splitlines())
     return {key: value for key, _, value in pairs if not RESTLESS_SYSCTLS.match(key)}
 
 

@@ -1,0 +1,54 @@
+from collections.abc import Generator, Iterator
+
+import pytest
+
+from lab import cluster, commands, guest, nodeready, session, tokens
+from lab.commands import LabError
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--all", action="store_true", help="also run the extended scenarios")
+    parser.addoption("--keep", action="store_true", help="leave the lab up, for scripts/lab")
+
+
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    for item in items:
+        if item.get_closest_marker("extended") and not config.getoption("--all"):
+            item.add_marker(pytest.mark.skip(reason="needs --all"))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport() -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    """Adds to a failure what the next scenario's guest would wipe out."""
+    report = yield
+    if report.failed and guest.is_running():
+        journal = "journalctl --no-pager --lines=30 --unit=containerd --unit=kubelet"
+        sources = {
+            "guest's journal": guest.ssh_command(journal),
+            "cluster": cluster.kubectl_command("get", "nodes,pods,events", "--all-namespaces"),
+        }
+        for title, argv in sources.items():
+            try:
+                report.sections.append((title, commands.run(*argv, timeout=30)))
+            except LabError as error:
+                report.sections.append((title, str(error)))
+    return report
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _lab(pytestconfig: pytest.Config) -> Iterator[None]:
+    nodeready.binary()
+    with session.running(keep=pytestconfig.getoption("--keep")):
+        yield
+
+
+@pytest.fixture
+def debian13() -> None:
+    """A stock Debian 13 guest with nodeready on it."""
+    session.fresh_guest("trixie")
+    nodeready.push()
+
+
+@pytest.fixture
+def cluster_flags(debian13: None) -> list[str]:
+    return nodeready.cluster_flags(tokens.issue())
