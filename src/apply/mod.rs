@@ -1,0 +1,23 @@
+//! Changing the host: each step is journalled and synced, then made, then verified. Only this layer takes the guard.
+
+mod journal;
+mod perform;
+mod revert;
+mod services;
+mod session;
+#[cfg(test)]
+mod tests;
+mod undo;
+
+pub use journal::{Ending, Run, history};
+pub use revert::Reverted;
+pub use session::{Failure, Session};
+pub use undo::{Refusal, Undo};
+
+/// Progress, for whoever is watching.
+pub enum Event {
+    Started(String),
+    Finished(String),
+}
+
+pub type Progress<'a> = &'a (dyn Fn(Event) + Sync);

@@ -1,0 +1,96 @@
+//! Takes one step, and looks whether it worked. A step whose result is there already does nothing.
+
+use std::time::Duration;
+
+use super::services;
+use crate::facts::Facts;
+use crate::facts::modules::Presence;
+use crate::facts::sysctl::key_path;
+use crate::host::{Guard, Node, Program};
+use crate::plan::Action;
+use crate::settings::Settings;
+use crate::values::Known;
+
+/// Turning swap off reads it all back from disk.
+const SWAP_DEADLINE: Duration = Duration::from_secs(30 * 60);
+const PROGRAM_DEADLINE: Duration = Duration::from_secs(120);
+
+/// The guard, with what it takes to look at the host afresh.
+pub struct Hands<'a> {
+    pub guard: Guard<'a>,
+    pub settings: &'a Settings,
+}
+
+impl Hands<'_> {
+    pub fn facts(&self) -> Facts<'_> {
+        Facts::new(self.guard.host(), self.settings)
+    }
+
+    pub fn run(&self, program: &str, args: &[&str]) -> Known<String> {
+        let deadline = if program == "swapoff" { SWAP_DEADLINE } else { PROGRAM_DEADLINE };
+        let program = Program::new(program, args.iter().copied()).within(deadline);
+        program.stdout(self.guard.run(&program)?)
+    }
+
+    pub fn write(&self, path: &str, before: &Node, after: &Node) -> Known<()> {
+        let host = self.guard.host();
+        match host.node(path)? {
+            current if current == *after => Ok(()),
+            current if current != *before => {
+                Err(format!("{path} has changed since it was read, and was left as it is"))
+            }
+            _ => {
+                self.guard.put(path, after)?;
+                if host.node(path)? == *after { Ok(()) } else { Err(format!("{path} does not hold what was written")) }
+            }
+        }
+    }
+
+    pub fn act(&self, action: &Action) -> Known<()> {
+        if self.holds(action)? == Some(true) {
+            return Ok(());
+        }
+        let guard = &self.guard;
+        match action {
+            Action::Reload => self.run("systemctl", &["daemon-reload"]).map(drop),
+            Action::LoadModule { name } => self.run("modprobe", &["--", name]).map(drop),
+            Action::UnloadModule { name } => self.run("rmmod", &["--", name]).map(drop),
+            Action::Mount { file_system, options, path } => guard.mount(file_system, options, path),
+            Action::Unmount { path } => guard.unmount(path),
+            Action::Remount { path, options, writable } => guard.remount(path, options, *writable),
+            Action::SetSysctl { key, value } => guard.set_kernel_value(&format!("/proc/sys/{}", key_path(key)), value),
+            Action::SwapOff { device } => self.run("swapoff", &[device]).map(drop),
+            // A negative priority is one that the kernel gave.
+            Action::SwapOn { device, priority: ..0 } => self.run("swapon", &[device]).map(drop),
+            Action::SwapOn { device, priority } => self.run("swapon", &["-p", &priority.to_string(), device]).map(drop),
+            Action::Start(service) | Action::Restart(service) => services::restart(self, service),
+            Action::Stop(service) => services::stop(self, service),
+            Action::Pull { socket, image, .. } => guard.pull(socket, image),
+            Action::Pin { socket, image, pinned } => guard.pin(socket, image, *pinned),
+        }?;
+        if self.holds(action)? == Some(false) {
+            Err("it reported success, but had no effect".to_owned())
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Whether the host is as the action would leave it. `None` for one that verifies itself.
+    fn holds(&self, action: &Action) -> Known<Option<bool>> {
+        let facts = self.facts();
+        let mount = |path: &str| facts.mounts().map(|mounts| mounts.iter().rfind(|mount| mount.point == path).cloned());
+        let swaps_on = |device: &str| facts.active_swap().map(|active| active.iter().any(|area| area.device == device));
+        Ok(Some(match action {
+            Action::LoadModule { name } => {
+                facts.module(name).map(|module| module.loaded || module.presence == Presence::BuiltIn)?
+            }
+            Action::UnloadModule { name } => !facts.loaded_modules().contains_key(name),
+            Action::Mount { file_system, path, .. } => mount(path)?.is_some_and(|mount| mount.kind == *file_system),
+            Action::Remount { path, writable, .. } => mount(path)?.is_some_and(|mount| mount.read_only != *writable),
+            Action::SetSysctl { key, value } => facts.sysctl(key)?.is_some_and(|sysctl| sysctl.value == *value),
+            Action::SwapOff { device } => !swaps_on(device)?,
+            Action::SwapOn { device, .. } => swaps_on(device)?,
+            _ => return Ok(None),
+        }))
+    }
+}

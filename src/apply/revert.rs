@@ -1,0 +1,105 @@
+//! Taking steps back, for a round that failed and for `undo`.
+
+use super::perform::Hands;
+use super::{Event, Progress};
+use crate::host::Node;
+use crate::plan::{Action, Step};
+
+#[derive(Clone, Debug, Default)]
+pub struct Reverted {
+    pub done: Vec<String>,
+    /// What stays, and harms nothing by staying.
+    pub left: Vec<String>,
+    pub errors: Vec<String>,
+}
+
+/// The steps that take these back. Files come first and services last, so that a service starts on its old config.
+pub fn inverse<'a>(steps: impl DoubleEndedIterator<Item = &'a Step>, same_boot: bool) -> Vec<Step> {
+    let (mut files, mut reload, mut live, mut services) = (Vec::new(), None, Vec::new(), Vec::<Action>::new());
+    for step in steps.rev() {
+        let undo = match step {
+            Step::Write { path, before, after } => {
+                files.push(Step::Write { path: path.clone(), before: after.clone(), after: before.clone() });
+                continue;
+            }
+            Step::Do { undo, .. } => undo.iter().cloned(),
+        };
+        for action in undo {
+            match (&action, action.service()) {
+                (Action::Reload, _) => reload = Some(action),
+                // What is mounted after a reboot was mounted by the init system, not by us.
+                (Action::Unmount { .. } | Action::Remount { .. }, _) if !same_boot => {}
+                // The earliest step knows how the service was to begin with.
+                (_, Some(service)) => {
+                    services.retain(|other| other.service().is_none_or(|other| other.name != service.name));
+                    services.insert(0, action);
+                }
+                _ => live.push(action),
+            }
+        }
+    }
+    files.extend(reload.into_iter().chain(live).chain(services).map(|action| Step::Do { action, undo: Vec::new() }));
+    files
+}
+
+/// The images that these steps pulled. They are left, since pods may have come to use them.
+pub fn images<'a>(steps: impl Iterator<Item = &'a Step>) -> Vec<String> {
+    steps
+        .filter_map(|step| {
+            if let Step::Do { action: Action::Pull { image, .. }, .. } = step {
+                Some(format!("the image {image}"))
+            } else {
+                None
+            }
+        })
+        .collect()
+}
+
+/// Takes as many of the steps as it can, whatever becomes of the others.
+pub fn take(hands: &Hands, steps: &[Step], progress: Progress) -> Reverted {
+    let mut reverted = Reverted::default();
+    for step in steps {
+        let result = match step {
+            Step::Write { path, after, .. } if hands.guard.host().node(path).as_ref() == Ok(after) => continue,
+            Step::Do { action, .. } if is_moot(hands, action) => continue,
+            Step::Do { action: Action::UnloadModule { name }, .. } if hands.facts().has_link_of_kind(name) => {
+                Err("a network link uses it".to_owned())
+            }
+            Step::Write { path, before, after } => hands.write(path, before, after),
+            Step::Do { action, .. } => hands.act(action),
+        };
+        match (result, harmless_remainder(step)) {
+            (Ok(()), _) => {
+                progress(Event::Finished(step.to_string()));
+                reverted.done.push(step.to_string());
+            }
+            (Err(why), Some(what)) => reverted.left.push(format!("{what}: {why}")),
+            (Err(why), None) => reverted.errors.push(format!("cannot {step}: {why}")),
+        }
+    }
+    reverted
+}
+
+/// Whether there is nothing to take back: the value is as it was, or gone with its module or link.
+fn is_moot(hands: &Hands, action: &Action) -> bool {
+    match action {
+        Action::SetSysctl { key, value } => {
+            hands.facts().sysctl(key).is_ok_and(|now| now.is_none_or(|now| now.value == *value))
+        }
+        Action::Unmount { path } => {
+            hands.facts().mounts().is_ok_and(|mounts| !mounts.iter().any(|mount| mount.point == *path))
+        }
+        _ => false,
+    }
+}
+
+fn harmless_remainder(step: &Step) -> Option<String> {
+    match step {
+        Step::Write { path, before: Node::Folder, .. } => Some(format!("the folder {path}")),
+        Step::Do { action: Action::UnloadModule { name }, .. } => Some(format!("the module {name}")),
+        Step::Do { action: Action::Unmount { path }, .. } => Some(format!("the mount at {path}")),
+        Step::Do { action: Action::SwapOn { device, .. }, .. } => Some(format!("{device} off until the next boot")),
+        Step::Do { action: Action::Pin { image, .. }, .. } => Some(format!("the pin on {image}")),
+        _ => None,
+    }
+}

@@ -1,0 +1,62 @@
+//! Starting and stopping services under systemd and OpenRC.
+
+use std::time::Duration;
+
+use super::perform::Hands;
+use crate::facts::services::Init;
+use crate::host::clock;
+use crate::host::cri::{Answer, Health};
+use crate::plan::Service;
+use crate::values::{Known, text};
+
+/// A containerd with many containers takes a while to find them again.
+const CRI_DEADLINE: Duration = Duration::from_secs(120);
+
+pub fn restart(hands: &Hands, service: &Service) -> Known<()> {
+    if service.init == Init::Systemd {
+        // A unit that has used up its start limit refuses to start. One that has not failed needs no reset.
+        hands.run("systemctl", &["reset-failed", &unit(service)]).ok();
+    }
+    control(hands, service, "restart").map_err(|why| with_log(hands, service, why))?;
+    let Some(socket) = &service.cri_socket else { return Ok(()) };
+    let ask = || hands.guard.host().ask(&Health { socket: socket.clone() });
+    let settled = |answer: &Known<Answer>| match answer {
+        Ok(Answer::NotReady(_)) => false,
+        Ok(Answer::Down(_)) => hands.facts().activity(&service.name).is_ok_and(|activity| !activity.running),
+        _ => true,
+    };
+    match clock::retry(CRI_DEADLINE, ask, settled)? {
+        Answer::Ready { .. } => Ok(()),
+        Answer::NoCri(_) | Answer::NotReady(_) if !service.must_answer => Ok(()),
+        Answer::NoCri(Some(why)) => Err(format!("its CRI plugin failed to load: {why}")),
+        Answer::NoCri(None) => Err("it came back without CRI".to_owned()),
+        Answer::NotReady(why) | Answer::Down(why) => {
+            Err(with_log(hands, service, format!("it does not answer over CRI: {why}")))
+        }
+    }
+}
+
+pub fn stop(hands: &Hands, service: &Service) -> Known<()> {
+    control(hands, service, "stop")
+}
+
+fn unit(service: &Service) -> String {
+    format!("{}.service", service.name)
+}
+
+fn control(hands: &Hands, service: &Service, verb: &str) -> Known<()> {
+    match service.init {
+        Init::Systemd => hands.run("systemctl", &[verb, &unit(service)]).map(drop),
+        Init::OpenRc => hands.run("rc-service", &[&service.name, verb]).map(drop),
+        Init::Other => Err("the init system is neither systemd nor OpenRC".to_owned()),
+    }
+}
+
+/// systemd says only that a start failed; the service's own last words say why.
+fn with_log(hands: &Hands, service: &Service, why: String) -> String {
+    let own_lines = format!("_SYSTEMD_UNIT={}", unit(service));
+    match hands.run("journalctl", &["--boot", "--lines=2", "--output=cat", "--quiet", &own_lines]) {
+        Ok(log) if !log.trim().is_empty() => format!("{why}\n{}", text::redact(&text::tail(&log, 2))),
+        _ => why,
+    }
+}

@@ -1,0 +1,167 @@
+//! One run that changes the host, under one lock and one journal.
+
+use super::journal::{self, Ending, Record};
+use super::perform::Hands;
+use super::{Event, Progress, Reverted, revert};
+use crate::host::{Host, Output, Program, clock};
+use crate::plan::{Action, Planned, Step};
+use crate::settings::Settings;
+use crate::values::Known;
+
+const PARALLEL_PULLS: usize = 6;
+
+#[derive(Clone, Debug)]
+pub struct Failure {
+    pub error: String,
+    pub rolled_back: Reverted,
+}
+
+impl From<String> for Failure {
+    fn from(error: String) -> Self {
+        Self { error, rolled_back: Reverted::default() }
+    }
+}
+
+pub struct Session<'a> {
+    hands: Hands<'a>,
+    progress: Progress<'a>,
+    id: u32,
+    /// Held back until there is a step, since a run that changes nothing is not one.
+    begin: Option<Record>,
+    /// By their number in the journal; `None` for those that no longer stand.
+    steps: Vec<Option<Planned>>,
+    has_joined: bool,
+}
+
+impl<'a> Session<'a> {
+    pub fn open(host: &'a Host, settings: &'a Settings, command: &str, progress: Progress<'a>) -> Known<Self> {
+        let hands = Hands { guard: host.lock()?, settings };
+        let facts = hands.facts();
+        let begin = Record::Begin {
+            time: clock::now(),
+            command: command.to_owned(),
+            boot_id: facts.boot_id(),
+            member: facts.is_member()?,
+        };
+        Ok(Self {
+            id: journal::next_id(host)?,
+            hands,
+            progress,
+            begin: Some(begin),
+            steps: Vec::new(),
+            has_joined: false,
+        })
+    }
+
+    /// Takes a round's steps. If one fails, those of the round are taken back; a failed pull alone spoils nothing.
+    pub fn round(&mut self, steps: &[Planned]) -> Result<(), Failure> {
+        let first = self.steps.len();
+        for batch in steps.chunk_by(|one, other| is_pull(one) && is_pull(other)) {
+            if batch.iter().all(is_pull) {
+                batch.chunks(PARALLEL_PULLS).try_for_each(|pulls| self.pull(pulls))?;
+                continue;
+            }
+            for planned in batch {
+                if let Err(why) = self.record(planned).and_then(|()| self.take(&planned.step)) {
+                    let rolled_back = self.roll_back(first);
+                    return Err(Failure { error: format!("cannot {}: {why}", planned.step), rolled_back });
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs the target's own join. `program` is given the path of a file that holds `config` and that only root can read.
+    pub fn join(&mut self, server: &str, config: &str, program: impl FnOnce(String) -> Program) -> Known<Output> {
+        let file = self.hands.guard.private_file(config)?;
+        self.append(&Record::Join { server: server.to_owned() })?;
+        self.has_joined = true;
+        self.hands.guard.run(&program(file.path()))
+    }
+
+    /// The steps that stand.
+    pub fn applied(&self) -> Vec<Planned> {
+        self.steps.iter().flatten().cloned().collect()
+    }
+
+    /// Ends the run, and gives its number if it changed anything.
+    pub fn close(mut self, failure: Option<&Failure>) -> Known<Option<u32>> {
+        if self.begin.is_none() {
+            self.append(&Record::End(failure.map_or(Ending::Done, |failure| Ending::Failed(failure.error.clone()))))?;
+        }
+        Ok((self.has_joined || self.steps.iter().any(Option::is_some)).then_some(self.id))
+    }
+
+    fn take(&self, step: &Step) -> Known<()> {
+        if matches!(step, Step::Do { action: Action::Pull { .. } | Action::SwapOff { .. }, .. }) {
+            (self.progress)(Event::Started(step.to_string()));
+        }
+        match step {
+            Step::Write { path, before, after } => self.hands.write(path, before, after),
+            Step::Do { action, .. } => self.hands.act(action),
+        }?;
+        (self.progress)(Event::Finished(step.to_string()));
+        Ok(())
+    }
+
+    fn pull(&mut self, pulls: &[Planned]) -> Known<()> {
+        let first = self.steps.len();
+        pulls.iter().try_for_each(|planned| self.record(planned))?;
+        let session = &*self;
+        let results: Vec<_> = std::thread::scope(|scope| {
+            let running: Vec<_> = pulls.iter().map(|planned| scope.spawn(|| session.take(&planned.step))).collect();
+            running
+                .into_iter()
+                .map(|pull| pull.join().unwrap_or_else(|_| Err("it ended unexpectedly".to_owned())))
+                .collect()
+        });
+        let failed = (first..)
+            .zip(pulls)
+            .zip(results)
+            .filter_map(|((at, planned), result)| Some((at, format!("cannot {}: {}", planned.step, result.err()?))));
+        let (void, errors): (Vec<_>, Vec<_>) = failed.unzip();
+        if errors.is_empty() { Ok(()) } else { self.void(void).and(Err(errors.join("\n"))) }
+    }
+
+    fn roll_back(&mut self, first: usize) -> Reverted {
+        let (pulls, round): (Vec<_>, Vec<_>) =
+            (first..self.steps.len()).partition(|at| self.steps[*at].as_ref().is_some_and(is_pull));
+        let steps = |numbers: &[usize]| {
+            numbers.iter().filter_map(|at| Some(self.steps[*at].as_ref()?.step.clone())).collect::<Vec<_>>()
+        };
+        let mut taken = steps(&round);
+        // A write that was refused left somebody else's content, which is not ours to take back.
+        taken.pop_if(|step| matches!(step, Step::Write { path, after, .. } if self.hands.guard.host().node(path).as_ref() != Ok(after)));
+        (self.progress)(Event::Started("roll back".to_owned()));
+        let mut reverted = revert::take(&self.hands, &revert::inverse(taken.iter(), true), self.progress);
+        reverted.left.extend(revert::images(steps(&pulls).iter()));
+        // What could not be taken back stays in the journal, for `undo` to try again.
+        if reverted.errors.is_empty() {
+            reverted.errors.extend(self.void(round).err());
+        }
+        reverted
+    }
+
+    fn record(&mut self, planned: &Planned) -> Known<()> {
+        self.append(&Record::Step(planned.clone()))?;
+        self.steps.push(Some(planned.clone()));
+        Ok(())
+    }
+
+    fn void(&mut self, steps: Vec<usize>) -> Known<()> {
+        steps.iter().for_each(|at| self.steps[*at] = None);
+        if steps.is_empty() { Ok(()) } else { self.append(&Record::Void { steps }) }
+    }
+
+    fn append(&mut self, record: &Record) -> Known<()> {
+        for record in self.begin.iter().chain([record]) {
+            journal::append(&self.hands.guard, self.id, record)?;
+        }
+        self.begin = None;
+        Ok(())
+    }
+}
+
+fn is_pull(planned: &Planned) -> bool {
+    matches!(planned.step, Step::Do { action: Action::Pull { .. }, .. })
+}

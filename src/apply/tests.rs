@@ -1,0 +1,110 @@
+use super::*;
+use crate::facts::fixture::Fixture;
+use crate::facts::services::Init;
+use crate::host::{Content, Node};
+use crate::plan::{Action, Planned, Service, Step};
+use crate::settings::Settings;
+
+const JOURNAL: &str = "/var/lib/nodeready/runs/000001.jsonl";
+
+fn file(text: &str) -> Node {
+    Node::File(Content::default().with_text(text.to_owned()))
+}
+
+fn write(path: &str, before: Node, after: Node) -> Planned {
+    Planned { checks: vec!["a.b".to_owned()], step: Step::Write { path: path.to_owned(), before, after } }
+}
+
+fn run(tree: &Fixture, rounds: &[&[Planned]]) -> Result<(), Failure> {
+    let settings = Settings::from_flags(&[]).unwrap();
+    let mut session = Session::open(tree.host(), &settings, "fix", &|_| {}).unwrap();
+    let result = rounds.iter().try_for_each(|round| session.round(round));
+    session.close(result.as_ref().err()).unwrap();
+    result
+}
+
+fn undo(tree: &Fixture, force: bool) -> Result<Reverted, Refusal> {
+    Undo::prepare(tree.host(), &Settings::from_flags(&[]).unwrap(), None, force).unwrap().map(|undo| undo.take(&|_| {}))
+}
+
+/// A file edited in two rounds, and a new one in a new folder.
+fn changed() -> Fixture {
+    let tree = Fixture::empty().file("/a", "0");
+    let first = [
+        write("/a", file("0"), file("1")),
+        write("/d", Node::Absent, Node::Folder),
+        write("/d/b", Node::Absent, file("new")),
+    ];
+    run(&tree, &[&first, &[write("/a", file("1"), file("2"))]]).unwrap();
+    tree
+}
+
+#[test]
+fn undo_goes_back_through_every_round_once() {
+    let tree = changed();
+    assert_eq!(undo(&tree, false).unwrap().done, ["remove /d/b", "remove /d", "edit /a"]);
+    assert_eq!((tree.text("/a").as_str(), tree.host().node("/d")), ("0", Ok(Node::Absent)));
+    assert!(matches!(undo(&tree, false), Err(Refusal::NothingToUndo)));
+}
+
+#[test]
+fn undo_spares_what_others_have_done_since() {
+    let tree = changed().file("/a", "theirs").file("/d/other", "");
+    assert!(matches!(undo(&tree, false), Err(Refusal::EditedSince(1, edits)) if edits.len() == 1));
+    assert_eq!(tree.text("/d/b"), "new");
+    assert!(undo(&tree, true).unwrap().left[0].starts_with("the folder /d"));
+    assert_eq!(tree.text("/a"), "0");
+}
+
+#[test]
+fn undo_stops_at_a_join() {
+    assert!(matches!(undo(&changed().file("/etc/kubernetes/kubelet.conf", ""), true), Err(Refusal::Joined(1))));
+}
+
+#[test]
+fn a_file_that_changed_after_planning_fails_the_round_and_is_kept() {
+    let tree = Fixture::empty().file("/a", "0").file("/b", "theirs");
+    let failure = run(&tree, &[&[write("/a", file("0"), file("1")), write("/b", file("0"), file("1"))]]).unwrap_err();
+    assert!(failure.error.contains("/b has changed"));
+    assert_eq!((failure.rolled_back.done, failure.rolled_back.errors), (vec!["edit /a".to_owned()], vec![]));
+    assert_eq!([tree.text("/a"), tree.text("/b")], ["0", "theirs"]);
+    assert!(history(tree.host()).unwrap().is_empty());
+}
+
+#[test]
+fn a_journal_cut_at_any_byte_can_be_undone() {
+    let whole = changed().text(JOURNAL);
+    for length in (0..whole.len()).step_by(7) {
+        // As the host would be if the last whole record's step had not been taken yet.
+        let mut tree = Fixture::empty().file("/a", "0").file(JOURNAL, &whole[..length]);
+        let journalled = history(tree.host()).unwrap().pop().map_or(0, |run| run.steps.len());
+        tree = if journalled > 1 { tree.file("/a", "1") } else { tree };
+        assert_eq!(undo(&tree, false).is_ok_and(|reverted| reverted.errors.is_empty()), journalled > 0);
+        assert_eq!(tree.text("/a"), "0");
+        assert!(history(tree.host()).unwrap().iter().all(|run| run.undone.is_some()));
+    }
+}
+
+#[test]
+fn a_later_format_and_a_damaged_record_are_refused() {
+    assert!(
+        history(changed().file("/var/lib/nodeready/format", "2\n").host()).unwrap_err().contains("newer nodeready")
+    );
+    assert!(history(changed().append(JOURNAL, "\n{oops}").host()).unwrap_err().starts_with(&format!("{JOURNAL}:8:")));
+}
+
+#[test]
+fn a_service_goes_back_last_and_to_its_first_state() {
+    let service = || Service::new("containerd", Init::Systemd);
+    let act = |action, undo| Step::Do { action, undo: vec![undo] };
+    let mount = Action::Mount { file_system: "cgroup".into(), options: String::new(), path: "/m".into() };
+    let steps = [
+        act(Action::Start(service()), Action::Stop(service())),
+        act(mount, Action::Unmount { path: "/m".into() }),
+        write("/a", file("0"), file("1")).step,
+        act(Action::Restart(service()), Action::Restart(service())),
+    ];
+    let inverse = |same_boot| revert::inverse(steps.iter(), same_boot).iter().map(Step::to_string).collect::<Vec<_>>();
+    assert_eq!(inverse(true), ["edit /a", "unmount /m", "stop containerd"]);
+    assert_eq!(inverse(false), ["edit /a", "stop containerd"]);
+}

@@ -1,0 +1,108 @@
+//! Taking back a whole run.
+
+use std::collections::HashSet;
+
+use super::journal::{self, Record, Run};
+use super::perform::Hands;
+use super::{Progress, Reverted, revert};
+use crate::host::{Host, Node, clock};
+use crate::plan::Step;
+use crate::settings::Settings;
+use crate::values::Known;
+
+/// Why a run is not undone. Nothing has been touched.
+#[derive(Debug)]
+pub enum Refusal {
+    NothingToUndo,
+    NoSuchRun(u32),
+    AlreadyUndone(u32),
+    /// The host has joined a cluster since the run began, and its pods depend on what the run did.
+    Joined(u32),
+    /// Each step goes from what the run wrote to what somebody has made of it.
+    EditedSince(u32, Vec<Step>),
+}
+
+/// An undo that is ready to go, and holds the lock.
+pub struct Undo<'a> {
+    hands: Hands<'a>,
+    pub run: Run,
+    pub steps: Vec<Step>,
+}
+
+impl<'a> Undo<'a> {
+    /// Prepares to undo a run, by default the last that stands. With `force`, later edits to its files are lost.
+    pub fn prepare(
+        host: &'a Host,
+        settings: &'a Settings,
+        id: Option<u32>,
+        force: bool,
+    ) -> Known<Result<Self, Refusal>> {
+        let find = || -> Known<Result<Run, Refusal>> {
+            let found =
+                journal::history(host)?.into_iter().rfind(|run| id.map_or(run.undone.is_none(), |id| id == run.id));
+            Ok(found.ok_or(id.map_or(Refusal::NothingToUndo, Refusal::NoSuchRun)))
+        };
+        // The lock would make the state folder on a host that has none.
+        if let Err(refusal) = find()? {
+            return Ok(Err(refusal));
+        }
+        let hands = Hands { guard: host.lock()?, settings };
+        let run = match find()? {
+            Ok(run) if run.undone.is_some() => return Ok(Err(Refusal::AlreadyUndone(run.id))),
+            Ok(run) if !run.was_member && hands.facts().is_member()? => return Ok(Err(Refusal::Joined(run.id))),
+            Ok(run) => run,
+            Err(refusal) => return Ok(Err(refusal)),
+        };
+        let same_boot = run.boot_id == hands.facts().boot_id();
+        let mut steps = revert::inverse(run.steps.iter().map(|planned| &planned.step), same_boot);
+        steps.retain(|step| host.is_live() || matches!(step, Step::Write { .. }));
+        let edits = start_from_the_present(host, &mut steps)?;
+        Ok(if edits.is_empty() || force {
+            Ok(Self { hands, run, steps })
+        } else {
+            Err(Refusal::EditedSince(run.id, edits))
+        })
+    }
+
+    pub fn take(self, progress: Progress) -> Reverted {
+        let mut reverted = revert::take(&self.hands, &self.steps, progress);
+        reverted.left.extend(revert::images(self.run.steps.iter().map(|planned| &planned.step)));
+        if reverted.errors.is_empty() {
+            reverted
+                .errors
+                .extend(journal::append(&self.hands.guard, self.run.id, &Record::Undone { time: clock::now() }).err());
+        }
+        reverted
+    }
+}
+
+/// Makes each file's writes into one, from what is there now to what was there first. Returns what others have changed.
+fn start_from_the_present(host: &Host, steps: &mut Vec<Step>) -> Known<Vec<Step>> {
+    let all = steps.clone();
+    // The last inverse of a file is that of its first write.
+    let mut seen = HashSet::new();
+    steps.reverse();
+    steps.retain(|step| !matches!(step, Step::Write { path, .. } if !seen.insert(path.clone())));
+    steps.reverse();
+    let mut edits = Vec::new();
+    for step in steps {
+        let Step::Write { path, before, .. } = step else { continue };
+        let ours: Vec<&Node> = (all.iter())
+            .filter_map(|other| {
+                if let Step::Write { path: own, before, after } = other {
+                    (own == path).then_some([before, after])
+                } else {
+                    None
+                }
+            })
+            .flatten()
+            .collect();
+        // A run or an undo that was cut short leaves a file in any of the states that we gave it.
+        let current = host.node(path)?;
+        if !ours.contains(&&current) {
+            edits.push(Step::Write { path: path.clone(), before: ours[0].clone(), after: current.clone() });
+        }
+        *before = current;
+    }
+    Ok(edits)
+}

@@ -1,0 +1,45 @@
+use super::controller;
+use crate::checks::prelude::*;
+use crate::facts::cgroups::Mode;
+
+pub const CHECK: Check = Check {
+    id: "cgroup.cpu",
+    title: "The cpu and cpuset controllers are usable",
+    targets: ALL_TARGETS,
+    needs: &["cgroup.mounted", "kernel.config"],
+    explain: "CPU requests, limits and pinning need the cpu and cpuset controllers, and on cgroup v1 also cpuacct. \
+        Without them the kubelet exits with \"Following Cgroup subsystem not mounted\".\n\
+        By hand, on v1: `mount -t cgroup -o cpu,cpuacct cgroup /sys/fs/cgroup/cpu,cpuacct`. A rootless container \
+        usually lacks cpuset until the outer host delegates it.",
+    run,
+};
+
+fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
+    let is_v1 = facts.cgroups().is_ok_and(|cgroups| cgroups.mode != Some(Mode::V2));
+    controller::judge(facts, if is_v1 { &["cpu", "cpuacct", "cpuset"] } else { &["cpu", "cpuset"] }, "kernel.config")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::harness::*;
+
+    #[test]
+    fn v2_has_no_cpuacct_to_miss() {
+        CHECK.on(Fixture::ready()).is(Status::Pass, "cpu and cpuset");
+    }
+
+    #[test]
+    fn cpu_and_cpuacct_are_mounted_together() {
+        let trial = CHECK.on(Fixture::ready_on_v1().drop_lines(MOUNTS, "cpuacct")).is(Status::Fail, "cpuacct");
+        assert_eq!(
+            trial.actions()[1..3],
+            ["mount cgroup on /sys/fs/cgroup/cpu,cpuacct", "make /sys/fs/cgroup read-only"]
+        );
+    }
+
+    #[test]
+    fn an_unreadable_list_is_unknown() {
+        CHECK.on(Fixture::ready().remove("/sys/fs/cgroup")).is(Status::Unknown, "cgroup.controllers");
+    }
+}

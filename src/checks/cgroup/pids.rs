@@ -1,0 +1,62 @@
+use super::controller;
+use crate::checks::prelude::*;
+
+pub const CHECK: Check = Check {
+    id: "cgroup.pids",
+    title: "The pids controller is usable",
+    targets: ALL_TARGETS,
+    needs: &["cgroup.mounted", "kernel.cgroup-pids"],
+    explain: "The kubelet limits the processes of each pod through the pids controller. Without it the kubelet exits \
+        with \"failed to find subsystem mount for required subsystem: pids\". kubeadm's preflight sees only that the \
+        kernel has the controller, not whether it is mounted.\n\
+        It can be missing from the kernel, turned off by cgroup_disable=pids, unmounted (v1), or held by a stray v1 \
+        mount (v2). By hand, on v1: `mount -t cgroup -o pids cgroup /sys/fs/cgroup/pids`. The other cases need a reboot.",
+    run: |facts, _| controller::judge(facts, &["pids"], "kernel.cgroup-pids"),
+};
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::harness::*;
+
+    fn without_pids() -> Fixture {
+        Fixture::ready().replace("/sys/fs/cgroup/cgroup.controllers", " pids", "")
+    }
+
+    #[test]
+    fn passes_on_both_versions() {
+        CHECK.on(Fixture::ready()).is(Status::Pass, "usable");
+        CHECK.on(Fixture::ready_on_v1()).is(Status::Pass, "/sys/fs/cgroup/pids");
+    }
+
+    #[test]
+    fn mounts_a_missing_hierarchy_under_a_read_only_parent() {
+        let trial = CHECK
+            .on(Fixture::ready_on_v1().drop_lines(MOUNTS, "pids"))
+            .is(Status::Fail, "/sys/fs/cgroup/pids")
+            .risks(Risk::Safe);
+        assert_eq!(
+            trial.actions(),
+            ["make /sys/fs/cgroup writable", "mount cgroup on /sys/fs/cgroup/pids", "make /sys/fs/cgroup read-only"]
+        );
+    }
+
+    #[test]
+    fn tells_the_other_causes_apart() {
+        let row = |row: &str| without_pids().replace("/proc/cgroups", "pids\t0\t1\t1\n", row);
+        CHECK
+            .on(row("pids\t0\t1\t0\n").file("/proc/cmdline", "cgroup_disable=io,pids"))
+            .is(Status::Fail, "cgroup_disable=io,pids")
+            .has_no_fix();
+        CHECK
+            .on(row("pids\t3\t1\t1\n").append(MOUNTS, "4 1 0:4 / /mnt/p rw - cgroup x rw,pids\n"))
+            .is(Status::Fail, "/mnt/p");
+        CHECK.on(row("").drop_lines(KERNEL_CONFIG, "PIDS")).is(Status::Fail, "kernel.cgroup-pids");
+        CHECK.on(without_pids()).is(Status::Fail, "container");
+    }
+
+    #[test]
+    fn without_a_tree_it_cannot_tell() {
+        CHECK.on(Fixture::ready().drop_lines(MOUNTS, "cgroup2")).is(Status::Unknown, "no cgroup tree");
+    }
+}

@@ -1,0 +1,92 @@
+use crate::checks::prelude::*;
+use crate::facts::cluster::Identity;
+
+pub const CHECK: Check = Check {
+    id: "cluster.ca",
+    title: "The server's CA matches the pin",
+    targets: KUBEADM,
+    needs: &["cluster.reachable"],
+    explain: "The pin (--ca-cert-hash) is the hash of the cluster's CA key. It is how a node knows that it is joining the right \
+        cluster, and no token is sent before it matches. A mismatch usually means a rebuilt cluster and an old join \
+        command. On a member, the pin must be that of the cluster which it has joined.\n\
+        To get the right one, run `kubeadm token create --print-join-command` on a control-plane node.",
+    run,
+};
+
+const FRESH_COMMAND: &str =
+    "get a fresh join command: `kubeadm token create --print-join-command` on a control-plane node";
+
+fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
+    let server = match super::server(facts)? {
+        Ok(server) => server,
+        Err(skipped) => return Ok(skipped),
+    };
+    let cite = |who: &str, pins: Vec<String>| pins.into_iter().map(|pin| Evidence::new(who, pin)).collect::<Vec<_>>();
+    let given = cite("--ca-cert-hash", facts.settings.pins.iter().map(ToString::to_string).collect());
+    let (view, advice) = match facts.identity()? {
+        Identity::Verified { pinned: true, .. } => (View::pass("the server's CA is the expected one"), ""),
+        Identity::Verified { .. } => (
+            View::warn("the CA is not pinned, so anybody who has the token could pose as the cluster"),
+            "pass --ca-cert-hash",
+        ),
+        Identity::Unpinned(pins) => (
+            View::unknown("no pin is given").citing(cite(&server, pins)),
+            "pass --ca-cert-hash, taken from a control-plane node",
+        ),
+        Identity::WrongPin(pins) => (
+            View::fail("the server's CA does not match the pin; the token was not sent")
+                .citing(given)
+                .citing(cite(&server, pins)),
+            FRESH_COMMAND,
+        ),
+        Identity::OtherCluster { server, pins } => (
+            View::fail(format!("the host is already a member of another cluster, at {server}"))
+                .citing(given)
+                .citing(cite(&facts.kubelet_kubeconfig(), pins)),
+            "to move it, drain and delete its Node there, then run `kubeadm reset` here",
+        ),
+        Identity::BadCertificate(fault) => (
+            View::fail(format!("the CA matches, but {server} cannot be trusted: {fault}")),
+            "use an address that the certificate lists (apiServer.certSANs), and check this host's clock",
+        ),
+    };
+    Ok(Finding::from(view).advise(advice))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::harness::*;
+    use crate::host::http::Fault;
+
+    #[test]
+    fn the_pin_decides() {
+        let (cluster, other) = (Cluster::new(), Cluster::new());
+        let with = |settings: &str| CHECK.with(cluster.serving(Fixture::ready()), settings);
+        with(&cluster.settings()).is(Status::Pass, "");
+        with(&other.settings()).is(Status::Fail, &cluster.pin());
+        with("server = 'api.example'").is(Status::Unknown, &cluster.pin());
+        with("server = 'api.example'\nunsafe-skip-ca-verification = true").is(Status::Warn, "not pinned");
+    }
+
+    #[test]
+    fn a_copied_ca_without_its_key_is_found_out() {
+        let cluster = Cluster::new();
+        let host = cluster.failing_verified(
+            cluster.serving(Fixture::ready()),
+            Cluster::SERVER,
+            Fault::Certificate("another CA signed it".into()),
+        );
+        CHECK.with(host, &cluster.settings()).is(Status::Fail, "another CA signed it");
+    }
+
+    #[test]
+    fn a_member_refuses_another_cluster() {
+        let (own, other) = (Cluster::new(), Cluster::new());
+        CHECK.with(own.joined(Fixture::ready()), &own.settings()).is(Status::Pass, "");
+        CHECK.with(own.joined(Fixture::ready()), &other.settings()).is(Status::Fail, "another cluster");
+        CHECK
+            .with(other.serving(own.joined(Fixture::ready())), "server = 'api.example'")
+            .is(Status::Fail, "another cluster");
+    }
+}

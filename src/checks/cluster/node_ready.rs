@@ -1,0 +1,76 @@
+use crate::checks::prelude::*;
+use crate::facts::cluster::NodeState;
+
+pub const CHECK: Check = Check {
+    id: "cluster.node-ready",
+    title: "A member's Node is Ready",
+    targets: KUBEADM,
+    needs: &["cluster.reachable", "cluster.ca", "containerd.cri", "host.swap"],
+    explain: "The cluster's own word on this node, asked with the kubelet's certificate. A Node keeps its last status for most \
+        of a minute after its kubelet has stopped, so a status from before the last boot does not count.\n\
+        \"cni plugin not initialized\" means that the cluster has no CNI add-on, or that its pod cannot start here. \
+        By hand: `kubectl describe node NAME`, and `journalctl -u kubelet` on the node.",
+    run,
+};
+
+fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
+    if !facts.is_member()? {
+        return Ok(Finding::skip("the host has not joined a cluster"));
+    }
+    let name = facts.member_name()?;
+    let read_the_log = "read the kubelet's log: `journalctl -u kubelet`";
+    let is_stopped = facts.activity("kubelet").ok().filter(|activity| !activity.running);
+    let (problem, advice) = match facts.node_state()? {
+        NodeState::Ready if is_stopped.is_none() => return Ok(View::pass(format!("the Node {name} is Ready")).into()),
+        NodeState::Ready => ("still shows Ready, but its kubelet is not running".to_owned(), read_the_log),
+        NodeState::Stale => ("has not reported since this host booted".to_owned(), read_the_log),
+        NodeState::NotReady(why) if why.contains("NetworkPluginNotReady") => (
+            format!("is not Ready: {why}"),
+            "install a CNI add-on in the cluster, or see why its pod does not start on this node",
+        ),
+        NodeState::NotReady(why) => (format!("is not Ready: {why}"), read_the_log),
+        NodeState::Missing => (
+            "does not exist in the cluster".to_owned(),
+            "if it was deleted, restart the kubelet; else read its log: `journalctl -u kubelet`",
+        ),
+        NodeState::Unauthorized => (
+            "is shut out: the server rejects the kubelet's certificate".to_owned(),
+            "check the clock; if the certificate has expired, run `kubeadm reset` and join again",
+        ),
+    };
+    let swap_stops_it = is_stopped.is_some() && facts.active_swap().is_ok_and(|active| !active.is_empty());
+    let lacks_cri = facts.cri().is_ok() && facts.running_cri().is_err();
+    let cause = if swap_stops_it { Some("host.swap") } else { lacks_cri.then_some("containerd.cri") };
+    let view = View::fail(format!("the Node {name} {problem}")).citing(is_stopped.map(|activity| activity.evidence));
+    Ok(Finding::from(view).advise(advice).caused_by(cause))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::checks::harness::*;
+
+    #[test]
+    fn the_conditions_reason_is_passed_on() {
+        let with_node = |node| CHECK.on(Cluster { node, ..Cluster::new() }.joined(Fixture::ready()));
+        let condition = json!({"type": "Ready", "status": "False", "reason": "KubeletNotReady", "message": "NetworkPluginNotReady"});
+        with_node(json!({"status": {"conditions": [condition]}})).is(Status::Fail, "CNI add-on");
+        with_node(json!(null)).is(Status::Fail, "does not exist");
+    }
+
+    #[test]
+    fn an_old_ready_does_not_count() {
+        let member = || Cluster::new().joined(Fixture::ready());
+        CHECK.on(member().file("/proc/sys/kernel/random/boot_id", "b1\n")).is(Status::Pass, "worker1 is Ready");
+        CHECK.on(member().file("/proc/sys/kernel/random/boot_id", "b2\n")).is(Status::Fail, "since this host booted");
+        CHECK.on(member().service_is("kubelet", "failed")).is(Status::Fail, "not running");
+    }
+
+    #[test]
+    fn it_is_for_members_whose_files_can_be_read() {
+        CHECK.on(Fixture::ready()).is(Status::Skip, "not joined");
+        CHECK.on(Cluster::new().joined(Fixture::ready()).remove("/pki/client.pem")).is(Status::Unknown, "client.pem");
+    }
+}

@@ -1,0 +1,86 @@
+use crate::checks::prelude::*;
+use crate::facts::cluster::Unreachable;
+use crate::host::http::Fault;
+
+pub const CHECK: Check = Check {
+    id: "cluster.reachable",
+    title: "The API server can be reached",
+    targets: KUBEADM,
+    needs: &[],
+    explain: "kubeadm retries a dead address for five minutes before it gives up. This asks once, and tells DNS, TCP, TLS and \
+        proxy faults apart. It honours HTTPS_PROXY and NO_PROXY as kubeadm does.\n\
+        After discovery a node talks to the address that the cluster advertises, not the one that was typed, so that is \
+        tried too. By hand: `curl -k https://SERVER/api/v1/namespaces/kube-public/configmaps/cluster-info`.",
+    run,
+};
+
+fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
+    let server = match super::server(facts)? {
+        Ok(server) => server,
+        Err(skipped) => return Ok(skipped),
+    };
+    let (summary, advice) = match facts.reach()? {
+        Ok(()) => return Ok(View::pass(format!("{server} answers")).into()),
+        Err(Unreachable::Fault(fault)) => (format!("{server} cannot be reached: {fault}"), advice(&fault)),
+        Err(Unreachable::Advertised { server, fault }) => (
+            format!("the cluster sends its nodes to {server}, which cannot be reached: {fault}"),
+            "make that address reachable, or correct it in the cluster-info ConfigMap in kube-public",
+        ),
+        Err(Unreachable::Status(status @ (401 | 403))) => (
+            format!("{server} refuses anonymous discovery (HTTP {status})"),
+            "let anonymous users read cluster-info: run `kubeadm init phase bootstrap-token` on a control-plane node",
+        ),
+        Err(Unreachable::Status(status @ 500..)) => (
+            format!("{server} answers, but is not healthy (HTTP {status})"),
+            "check the API server and its load balancer",
+        ),
+        Err(Unreachable::Status(status)) => (
+            format!("{server} answers, but not as a kubeadm cluster does (HTTP {status})"),
+            "check the address and the port",
+        ),
+    };
+    Ok(Finding::from(View::fail(summary)).advise(advice))
+}
+
+fn advice(fault: &Fault) -> &'static str {
+    match fault {
+        Fault::Dns => "check the name, /etc/resolv.conf and /etc/hosts",
+        Fault::Refused => "check the port, and that the API server is running",
+        Fault::NoRoute | Fault::NoAnswer => "check the address, the routes, and the firewalls on the way",
+        Fault::Proxy { .. } => "add the server to NO_PROXY, or mend the proxy",
+        Fault::Stalled | Fault::Tls(_) | Fault::Certificate(_) | Fault::Other(_) => {
+            "check the port, the API server and its load balancer"
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::harness::*;
+    use crate::host::http::Reply;
+
+    #[test]
+    fn each_fault_has_its_own_words() {
+        let cluster = Cluster::new();
+        let answering = |answer| CHECK.with(Cluster::failing(Fixture::ready(), answer), &cluster.settings());
+        CHECK.with(cluster.serving(Fixture::ready()), &cluster.settings()).is(Status::Pass, "answers");
+        answering(Err(Fault::Dns)).is(Status::Fail, "does not resolve");
+        answering(Err(Fault::Refused)).is(Status::Fail, "refused");
+        answering(Ok(Reply { status: 403, body: String::new() })).is(Status::Fail, "anonymous");
+        answering(Ok(Reply { status: 200, body: "<html>".into() })).is(Status::Fail, "not as a kubeadm cluster");
+    }
+
+    #[test]
+    fn the_advertised_address_must_work_too() {
+        let cluster = Cluster { advertised: "https://10.0.0.9:6443".into(), ..Cluster::new() };
+        let host = cluster.failing_verified(cluster.serving(Fixture::ready()), &cluster.advertised, Fault::NoAnswer);
+        CHECK.with(host, &cluster.settings()).is(Status::Fail, "sends its nodes to https://10.0.0.9:6443");
+    }
+
+    #[test]
+    fn it_needs_a_server_and_a_running_host() {
+        CHECK.on(Fixture::ready()).is(Status::Skip, "no server");
+        CHECK.with(Fixture::ready(), "server = 'api.example'").is(Status::Unknown, "running host");
+    }
+}

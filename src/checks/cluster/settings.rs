@@ -1,0 +1,54 @@
+use crate::checks::prelude::*;
+use crate::settings::Sourced;
+
+pub const CHECK: Check = Check {
+    id: "cluster.settings",
+    title: "Your settings agree with what the cluster states",
+    targets: KUBEADM,
+    needs: &["cluster.reachable", "cluster.ca", "cluster.token"],
+    explain: "The cluster states its version, image repository, cgroup driver and proxy mode, so you need not. Where a \
+        setting of yours says otherwise, one of the two is out of date.\n\
+        Your version and image repository are used all the same. For the cgroup driver and the proxy mode the cluster's \
+        word counts, since the kubelet and kube-proxy take theirs from it. Remove the setting, or correct it.",
+    run,
+};
+
+fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
+    if let Err(skipped) = super::server(facts)? {
+        return Ok(skipped);
+    }
+    let (cluster, own) = (facts.statement()?, facts.settings);
+    let version = own.kubernetes_version.clone().filter(|own| own.value.series() != cluster.installed_version.series());
+    let views = [
+        clash("kubernetes-version", &version, &cluster.installed_version),
+        clash("image-repository", &own.image_repository, &cluster.image_repository),
+        clash("cgroup-driver", &own.cgroup_driver, &wanted.cgroup_driver.value),
+        clash("proxy-mode", &own.proxy_mode, &wanted.proxy_mode.value),
+    ];
+    Ok(Finding::from(View::combined(views.into_iter().flatten().collect(), "no setting clashes with the cluster"))
+        .advise("remove the setting, or correct it"))
+}
+
+fn clash(key: &str, own: &Option<Sourced<impl ToString>>, stated: &impl ToString) -> Option<View> {
+    let own = own.as_ref().filter(|own| own.source.is_operator())?;
+    let (value, stated) = (own.value.to_string(), stated.to_string());
+    let evidence = Evidence::new(own.source.to_string(), format!("{key} = {value}"));
+    (value != stated)
+        .then(|| View::warn(format!("{key} is set to {value}, but the cluster has {stated}")).citing([evidence]))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::harness::*;
+
+    #[test]
+    fn only_the_operators_own_settings_can_clash() {
+        let cluster = Cluster::new();
+        let with = |line: &str| CHECK.with(cluster.serving(Fixture::ready()), &(cluster.settings() + line));
+        with("profile = 'ipvs'").is(Status::Pass, "");
+        with("proxy-mode = 'ipvs'").is(Status::Warn, "the cluster has iptables");
+        with("image-repository = 'old.example'").is(Status::Warn, "mirror.example/k8s");
+        CHECK.with(cluster.serving(Fixture::ready()), "server = 'api.example'").is(Status::Unknown, "not verified");
+    }
+}

@@ -1,0 +1,69 @@
+use crate::checks::prelude::*;
+use crate::facts::cluster::TokenVerdict;
+
+pub const CHECK: Check = Check {
+    id: "cluster.token",
+    title: "The join token is well formed and accepted",
+    targets: KUBEADM,
+    needs: &["cluster.reachable", "cluster.ca"],
+    explain: "A bootstrap token lasts a day by default, so the one in a runbook or a launch template is often dead. kubeadm \
+        retries it for five minutes and then speaks of a missing JWS signature. The cluster signs a public notice with each \
+        live token, which shows most faults without sending the token at all. A member no longer needs one.\n\
+        By hand: `kubeadm token list` and `kubeadm token create` on a control-plane node.",
+    run,
+};
+
+fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
+    if let Err(skipped) = super::server(facts)? {
+        return Ok(skipped);
+    }
+    if facts.is_member()? {
+        return Ok(Finding::skip("a member uses its own certificate"));
+    }
+    let renew = "make a new one: `kubeadm token create` on a control-plane node";
+    let (summary, advice) = match facts.token_verdict()? {
+        TokenVerdict::Accepted => return Ok(View::pass("the token is accepted").into()),
+        TokenVerdict::Unavailable(why) => {
+            (format!("the token cannot be had: {why}"), "check the token's file or command")
+        }
+        TokenVerdict::Malformed => {
+            ("the token is malformed".to_owned(), "it must be 6 and 16 lowercase letters or digits, with a dot between")
+        }
+        TokenVerdict::NoSuchId(id) => (format!("the token {id} has expired, or the cluster never had it"), renew),
+        TokenVerdict::WrongSecret(id) => {
+            (format!("the cluster has a token {id}, but with another secret"), "copy the token again, whole")
+        }
+        TokenVerdict::Rejected => ("the token has expired, or is not for authentication".to_owned(), renew),
+        TokenVerdict::Forbidden => ("the token is valid, but not in the group that may join nodes".to_owned(), renew),
+    };
+    Ok(Finding::from(View::fail(summary)).advise(advice))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::harness::*;
+
+    fn showing(cluster: &Cluster, token: &str) -> crate::checks::harness::Trial<'static> {
+        CHECK.with(cluster.serving(Fixture::ready()), &cluster.settings().replace(Cluster::TOKEN, token))
+    }
+
+    #[test]
+    fn each_fault_has_its_own_words() {
+        let cluster = Cluster::new();
+        showing(&cluster, Cluster::TOKEN).is(Status::Pass, "accepted");
+        showing(&cluster, "abcdef").is(Status::Fail, "malformed");
+        showing(&cluster, "zzzzzz.0123456789abcdef").is(Status::Fail, "zzzzzz has expired");
+        showing(&cluster, "abcdef.0000000000000000").is(Status::Fail, "another secret");
+        showing(&Cluster { token_status: 401, ..cluster }, Cluster::TOKEN).is(Status::Fail, "has expired");
+    }
+
+    #[test]
+    fn it_is_not_sent_to_an_unverified_server_nor_needed_by_a_member() {
+        let cluster = Cluster::new();
+        CHECK.with(cluster.serving(Fixture::ready()), &Cluster::new().settings()).is(Status::Unknown, "not sent");
+        CHECK
+            .with(cluster.joined(Fixture::ready()), &cluster.settings().replace(Cluster::TOKEN, "old"))
+            .is(Status::Skip, "member");
+    }
+}

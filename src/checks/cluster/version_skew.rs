@@ -1,0 +1,67 @@
+use crate::checks::prelude::*;
+use crate::values::Version;
+
+pub const CHECK: Check = Check {
+    id: "cluster.version-skew",
+    title: "This node's version may join the cluster",
+    targets: KUBEADM,
+    needs: &["cluster.reachable", "cluster.ca", "cluster.token", "kubelet.installed"],
+    explain: "A kubelet may be up to three minor versions behind the API server, and never ahead. The kubeadm that joins must \
+        have the minor version that last installed or upgraded the cluster, and must not be behind the kubelet. kubeadm \
+        does not check the first rule, and a kubelet that is too new fails in odd ways later.\n\
+        By hand: install kubelet and kubeadm from the repository of the cluster's minor version.",
+    run,
+};
+
+fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
+    if let Err(skipped) = super::server(facts)? {
+        return Ok(skipped);
+    }
+    let cluster = facts.statement()?;
+    let (server, installed, kubelet) = (&cluster.server_version, &cluster.installed_version, facts.kubelet_version()?);
+    let behind = |own: &Version, other: &Version| i64::from(other.minor) - i64::from(own.minor);
+    let mut views = vec![match behind(&kubelet, server) {
+        ..0 => View::fail(format!("the kubelet ({kubelet}) is newer than the API server ({server})")),
+        4.. => View::fail(format!(
+            "the kubelet ({kubelet}) is more than three minor versions behind the API server ({server})"
+        )),
+        _ => View::pass(""),
+    }];
+    if !facts.is_member()? {
+        let kubeadm = facts.version_of(&facts.program("kubeadm").ok_or("kubeadm is not installed")?)?;
+        // kubeadm handles a cluster one minor version behind itself, as during an upgrade, though that is not promised for a join.
+        let status = match behind(&kubeadm, installed) {
+            0 => Status::Pass,
+            -1 => Status::Warn,
+            _ => Status::Fail,
+        };
+        views.push(View::new(status, format!("kubeadm is {kubeadm}, but the cluster was set up with {installed}")));
+    }
+    let view = View::combined(views, format!("the kubelet ({kubelet}) suits the API server ({server})"));
+    Ok(Finding::from(view).advise(format!("install kubelet and kubeadm {installed}")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::harness::*;
+
+    #[test]
+    fn the_skew_policy_holds() {
+        let cluster = Cluster::new();
+        for (kubelet, kubeadm, status, text) in [
+            ("1.34.9", "1.34.0", Status::Pass, "suits"),
+            ("1.31.0", "1.34.3", Status::Pass, "suits"),
+            ("1.30.0", "1.34.3", Status::Fail, "three minor"),
+            ("1.35.0", "1.35.0", Status::Fail, "newer"),
+            ("1.34.3", "1.35.0", Status::Warn, "kubeadm is 1.35.0"),
+            ("1.33.0", "1.33.0", Status::Fail, "kubeadm is 1.33.0"),
+        ] {
+            let host = Fixture::ready()
+                .prints("/usr/bin/kubelet --version", kubelet)
+                .prints("/usr/bin/kubeadm version -o short", kubeadm);
+            CHECK.with(cluster.serving(host), &cluster.settings()).is(status, text);
+        }
+        CHECK.with(cluster.serving(Fixture::ready()), &cluster.settings()).is(Status::Unknown, "version of");
+    }
+}

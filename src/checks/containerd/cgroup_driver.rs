@@ -1,0 +1,180 @@
+use super::{judging, writing};
+use crate::checks::prelude::*;
+use crate::facts::containerd::{Config, CriSettings, Handler};
+use crate::plan::{Scalar, Service};
+use crate::settings::CgroupDriver;
+
+pub const CHECK: Check = Check {
+    id: "containerd.cgroup-driver",
+    title: "Every handler uses the kubelet's cgroup driver",
+    targets: KUBEADM,
+    needs: &["containerd.installed", "containerd.config", "containerd.service"],
+    explain: "kubeadm sets the kubelet to the systemd cgroup driver, and containerd defaults to cgroupfs. With the two at odds \
+        the join succeeds, the Node turns Ready, and then every pod is killed and made again each minute or two, with \
+        \"SandboxChanged\" as the only clue. Each handler has its own setting; nvidia inherits nothing from runc.\n\
+        With containerd 2, a kubelet of 1.31 or later takes the default handler's driver. cgroupfs then works, but has two \
+        managers on one tree. By hand: set `SystemdCgroup = true` in each handler's `options` table, and restart \
+        containerd. Drain a node first: running pods keep the old driver.",
+    run,
+};
+
+fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
+    let config = judging::config(facts)?;
+    let told = wanted.cgroup_driver.value;
+    let follows = config.rules.major >= 2 && wanted.version_is_at_least(1, 31);
+    if told == CgroupDriver::Systemd && !follows && facts.init() == Init::OpenRc {
+        let view = View::fail(format!(
+            "the kubelet is set to the systemd driver ({}), and this host has no systemd",
+            wanted.cgroup_driver.source
+        ));
+        return Ok(Finding::from(view).advise("pass --kubelet-arg cgroup-driver=cgroupfs"));
+    }
+    let goal = if facts.init() == Init::OpenRc { CgroupDriver::Cgroupfs } else { told };
+    let finding =
+        judging::both_views(facts, &config, &["SystemdCgroup"], |settings| judge(facts, settings, goal, follows));
+    let summary = format!("set SystemdCgroup = {} for each handler", goal == CgroupDriver::Systemd);
+    let mut fix = judging::mend(facts, &finding, &summary, || edits(&config, goal));
+    // A kubelet that follows the runtime asks for the driver only when it starts.
+    if follows
+        && facts.is_member() == Ok(true)
+        && fix.risk >= Risk::Restart
+        && kubelets_driver(&config.settings, goal, follows) != goal
+    {
+        fix.changes.push(Action::Restart(Service::new("kubelet", facts.init())).into());
+    }
+    let hazard =
+        facts.pods_run().then_some("running pods keep the old driver until they are made again; drain the node first");
+    Ok(finding.fix(fix.risking(Risk::Destructive, hazard)))
+}
+
+fn driver(handler: &Handler) -> CgroupDriver {
+    if handler.systemd_cgroup.value { CgroupDriver::Systemd } else { CgroupDriver::Cgroupfs }
+}
+
+/// containerd 2 reports the driver of the first handler that has options, the default first.
+fn kubelets_driver(settings: &CriSettings, told: CgroupDriver, follows: bool) -> CgroupDriver {
+    let mut handlers = settings.handler(&settings.default_handler.value).into_iter().chain(&settings.handlers);
+    handlers.find(|handler| follows && handler.is_runc_based() && handler.has_options).map_or(told, driver)
+}
+
+fn judge(facts: &Facts, settings: &CriSettings, goal: CgroupDriver, follows: bool) -> View {
+    let kubelet = kubelets_driver(settings, goal, follows);
+    let handlers: Vec<_> = settings.handlers.iter().filter(|handler| handler.is_runc_based()).collect();
+    let odd: Vec<_> = handlers.iter().copied().filter(|handler| driver(handler) != kubelet).collect();
+    let cite = |handlers: &[&Handler]| {
+        handlers.iter().map(|handler| handler.systemd_cgroup.evidence.clone()).collect::<Vec<_>>()
+    };
+    if let Some(first) = odd.first() {
+        let names = and_list(odd.iter().map(|handler| &handler.name));
+        let summary = format!(
+            "pods will be killed again and again: containerd has {names} on the {} cgroup driver, and the kubelet uses {kubelet}",
+            driver(first)
+        );
+        return View::fail(summary).citing(cite(&odd));
+    }
+    let view = match (kubelet, facts.init()) {
+        (CgroupDriver::Systemd, Init::OpenRc) => {
+            View::fail("containerd uses the systemd cgroup driver, and this host has no systemd")
+        }
+        (CgroupDriver::Cgroupfs, _) if goal == CgroupDriver::Systemd => {
+            View::warn("the kubelet follows containerd onto the cgroupfs driver, which competes with systemd")
+        }
+        _ => View::pass(format!("containerd and the kubelet use the {kubelet} cgroup driver")),
+    };
+    view.citing(cite(&handlers))
+}
+
+fn edits(config: &Config, goal: CgroupDriver) -> Vec<Change> {
+    let flag = || Scalar::Flag(goal == CgroupDriver::Systemd);
+    let edit = |handler: &Handler| match handler.runtime_type.value.as_str() {
+        "io.containerd.runtime.v1.linux" => writing::set(config, &writing::key(&["systemd_cgroup"]), flag()),
+        _ => writing::set_option(config, &handler.name, "SystemdCgroup", flag()),
+    };
+    let is_off = |handler: &&Handler| handler.is_runc_based() && driver(handler) != goal;
+    config.settings.handlers.iter().filter(is_off).flat_map(edit).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::checks::containerd::config;
+    use crate::checks::harness::*;
+
+    fn cgroupfs() -> Fixture {
+        Fixture::ready().replace(CONTAINERD_CONFIG, "= true", "= false # why")
+    }
+
+    #[test]
+    fn a_mismatch_fails_and_is_mended_in_place() {
+        CHECK.on(Fixture::ready()).is(Status::Pass, "systemd");
+        let host = CHECK.on(cgroupfs()).is(Status::Fail, "config.toml:10").risks(Risk::Restart).fixed();
+        assert!(host.text(CONTAINERD_CONFIG).ends_with("  SystemdCgroup = true # why\n"));
+        CHECK.with(cgroupfs(), "cgroup-driver = 'cgroupfs'").is(Status::Pass, "cgroupfs");
+    }
+
+    #[test]
+    fn every_runc_based_handler_counts() {
+        let with = |kind: &str| {
+            Fixture::ready().append(
+                CONTAINERD_CONFIG,
+                &format!("[{CRI}.containerd.runtimes.extra]\nruntime_type = 'io.containerd.{kind}.v2'\n"),
+            )
+        };
+        CHECK.on(with("runc")).is(Status::Fail, "has extra on the cgroupfs").fixed();
+        CHECK.on(with("runc").containerd("2.1.9")).is(Status::Fail, "extra").fixed();
+        CHECK.on(with("kata")).is(Status::Pass, "");
+    }
+
+    #[test]
+    fn a_new_kubelet_follows_containerd_2() {
+        CHECK.on(cgroupfs().containerd("2.1.9")).is(Status::Warn, "follows").fixed();
+        CHECK.with(cgroupfs().containerd("2.1.9"), "kubernetes-version = '1.30'").is(Status::Fail, "killed");
+    }
+
+    #[test]
+    fn the_running_containerd_is_the_view_for_now() {
+        let trial = CHECK.on(Fixture::ready().cri_runs(false)).is(Status::Fail, "containerd.service");
+        assert_eq!(trial.actions(), ["restart containerd"]);
+        CHECK.on(cgroupfs().cri_runs(true)).is(Status::Warn, "once containerd restarts");
+    }
+
+    #[test]
+    fn changing_it_under_running_pods_is_destructive() {
+        CHECK.on(cgroupfs().running_a_pod()).risks(Risk::Destructive);
+    }
+
+    #[test]
+    fn a_drop_in_of_our_own_is_used_where_it_can_win() {
+        let importing = |release| {
+            cgroupfs().containerd(release).replace(CONTAINERD_CONFIG, "= 2\n", "= 2\nimports = ['conf.d/*.toml']\n")
+        };
+        assert!(CHECK.on(importing("2.1.9")).fixed().text(CONTAINERD_CONFIG).contains("= false"));
+        assert!(CHECK.on(importing("1.7.24")).fixed().text(CONTAINERD_CONFIG).contains("= true"));
+    }
+
+    proptest! {
+        #![proptest_config(crate::values::seeded())]
+        #[test]
+        fn the_fix_holds_for_any_release_and_layout(
+            release in prop::sample::select(vec!["1.4.13", "1.6.20", "1.7.24", "2.0.5", "2.2.1", "2.3.4", "2.4.0"]),
+            versions in prop::array::uniform2(prop::sample::select(vec!["", "version = 1\n", "version = 2\n", "version = 3\n"])),
+            tables in prop::array::uniform2(prop::sample::select(vec!["", "plugins.cri", CRI, "plugins.'io.containerd.cri.v1.runtime'"])),
+            drop_in in prop::sample::select(vec![None, Some("10-a.toml"), Some("99-z.toml")]),
+        ) {
+            let file = |at: usize, imports: &str| {
+                let runc = format!("[{0}.containerd.runtimes.runc]\nruntime_type = 'io.containerd.runc.v2'\noptions.SystemdCgroup = false\n", tables[at]);
+                format!("# kept\n{}{imports}{}", versions[at], if tables[at].is_empty() { "" } else { &runc })
+            };
+            let mut host = Fixture::ready().containerd(release).file(CONTAINERD_CONFIG, &file(0, drop_in.map_or("", |_| "imports = ['conf.d/*.toml']\n")));
+            if let Some(name) = drop_in {
+                host = host.file(&format!("/etc/containerd/conf.d/{name}"), &file(1, ""));
+            }
+            let as_such = config::CHECK.on(host);
+            let host = if as_such.finding.status().is_fault() { as_such.fixed() } else { as_such.host };
+            let host = config::CHECK.on(CHECK.on(host).fixed()).is(Status::Pass, "").host;
+            prop_assert!(host.text(CONTAINERD_CONFIG).contains("# kept"));
+        }
+    }
+}

@@ -1,0 +1,130 @@
+use super::{judging, writing};
+use crate::checks::prelude::*;
+use crate::facts::containerd::{Config, CriSettings, Table};
+use crate::plan::Scalar;
+use crate::settings::{Source, Sourced};
+use crate::values::path;
+
+pub const CHECK: Check = Check {
+    id: "containerd.cni-dir",
+    title: "containerd looks for CNI plugins where the cluster puts them",
+    targets: KUBEADM,
+    needs: &["containerd.installed", "containerd.config", "containerd.service"],
+    explain: "CNI add-ons install their plugins into /opt/cni/bin, and so does the kubernetes-cni package. Debian's containerd \
+        looks in /usr/lib/cni. The Node then turns Ready, and each pod fails with \"failed to find plugin\". Another \
+        folder passes when the network that is configured finds all of its plugins there.\n\
+        By hand: set `bin_dir` in the CRI plugin's `cni` table, and restart containerd. If your CNI installs elsewhere, \
+        set cni-bin-dir.",
+    run,
+};
+
+fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
+    let config = judging::config(facts)?;
+    let goal = &wanted.cni_bin_dir;
+    let finding =
+        judging::both_views(facts, &config, &["bin_dir", "bin_dirs"], |settings| judge(facts, settings, goal));
+    let keeps_old = takes_a_list(&config);
+    let mut new_dirs = vec![goal.value.clone()];
+    new_dirs.extend(config.settings.cni_bin_dirs.value.iter().filter(|_| keeps_old).cloned());
+    let network = facts.cni_network(&config.settings.cni_conf_dir).ok().flatten();
+    let works_today =
+        network.filter(|network| missing(facts, &network.plugins, &config.settings.cni_bin_dirs.value).is_empty());
+    let stranded =
+        works_today.map(|network| missing(facts, &network.plugins, &new_dirs)).filter(|plugins| !plugins.is_empty());
+    let hazard =
+        stranded.map(|plugins| format!("the network in use needs {}, which {} lacks", and_list(plugins), goal.value));
+    let fix = judging::mend(facts, &finding, &format!("have it look in {}", goal.value), || edits(&config, new_dirs));
+    Ok(finding.fix(fix.risking(Risk::Destructive, hazard)))
+}
+
+fn missing(facts: &Facts, plugins: &[String], dirs: &[String]) -> Vec<String> {
+    plugins.iter().filter(|plugin| facts.program_in(plugin, &dirs.join(":")).is_none()).cloned().collect()
+}
+
+fn judge(facts: &Facts, settings: &CriSettings, Sourced { value: goal, source }: &Sourced<String>) -> View {
+    let dirs = &settings.cni_bin_dirs;
+    let real = |dir: &str| facts.canonical(&path::join("/", dir));
+    if dirs.value.iter().any(|dir| real(dir) == real(goal)) {
+        return View::pass(format!("containerd looks for CNI plugins in {goal}")).citing([dirs.evidence.clone()]);
+    }
+    let looks = format!("containerd looks for CNI plugins in {}", and_list(&dirs.value));
+    let view = match facts.cni_network(&settings.cni_conf_dir) {
+        Ok(Some(network)) => match missing(facts, &network.plugins, &dirs.value).as_slice() {
+            [] if source.is_operator() => View::warn(format!("{looks}, not in {goal} ({source})")),
+            [] => View::pass(format!("{looks}, and the network in use has all of its own there")),
+            lacking => {
+                View::fail(format!("{looks}, which lacks {}; CNI add-ons install into {goal}", and_list(lacking)))
+            }
+        }
+        .citing([network.evidence]),
+        Err(why) if *source == Source::Assumed => View::unknown(why),
+        _ => View::new(
+            Status::fault(*source != Source::Assumed),
+            format!("{looks}, but CNI add-ons install into {goal}"),
+        ),
+    };
+    view.citing([dirs.evidence.clone()])
+}
+
+/// Whether `bin_dirs` can be written: from 2.1, in the new tables.
+fn takes_a_list(config: &Config) -> bool {
+    let in_new_table = |name| config.in_effect(&["cni", name]).is_some_and(|entry| entry.table == Table::Runtime);
+    config.rules.series() >= (2, 1) && (in_new_table("bin_dir") || in_new_table("bin_dirs"))
+}
+
+fn edits(config: &Config, mut dirs: Vec<String>) -> Vec<Change> {
+    if !takes_a_list(config) {
+        return writing::set(config, &writing::key(&["cni", "bin_dir"]), Scalar::Text(dirs.swap_remove(0)));
+    }
+    let mut changes = writing::set(config, &writing::key(&["cni", "bin_dirs"]), Scalar::List(dirs));
+    changes.extend(
+        config
+            .cri
+            .iter()
+            .filter(|entry| entry.is(&["cni", "bin_dir"]) && entry.entry.says_something())
+            .map(writing::remove),
+    );
+    changes
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::harness::*;
+
+    fn debian() -> Fixture {
+        Fixture::ready()
+            .append(CONTAINERD_CONFIG, &format!("[{CRI}.cni]\nbin_dir = '/usr/lib/cni'\n"))
+            .program("/usr/lib/cni/bridge")
+    }
+
+    fn using(plugin: &str) -> Fixture {
+        debian().file("/etc/cni/net.d/10-a.conflist", &format!(r#"{{"plugins": [{{"type": "{plugin}"}}]}}"#))
+    }
+
+    #[test]
+    fn before_a_cni_is_there_it_depends_on_the_profile() {
+        CHECK.on(Fixture::ready()).is(Status::Pass, "/opt/cni/bin");
+        CHECK.on(debian()).is(Status::Warn, "/usr/lib/cni").fixed();
+        CHECK.with(debian(), "profile = 'flannel'").is(Status::Fail, "/opt/cni/bin");
+        CHECK.on(debian().link("/opt/cni/bin", "/usr/lib/cni")).is(Status::Pass, "");
+    }
+
+    #[test]
+    fn a_network_that_works_is_left_working() {
+        CHECK.on(using("bridge")).is(Status::Pass, "network in use");
+        CHECK
+            .with(using("bridge"), "cni-bin-dir = '/opt/cni/bin'")
+            .is(Status::Warn, "test.toml")
+            .risks(Risk::Destructive);
+        CHECK.on(using("flannel")).is(Status::Fail, "lacks flannel").risks(Risk::Restart);
+        CHECK.on(debian().file("/etc/cni/net.d/a.conf", "{")).is(Status::Unknown, "a.conf");
+    }
+
+    #[test]
+    fn a_list_keeps_the_old_folder() {
+        let config = "version = 3\n[plugins.'io.containerd.cri.v1.runtime'.cni]\nbin_dir = '/usr/lib/cni'\n";
+        let host = CHECK.on(Fixture::ready().containerd("2.1.9").file(CONTAINERD_CONFIG, config)).fixed();
+        assert!(host.text(CONTAINERD_CONFIG).ends_with("cni]\nbin_dirs = [\"/opt/cni/bin\", \"/usr/lib/cni\"]\n"));
+    }
+}

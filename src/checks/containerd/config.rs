@@ -1,0 +1,175 @@
+use super::flaws::{self, Harm};
+use super::judging;
+use crate::checks::prelude::*;
+use crate::host::cri::Answer;
+
+pub const CHECK: Check = Check {
+    id: "containerd.config",
+    title: "containerd can load its config, and ignores nothing in it",
+    targets: KUBEADM,
+    needs: &["containerd.installed"],
+    explain: "containerd passes over what it does not understand, so a config can look right and do nothing. The usual ways: \
+        `version = 2` is missing; a key sits in the table of another config version; on containerd 1, an import replaces \
+        the whole CRI table; on 2.0 to 2.2, one version 3 drop-in voids a version 2 root. Some keys, such as \
+        `systemd_cgroup`, keep CRI from loading while the service stays up.\n\
+        The root file and its imports are read by the installed release's rules. By hand: compare your files with \
+        `containerd config dump`, and search `journalctl -u containerd` for \"failed to load plugin\".",
+    run,
+};
+
+fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
+    let config = facts.containerd_config()?;
+    let flaws = flaws::find(&config);
+    let views = flaws.iter().map(|flaw| {
+        View::new(Status::fault(flaw.harm >= Harm::BreaksCri), &flaw.summary).citing(flaw.evidence.clone())
+    });
+    let fine = if config.files.is_empty() {
+        "containerd has no config file, and uses its defaults"
+    } else {
+        "containerd reads all of its config"
+    };
+    let later = View::combined(views.collect(), fine);
+    // A containerd that started before the bad edit still works.
+    let now = match facts.cri() {
+        Ok(Answer::Ready { .. }) if later.status == Status::Fail => {
+            View::pass("containerd still runs on its earlier config")
+        }
+        _ => later.clone(),
+    };
+    let needs_a_person = flaws.iter().any(|flaw| flaw.repair.is_empty());
+    let is_beyond_us = flaws.iter().any(|flaw| flaw.harm >= Harm::BreaksCri && flaw.repair.is_empty());
+    let repairs = flaws.into_iter().flat_map(|flaw| flaw.repair).filter(|_| !is_beyond_us).collect();
+    let finding = Finding::new(now, later).fix(judging::then_restart(facts, "correct the config", repairs, false));
+    Ok(if needs_a_person { finding.advise("correct that line, then restart containerd") } else { finding })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::harness::*;
+
+    const DROP_IN: &str = "/etc/containerd/conf.d/50-a.toml";
+    const RUNTIME: &str = "plugins.'io.containerd.cri.v1.runtime'";
+
+    fn on(release: &str) -> Fixture {
+        Fixture::ready().containerd(release)
+    }
+
+    fn importing(release: &str, drop_in: &str) -> Fixture {
+        on(release)
+            .replace(CONTAINERD_CONFIG, "version = 2\n", "version = 2\nimports = ['conf.d/*.toml']\n")
+            .file(DROP_IN, drop_in)
+    }
+
+    /// Asserts that the fix brings back what the fixture's config says.
+    #[track_caller]
+    fn restores(trial: Trial) -> Fixture {
+        let host = trial.fixed();
+        let settings = host.with_facts("", |facts| facts.containerd_config().unwrap().settings.clone());
+        assert!(
+            settings.handler("runc").unwrap().systemd_cgroup.value && settings.sandbox_image.unwrap().value == PAUSE,
+            "{}",
+            host.text(CONTAINERD_CONFIG)
+        );
+        host
+    }
+
+    #[test]
+    fn a_version_2_config_suits_every_release() {
+        for release in ["1.4.13", "1.6.20", "1.7.24", "2.0.5", "2.2.1", "2.3.4", "2.9.0"] {
+            CHECK.on(on(release)).is(Status::Pass, "reads all");
+        }
+        CHECK.on(on("2.1.0").remove(CONTAINERD_CONFIG)).is(Status::Pass, "defaults");
+        CHECK
+            .on(on("2.1.0").append(CONTAINERD_CONFIG, &format!("[{CRI}.containerd]\nno_pivot = false\n")))
+            .is(Status::Pass, "");
+    }
+
+    #[test]
+    fn a_missing_version_voids_the_tables_before_2_3() {
+        let unversioned = |release| on(release).replace(CONTAINERD_CONFIG, "version = 2", "disabled_plugins = ['zfs']");
+        for release in ["1.7.24", "2.1.9"] {
+            let host = restores(CHECK.on(unversioned(release)).is(Status::Warn, "lacks `version = 2`"));
+            assert!(host.text(CONTAINERD_CONFIG).contains("io.containerd.snapshotter.v1.zfs"));
+        }
+        CHECK.on(unversioned("2.3.4")).is(Status::Pass, "");
+    }
+
+    #[test]
+    fn a_newer_drop_in_has_a_different_effect_in_each_release() {
+        let drop_in = "version = 3\n[plugins.'io.containerd.cri.v1.images']\nmax_concurrent_downloads = 6\n";
+        restores(CHECK.on(importing("1.7.24", drop_in)).is(Status::Fail, "too new"));
+        restores(CHECK.on(importing("2.1.9", drop_in)).is(Status::Warn, "50-a.toml makes this a version 3 config"));
+        restores(CHECK.on(importing("2.3.4", drop_in)).is(Status::Fail, "higher than the root's"));
+        CHECK.on(importing("2.4.0", drop_in)).is(Status::Pass, "");
+    }
+
+    #[test]
+    fn an_import_wipes_the_table_on_containerd_1_only() {
+        let drop_in = format!("version = 2\n[{CRI}]\nenable_selinux = true\n");
+        restores(CHECK.on(importing("1.7.24", &drop_in)).is(Status::Warn, "50-a.toml replaces the whole table"));
+        CHECK.on(importing("2.1.9", &drop_in)).is(Status::Pass, "");
+    }
+
+    #[test]
+    fn a_new_runtimes_table_hides_the_old_one() {
+        let host = on("2.1.9").append(
+            CONTAINERD_CONFIG,
+            &format!("[{RUNTIME}.containerd.runtimes.x]\nruntime_type = 'io.containerd.runc.v2'\n"),
+        );
+        restores(CHECK.on(host).is(Status::Warn, "SystemdCgroup"));
+    }
+
+    #[test]
+    fn misspelt_and_misplaced_keys_are_put_right() {
+        for (right, wrong) in [
+            ("sandbox_image", "sandbox-image"),
+            ("SystemdCgroup", "systemd_cgroup"),
+            ("SystemdCgroup", "SystemdCGroup"),
+            ("runc.options]", "runc.option]"),
+            ("cri\"]\n  sandbox", "cri\".containerd]\n  sandbox"),
+            ("v1.cri\"]", "v1.cir\"]"),
+        ] {
+            restores(CHECK.on(on("1.7.24").replace(CONTAINERD_CONFIG, right, wrong)).is(Status::Warn, "config.toml:"));
+        }
+        CHECK.on(on("2.1.9").replace(CONTAINERD_CONFIG, "SystemdCgroup", "SystemdCGroup")).is(Status::Pass, "");
+        CHECK
+            .on(on("1.7.24").replace(CONTAINERD_CONFIG, "  sandbox", "  frobnicate = 1\n  sandbox"))
+            .is(Status::Warn, "frobnicate")
+            .has_no_fix();
+    }
+
+    #[test]
+    fn what_stops_containerd_or_cri_fails() {
+        let with = |release, old, new| CHECK.on(on(release).replace(CONTAINERD_CONFIG, old, new));
+        restores(
+            with("1.7.24", "  sandbox", "  systemd_cgroup = true\n  sandbox").is(Status::Fail, "`systemd_cgroup`"),
+        );
+        restores(
+            with("2.1.9", "  sandbox", "  systemd_cgroup = true\n  sandbox")
+                .is(Status::Warn, "ignores `systemd_cgroup`"),
+        );
+        restores(with("1.7.24", "= true", "= \"true\"").is(Status::Fail, "without quotes"));
+        restores(with("1.7.24", "\"io.containerd.grpc.v1.cri\"", "cri").is(Status::Fail, "long names"));
+        restores(
+            with("1.7.24", "\"io.containerd.grpc.v1.cri\"", "io.containerd.grpc.v1.cri").is(Status::Fail, "in quotes"),
+        );
+        restores(with("2.1.9", "= 2\n", "= 2\ndisabled_plugins = ['cri']\n").is(Status::Fail, "long names"));
+        restores(
+            with("1.7.24", "= 2\n", "= 2\nimports = ['gone.toml']\n").is(Status::Fail, "/etc/containerd/gone.toml"),
+        );
+        restores(with("2.1.9", "version", "\u{feff}version").is(Status::Fail, "byte order mark"));
+        with("1.7.24", "version", "\u{feff}version").is(Status::Pass, "");
+        with("1.7.24", "= true", "= True").is(Status::Fail, "config.toml:10 is not valid TOML").has_no_fix();
+        let mirrors = format!("[{CRI}.registry]\nconfig_path = '/x'\n[{CRI}.registry.mirrors.'docker.io']\n");
+        CHECK.on(on("1.7.24").append(CONTAINERD_CONFIG, &mirrors)).is(Status::Fail, "beside config_path").has_no_fix();
+    }
+
+    #[test]
+    fn a_bad_edit_under_a_running_containerd_warns() {
+        CHECK.on(on("1.7.24").cri_runs(true).append(CONTAINERD_CONFIG, "oops")).is(Status::Warn, "not valid TOML");
+        CHECK
+            .on(on("1.7.24").remove(CONTAINERD_CONFIG).folder(CONTAINERD_CONFIG))
+            .is(Status::Unknown, "not a plain file");
+    }
+}

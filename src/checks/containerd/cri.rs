@@ -1,0 +1,136 @@
+use super::flaws::{self, Harm};
+use super::judging;
+use crate::checks::prelude::*;
+use crate::facts::containerd::{Config, Entry, Table};
+use crate::host::cri::Answer;
+use crate::plan::TomlEdit;
+
+pub const CHECK: Check = Check {
+    id: "containerd.cri",
+    title: "containerd's CRI plugin is enabled and answers",
+    targets: KUBEADM,
+    needs: &["containerd.installed", "containerd.config", "containerd.service", "containerd.runtimes"],
+    explain: "CRI is the part of containerd that the kubelet talks to. Docker's containerd.io package ships with it disabled, \
+        and a bad key keeps it from loading while the service stays active. Either way kubeadm says only \"unknown \
+        service runtime.v1.RuntimeService\".\n\
+        By hand: remove \"cri\" from disabled_plugins in the file that lists it (a drop-in cannot undo that list), and \
+        restart containerd. `ctr plugins ls -d id==cri` shows why it did not load.",
+    run,
+};
+
+const NAMES: [Table; 4] = [Table::Short, Table::Grpc, Table::Runtime, Table::Images];
+
+fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
+    let config = facts.containerd_config()?;
+    let (later, cause) = from_files(&config);
+    let socket = format!("containerd at {}", facts.cri_socket());
+    let said = |text: &str| [Evidence::new(&socket, text)];
+    let (now, live_cause) = match facts.cri() {
+        Ok(Answer::Ready { version, .. }) => {
+            (View::pass("CRI answers").citing(said(&format!("version {version}"))), None)
+        }
+        Ok(Answer::Down(why)) => {
+            (View::fail("containerd does not answer on its socket").citing(said(&why)), Some("containerd.service"))
+        }
+        Ok(Answer::NotReady(why)) => (View::fail("containerd's CRI plugin is not ready").citing(said(&why)), None),
+        Ok(Answer::NoCri(Some(why))) => {
+            (View::fail("containerd's CRI plugin failed to load").citing(said(&why)), Some("containerd.service"))
+        }
+        Ok(Answer::NoCri(None)) if later.is_fault() => (later.clone(), None),
+        Ok(Answer::NoCri(None)) => (
+            View::fail("containerd runs without CRI").citing(said("has no CRI v1 service")),
+            Some("containerd.service"),
+        ),
+        // Files that look right are no proof on a running host that could not be asked.
+        Err(why) if facts.is_live() && !later.is_fault() => return Err(why),
+        Err(why) => (View::unknown(why), None),
+    };
+    let cause = cause.or(live_cause.filter(|_| !later.is_fault()));
+    let mut edits = Vec::new();
+    for entry in disabling(&config) {
+        // Both spellings go, since another fix of the same round may lengthen the short one.
+        let removal = |table: Table| TomlEdit::Item { key: entry.key.clone(), old: table.name().to_owned(), new: None };
+        edits.extend(NAMES.map(|table| Change::edit(&entry.evidence.path, removal(table))));
+    }
+    let fix = judging::then_restart(facts, "take CRI out of disabled_plugins", edits, cause.is_none());
+    let finding = Finding::new(now, later).fix(fix).caused_by(cause);
+    Ok(if finding.fix.is_none() {
+        finding.advise("read containerd's log: `journalctl -u containerd`")
+    } else {
+        finding
+    })
+}
+
+fn from_files(config: &Config) -> (View, Option<&'static str>) {
+    let settings = &config.settings;
+    let blocking: Vec<_> = flaws::find(config).into_iter().filter(|flaw| flaw.harm >= Harm::BreaksCri).collect();
+    let disabling: Vec<_> = disabling(config).map(|entry| entry.evidence.clone()).collect();
+    if config.rules.series() < (1, 6) {
+        (View::fail(format!("containerd {} has no CRI v1", config.rules)), Some("containerd.installed"))
+    } else if !disabling.is_empty() {
+        (
+            View::fail("containerd's CRI plugin is disabled").citing(disabling),
+            (!blocking.is_empty()).then_some("containerd.config"),
+        )
+    } else if !blocking.is_empty() {
+        (
+            View::fail("containerd's config keeps CRI from loading")
+                .citing(blocking.into_iter().flat_map(|flaw| flaw.evidence)),
+            Some("containerd.config"),
+        )
+    } else if settings.handler(&settings.default_handler.value).is_none() {
+        (
+            View::fail("CRI does not load without its default handler")
+                .citing([settings.default_handler.evidence.clone()]),
+            Some("containerd.runtimes"),
+        )
+    } else {
+        (View::pass("CRI is enabled"), None)
+    }
+}
+
+/// The lists that turn CRI off. They add up over all files.
+fn disabling(config: &Config) -> impl Iterator<Item = &Entry> {
+    // containerd 1 goes by the short name alone under config version 1, and has no new plugins.
+    let counts = move |table: &Table| match table {
+        Table::Short => true,
+        Table::Grpc => config.rules.major >= 2 || config.merged_version() > 1,
+        Table::Runtime | Table::Images => config.rules.major >= 2,
+    };
+    let is_cri = move |name: &str| NAMES.iter().filter(|table| counts(table)).any(|table| table.name() == name);
+    config.entries().filter(move |entry| entry.is(&["disabled_plugins"]) && entry.strings().any(is_cri))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::harness::*;
+
+    #[test]
+    fn the_list_is_edited_in_the_file_that_has_it() {
+        let packaged = Fixture::ready()
+            .file(CONTAINERD_CONFIG, "# As packaged.\ndisabled_plugins = [\"cri\"]\n")
+            .cri_answers(Answer::NoCri(None));
+        let trial = CHECK.on(packaged).is(Status::Fail, "config.toml:2").risks(Risk::Restart);
+        assert_eq!(trial.fixed().text(CONTAINERD_CONFIG), "# As packaged.\ndisabled_plugins = []\n");
+        let imported = Fixture::ready()
+            .replace(CONTAINERD_CONFIG, "= 2\n", "= 2\nimports = ['off.toml']\n")
+            .file("/etc/containerd/off.toml", "disabled_plugins = ['io.containerd.grpc.v1.cri']");
+        CHECK.on(imported).is(Status::Fail, "off.toml:1").fixed();
+    }
+
+    #[test]
+    fn each_silence_has_its_cause() {
+        CHECK.on(Fixture::ready().cri_runs(true)).is(Status::Pass, "answers");
+        CHECK.on(Fixture::ready().cri_answers(Answer::Down("refused".into()))).is(Status::Fail, "containerd.service");
+        CHECK
+            .on(Fixture::ready().cri_answers(Answer::NoCri(Some("no overlayfs".into()))))
+            .is(Status::Fail, "no overlayfs");
+        CHECK.on(Fixture::ready().containerd("1.4.13")).is(Status::Fail, "containerd.installed");
+        CHECK.on(Fixture::ready().append(CONTAINERD_CONFIG, "oops")).is(Status::Fail, "containerd.config").has_no_fix();
+        CHECK
+            .on(Fixture::ready().replace(CONTAINERD_CONFIG, ".runc", ".other"))
+            .is(Status::Fail, "containerd.runtimes");
+        CHECK.on(Fixture::ready().remove("/usr/bin/containerd")).is(Status::Unknown, "not installed");
+    }
+}

@@ -1,0 +1,102 @@
+//! Flaws that stop containerd while it loads its files.
+
+use super::super::writing::{self, key};
+use super::{Flaw, Harm};
+use crate::checks::prelude::*;
+use crate::facts::containerd::{Config, ConfigFile, Entry, LoadError};
+use crate::plan::{Scalar, TomlEdit};
+
+pub fn flaws(config: &Config) -> Vec<Flaw> {
+    let mut flaws = Vec::from_iter(config.load_error.as_ref().map(load_error));
+    for file in &config.files {
+        flaws.extend(byte_order_mark(config, file));
+        flaws.extend(version(config, file));
+        flaws.extend(short_names(config, file));
+    }
+    flaws
+}
+
+fn fatal(summary: impl Into<String>, entry: &Entry) -> Flaw {
+    Flaw::new(Harm::Fatal, summary, [entry.evidence.clone()])
+}
+
+fn load_error(error: &LoadError) -> Flaw {
+    match error {
+        LoadError::Syntax { why, evidence } => {
+            Flaw::new(Harm::Fatal, format!("{} is not valid TOML: {why}", evidence.place()), [evidence.clone()])
+        }
+        LoadError::Missing { path, by: None } => {
+            Flaw::new(Harm::Fatal, format!("containerd's unit names {path}, which does not exist"), [])
+        }
+        LoadError::Missing { path, by: Some(by) } => {
+            let (import, written) = &**by;
+            let drop_it = TomlEdit::Item { key: import.key.clone(), old: written.clone(), new: None };
+            fatal(format!("the config imports {path}, which does not exist"), import)
+                .repaired_by([Change::edit(&import.evidence.path, drop_it)])
+        }
+    }
+}
+
+fn byte_order_mark(config: &Config, file: &ConfigFile) -> Option<Flaw> {
+    let evidence = Evidence::at(&file.path, 1, "starts with a byte order mark");
+    (file.has_byte_order_mark && config.rules.major >= 2).then(|| {
+        Flaw::new(Harm::Fatal, "containerd 2 cannot read a file that starts with a byte order mark", [evidence])
+            .repaired_by([Change::edit(&file.path, Edit::DropByteOrderMark)])
+    })
+}
+
+fn version(config: &Config, file: &ConfigFile) -> Option<Flaw> {
+    let entry = file.entry(&["version"])?;
+    let set =
+        |version| [Change::edit(&file.path, TomlEdit::Set { key: entry.key.clone(), value: Scalar::Number(version) })];
+    let Some(version) = entry.value.as_integer() else {
+        let meant = entry.value.as_str().and_then(|text| text.parse().ok());
+        return Some(
+            fatal("`version` must be a number without quotes", entry).repaired_by(meant.map(set).into_iter().flatten()),
+        );
+    };
+    let rules = &config.rules;
+    let newest = match rules.series() {
+        (..2, _) => 2,
+        (2, ..3) => 3,
+        (2, 3..=4) => 4,
+        _ => i64::MAX,
+    };
+    if version > newest {
+        // Early releases of containerd 1 take any later version for 2.
+        let is_refused = rules.at_least(1, 7, 17) || rules.series() == (1, 6) && rules.at_least(1, 6, 32);
+        let summary = format!("config version {version} is too new for containerd {rules}");
+        return Some(Flaw {
+            harm: if is_refused { Harm::Fatal } else { Harm::Misread },
+            ..fatal(summary, entry).repaired_by(set(newest))
+        });
+    }
+    // 2.3 migrates each file on its own, so a drop-in's new tables count whatever version it states.
+    let first = config.files.iter().find_map(|file| file.version)?;
+    (rules.series() == (2, 3) && version > first).then(|| {
+        fatal(format!("a drop-in has config version {version}, which is higher than the root's {first}"), entry)
+            .repaired_by(set(first))
+    })
+}
+
+/// From config version 2 on, a plugin goes by its long name. containerd 2 ignores a short table, but not a short item.
+fn short_names(config: &Config, file: &ConfigFile) -> Option<Flaw> {
+    let is_1 = config.rules.major < 2;
+    if if is_1 { config.merged_version() < 2 } else { file.version <= Some(1) } {
+        return None;
+    }
+    let is_short = |entry: &&Entry| match &entry.key[..] {
+        [plugins, name] => is_1 && plugins == "plugins" && !name.contains('.'),
+        [list] => {
+            (list == "disabled_plugins" || list == "required_plugins")
+                && entry.strings().any(|name| !name.contains('.'))
+        }
+        _ => false,
+    };
+    let entry = file.entries.iter().find(is_short)?;
+    // Spelling `cri` out would start containerd without CRI, which is no better.
+    let enable_cri = TomlEdit::Item { key: key(&["disabled_plugins"]), old: "cri".to_owned(), new: None };
+    let repair =
+        [enable_cri].into_iter().chain(writing::lengthen_names(file)).map(|edit| Change::edit(&file.path, edit));
+    Some(fatal("from config version 2 on, plugins need their long names, in quotes", entry).repaired_by(repair))
+}

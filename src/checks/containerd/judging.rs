@@ -1,0 +1,80 @@
+//! What the checks of single settings share: two views from one rule, and a fix that ends in a restart.
+
+use std::sync::Arc;
+
+use super::flaws::{self, Harm};
+use crate::checks::prelude::*;
+use crate::facts::containerd::{Config, CriSettings};
+use crate::host::cri::Answer;
+use crate::plan::Service;
+
+/// The config, if containerd could load its files.
+pub fn config(facts: &Facts) -> Known<Arc<Config>> {
+    let config = facts.containerd_config()?;
+    if config.load_error.is_some() { Err("containerd's config cannot be loaded".to_owned()) } else { Ok(config) }
+}
+
+/// Judges the running containerd for now, and its files for the next start. `keys` are the ones that `rule` looks at.
+pub fn both_views(facts: &Facts, config: &Config, keys: &[&str], rule: impl Fn(&CriSettings) -> View) -> Finding {
+    let now = View::or_unknown(facts.running_cri().map(|running| rule(&running)));
+    let mut later = rule(&config.settings);
+    let spoils = |flaw: &flaws::Flaw| {
+        flaw.harm == Harm::Misread && !flaw.repair.is_empty()
+            || flaw.voids.iter().flatten().any(|part| keys.contains(&part.as_str()))
+    };
+    let cause = match later.is_fault() {
+        true => flaws::find(config).iter().any(spoils).then_some("containerd.config"),
+        false => now.is_fault().then_some("containerd.service"),
+    };
+    if later.is_fault() && now.status == Status::Pass {
+        later.summary = format!("once containerd restarts, {}", later.summary);
+    }
+    Finding::new(now, later).caused_by(cause)
+}
+
+pub fn service(facts: &Facts, must_answer: bool) -> Service {
+    let answers = matches!(facts.cri(), Ok(Answer::Ready { .. }));
+    Service {
+        cri_socket: Some(facts.cri_socket()),
+        must_answer: must_answer || answers,
+        ..Service::new("containerd", facts.init())
+    }
+}
+
+/// The fix for a finding of `both_views`: the edits if the files are at fault, and a restart if the running one is.
+pub fn mend(facts: &Facts, finding: &Finding, summary: &str, edits: impl FnOnce() -> Vec<Change>) -> Fix {
+    match finding.after_reboot.as_ref().is_some_and(View::is_fault) {
+        true => then_restart(facts, summary, edits(), false),
+        false => restart(facts, "restart containerd, whose files are right".to_owned(), Vec::new(), false),
+    }
+}
+
+/// Edits, and the restart that makes them count. There is no fix without an edit.
+pub fn then_restart(facts: &Facts, summary: &str, edits: Vec<Change>, must_answer: bool) -> Fix {
+    let is_stopped = facts.activity("containerd").is_ok_and(|activity| !activity.running);
+    if edits.is_empty() || is_stopped {
+        return Fix::new(summary, edits);
+    }
+    if facts.init() == Init::Other {
+        return Fix::new(format!("{summary}; restarting containerd is then up to you"), edits);
+    }
+    restart(facts, format!("{summary}, then restart containerd"), edits, must_answer)
+}
+
+pub fn restart(facts: &Facts, summary: String, mut changes: Vec<Change>, must_answer: bool) -> Fix {
+    changes.extend((facts.init() != Init::Other).then(|| Action::Restart(service(facts, must_answer)).into()));
+    let containers_run = facts.containers_run() == Ok(true);
+    let kill_mode = facts
+        .unit("containerd.service")
+        .ok()
+        .flatten()
+        .map(|unit| unit.value("KillMode").unwrap_or("control-group").to_owned());
+    let kills = kill_mode.filter(|mode| containers_run && mode != "process" && mode != "none");
+    Fix::new(summary, changes)
+        .risking(Risk::Restart, containers_run.then_some("containers are running; they outlive a restart"))
+        .risking(Risk::Restart, facts.program("dockerd").map(|_| "Docker uses this service too"))
+        .risking(
+            Risk::Destructive,
+            kills.map(|mode| format!("the unit has KillMode={mode}, so a restart kills every container")),
+        )
+}

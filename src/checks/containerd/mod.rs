@@ -1,0 +1,11 @@
+pub mod cgroup_driver;
+pub mod cni_dir;
+pub mod config;
+pub mod cri;
+mod flaws;
+pub mod installed;
+mod judging;
+pub mod runtimes;
+pub mod sandbox_image;
+pub mod service;
+mod writing;

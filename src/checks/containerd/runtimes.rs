@@ -1,0 +1,212 @@
+use super::judging;
+use super::writing::{self, handler_key, key};
+use crate::checks::prelude::*;
+use crate::facts::containerd::{Config, CriSettings, Handler};
+use crate::plan::Scalar;
+use crate::settings::CgroupDriver;
+
+pub const CHECK: Check = Check {
+    id: "containerd.runtimes",
+    title: "The default handler exists, and so does each handler's program",
+    targets: KUBEADM,
+    needs: &["containerd.installed", "containerd.config", "containerd.service"],
+    explain: "A handler is a table under `containerd.runtimes` that says how to start a container. CRI does not load when \
+        default_runtime_name names none, and on containerd 1 defining any handler drops the built-in runc. A handler \
+        without runtime_type, or whose shim or BinaryName is not installed, fails each pod that uses it.\n\
+        By hand: define the handler with `runtime_type = \"io.containerd.runc.v2\"`, install its program, or set \
+        default_runtime_name back to \"runc\". Then restart containerd.",
+    run,
+};
+
+fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
+    let config = judging::config(facts)?;
+    let search_path = facts.containerd()?.search_path;
+    let installed = |name: &str| facts.program_in(name, &search_path).is_some();
+    let rule = |settings: &CriSettings| judge(settings, &config, &installed);
+    let finding = judging::both_views(facts, &config, &["default_runtime_name", "runtime_type", "BinaryName"], rule);
+    let (summary, edits) = repair(&config, wanted, &installed);
+    let lacks_runc = !installed("runc")
+        && config
+            .settings
+            .handler(&config.settings.default_handler.value)
+            .is_some_and(|handler| handler.binary_name.is_none());
+    let fix = judging::mend(facts, &finding, &summary, || edits);
+    let finding = finding.fix(fix).caused_by(lacks_runc.then_some("containerd.installed"));
+    Ok(if finding.fix.is_none() { finding.advise("install that program, or remove the handler") } else { finding })
+}
+
+fn judge(settings: &CriSettings, config: &Config, installed: &dyn Fn(&str) -> bool) -> View {
+    let default = &settings.default_handler;
+    let mut views = Vec::new();
+    if settings.handler(&default.value).is_none() {
+        let defined = settings.handlers.iter().map(|handler| handler.runtime_type.evidence.clone());
+        views.push(
+            View::fail(format!("the default handler {} is not defined", default.value))
+                .citing([default.evidence.clone()])
+                .citing(defined),
+        );
+    }
+    for handler in settings.handlers.iter().filter(|handler| !handler.runtime_type.value.contains("runhcs")) {
+        if let Some((problem, evidence)) = problem(handler, config, installed) {
+            views.push(
+                View::new(
+                    Status::fault(handler.name == default.value),
+                    format!("the handler {} {problem}", handler.name),
+                )
+                .citing([evidence]),
+            );
+        }
+    }
+    View::combined(views, format!("each handler has its programs; {} is the default", default.value))
+}
+
+fn problem(handler: &Handler, config: &Config, installed: &dyn Fn(&str) -> bool) -> Option<(String, Evidence)> {
+    let runtime_type = &handler.runtime_type;
+    if runtime_type.value.is_empty() {
+        return Some(("has no runtime_type".to_owned(), runtime_type.evidence.clone()));
+    }
+    if is_retired(handler, config) {
+        return Some((
+            format!("has the type {}, which containerd 2 dropped", runtime_type.value),
+            runtime_type.evidence.clone(),
+        ));
+    }
+    let shim = match (&handler.runtime_path, runtime_type.value.rsplit('.').collect::<Vec<_>>().as_slice()) {
+        (Some(path), _) => (path.value.clone(), &path.evidence),
+        (None, ["linux", "v1", ..]) => ("containerd-shim".to_owned(), &runtime_type.evidence),
+        (None, [version, name, ..]) if !runtime_type.value.starts_with('/') => {
+            (format!("containerd-shim-{name}-{version}"), &runtime_type.evidence)
+        }
+        (None, _) => (runtime_type.value.clone(), &runtime_type.evidence),
+    };
+    let runtime = handler
+        .binary_name
+        .as_ref()
+        .map_or(("runc".to_owned(), &runtime_type.evidence), |name| (name.value.clone(), &name.evidence));
+    let (program, evidence) = [shim]
+        .into_iter()
+        .chain(handler.is_runc_based().then_some(runtime))
+        .find(|(program, _)| !installed(program))?;
+    Some((format!("needs {program}, which is not installed"), evidence.clone()))
+}
+
+fn is_retired(handler: &Handler, config: &Config) -> bool {
+    config.rules.major >= 2 && handler.is_runc_based() && handler.runtime_type.value != Handler::RUNC_V2
+}
+
+fn repair(config: &Config, wanted: &Wanted, installed: &dyn Fn(&str) -> bool) -> (String, Vec<Change>) {
+    let settings = &config.settings;
+    let (mut steps, mut changes) = (Vec::new(), Vec::new());
+    for handler in &settings.handlers {
+        if handler.runtime_type.value.is_empty() || is_retired(handler, config) {
+            steps.push(format!("give {} the type {}", handler.name, Handler::RUNC_V2));
+            changes.extend(writing::set(
+                config,
+                &handler_key(&handler.name, &["runtime_type"]),
+                Scalar::Text(Handler::RUNC_V2.into()),
+            ));
+        }
+        // The program has moved, as when a package replaces a copy in /usr/local.
+        let moved = handler
+            .binary_name
+            .as_ref()
+            .filter(|name| !installed(&name.value))
+            .map(|name| crate::values::path::name(&name.value));
+        if let Some(name) = moved.filter(|name| installed(name)) {
+            steps.push(format!("have {} find {name} on the path", handler.name));
+            changes.extend(writing::set_option(config, &handler.name, "BinaryName", Scalar::Text(name.to_owned())));
+        }
+    }
+    let default = settings.default_handler.value.as_str();
+    if settings.handler(default).is_none() {
+        let program = [default.to_owned(), format!("{default}-container-runtime")]
+            .into_iter()
+            .find(|name| ["crun", "youki", "nvidia-container-runtime"].contains(&name.as_str()) && installed(name));
+        let name = if program.is_some() { default } else { "runc" };
+        if name != default {
+            steps.push("make runc the default".to_owned());
+            changes.extend(writing::set(
+                config,
+                &key(&["containerd", "default_runtime_name"]),
+                Scalar::Text(name.into()),
+            ));
+        }
+        // On containerd 1, a first handler drops the built-in runc, which a RuntimeClass may name.
+        let drops_runc =
+            name != "runc" && config.rules.major < 2 && config.in_effect(&["containerd", "runtimes"]).is_none();
+        for name in settings.handler(name).is_none().then_some(name).into_iter().chain(drops_runc.then_some("runc")) {
+            steps.push(format!("define {name}"));
+            changes.extend(writing::set_option(
+                config,
+                name,
+                "SystemdCgroup",
+                Scalar::Flag(wanted.cgroup_driver.value == CgroupDriver::Systemd),
+            ));
+        }
+        changes.extend(
+            program
+                .into_iter()
+                .flat_map(|program| writing::set_option(config, name, "BinaryName", Scalar::Text(program))),
+        );
+    }
+    (and_list(steps), changes)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::harness::*;
+
+    fn adding(table: &str, lines: &str) -> Fixture {
+        Fixture::ready().append(CONTAINERD_CONFIG, &format!("[{CRI}.containerd{table}]\n{lines}\n"))
+    }
+
+    #[test]
+    fn an_undefined_default_is_defined_if_its_program_is_there() {
+        let crun = || adding("", "default_runtime_name = 'crun'");
+        assert!(
+            CHECK
+                .on(crun())
+                .is(Status::Fail, "crun is not defined")
+                .fixed()
+                .text(CONTAINERD_CONFIG)
+                .contains("_name = \"runc\"")
+        );
+        assert!(
+            CHECK.on(crun().program("/usr/bin/crun")).fixed().text(CONTAINERD_CONFIG).contains("BinaryName = \"crun\"")
+        );
+    }
+
+    #[test]
+    fn another_handler_drops_the_built_in_one_on_containerd_1_only() {
+        let renamed = || Fixture::ready().replace(CONTAINERD_CONFIG, "runtimes.runc", "runtimes.other");
+        CHECK.on(renamed()).is(Status::Fail, "runc is not defined").fixed();
+        CHECK.on(renamed().containerd("2.1.9")).is(Status::Pass, "");
+    }
+
+    #[test]
+    fn a_handler_needs_a_type_that_exists() {
+        CHECK
+            .on(Fixture::ready().drop_lines(CONTAINERD_CONFIG, "runtime_type"))
+            .is(Status::Fail, "no runtime_type")
+            .fixed();
+        CHECK
+            .on(Fixture::ready().containerd("2.1.9").replace(CONTAINERD_CONFIG, "runc.v2", "runc.v1"))
+            .is(Status::Fail, "dropped")
+            .fixed();
+    }
+
+    #[test]
+    fn a_missing_program_fails_only_the_default() {
+        CHECK
+            .on(adding(".runtimes.kata", "runtime_type = 'io.containerd.kata.v2'"))
+            .is(Status::Warn, "containerd-shim-kata-v2")
+            .has_no_fix();
+        CHECK.on(adding(".runtimes.win", "runtime_type = 'io.containerd.runhcs.v1'")).is(Status::Pass, "");
+        CHECK
+            .on(Fixture::ready().append(CONTAINERD_CONFIG, "BinaryName = '/usr/local/sbin/runc'"))
+            .is(Status::Fail, "/usr/local/sbin/runc")
+            .fixed();
+        CHECK.on(Fixture::ready().append(CONTAINERD_CONFIG, "oops")).is(Status::Unknown, "cannot be loaded");
+    }
+}

@@ -1,0 +1,137 @@
+use super::{judging, writing};
+use crate::checks::prelude::*;
+use crate::facts::containerd::CriSettings;
+use crate::host::cri::Stored;
+use crate::plan::Scalar;
+use crate::settings::{Source, Sourced};
+use crate::values::Image;
+
+pub const CHECK: Check = Check {
+    id: "containerd.sandbox-image",
+    title: "containerd's sandbox image is the cluster's pause image",
+    targets: KUBEADM,
+    needs: &[
+        "containerd.installed",
+        "containerd.config",
+        "containerd.service",
+        "cluster.reachable",
+        "cluster.ca",
+        "cluster.token",
+    ],
+    explain: "Every pod starts with a pause container, and it is containerd, not the cluster, that picks its image. Its default \
+        comes from registry.k8s.io and has another tag than kubeadm's. On a node that can reach only the cluster's mirror, \
+        the join succeeds and no pod ever starts. Another repository fails, unless that image is already in the store; \
+        another tag warns.\n\
+        By hand: set `sandbox_image` (config version 2) or `pinned_images.sandbox` (version 3) to what \
+        `kubeadm config images list` prints, and restart containerd.",
+    run,
+};
+
+fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
+    let config = judging::config(facts)?;
+    let goal = wanted.sandbox_image.as_ref()?;
+    let finding = judging::both_views(facts, &config, &["sandbox_image"], |settings| judge(facts, settings, goal));
+    // A default that is not known is no fault of the running containerd's, but it is worth replacing.
+    let finding = match (&config.settings.sandbox_image, finding.now.as_ref().map(|now| now.status)) {
+        (None, Some(Status::Unknown)) => {
+            let later =
+                View::warn(format!("containerd picks its own pause image, and the cluster's is {}", goal.value));
+            Finding {
+                after_reboot: Some(later.citing([Evidence::new(&config.root_path, "sets no sandbox image")])),
+                ..finding
+            }
+        }
+        _ => finding,
+    };
+    let edits = || writing::set(&config, &writing::key(&["sandbox_image"]), Scalar::Text(goal.value.to_string()));
+    let mut fix = judging::mend(facts, &finding, &format!("set it to {}", goal.value), edits);
+    // Where pods can start today, they must not come to depend on an image that cannot be had.
+    let old = facts.running_cri().ok().and_then(|running| running.sandbox_image?.value.parse().ok());
+    if (facts.pods_run() || old.is_some_and(|old| is_stored(facts, &old)))
+        && facts.stored(&goal.value) == Ok(Stored::No)
+        && !fix.changes.is_empty()
+    {
+        fix.changes.push(Action::Pull { socket: facts.cri_socket(), image: goal.value.clone(), first: true }.into());
+    }
+    Ok(finding.fix(fix))
+}
+
+fn is_stored(facts: &Facts, image: &Image) -> bool {
+    facts.stored(image).is_ok_and(|stored| stored != Stored::No)
+}
+
+fn judge(facts: &Facts, settings: &CriSettings, Sourced { value: goal, source }: &Sourced<Image>) -> View {
+    let Some(setting) = &settings.sandbox_image else {
+        return View::unknown("containerd does not say which sandbox image it uses");
+    };
+    let view = match setting.value.parse::<Image>() {
+        Err(_) => View::fail(format!("containerd's sandbox image is not an image name; the cluster's is {goal}")),
+        // A digest beside the right tag only makes sure of it.
+        Ok(own) if own == *goal || own.name == goal.name && own.tag == goal.tag && goal.digest.is_none() => {
+            View::pass(format!("the sandbox image is {goal}"))
+        }
+        Ok(own) => {
+            let breaks = own.name != goal.name && *source != Source::Assumed && !is_stored(facts, &own);
+            View::new(
+                Status::fault(breaks),
+                format!("containerd starts pods with {own}, but the cluster's pause image is {goal}"),
+            )
+        }
+    };
+    view.citing([setting.evidence.clone()])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::harness::*;
+
+    fn unset(release: &str) -> Fixture {
+        Fixture::ready().containerd(release).drop_lines(CONTAINERD_CONFIG, "sandbox_image")
+    }
+
+    #[test]
+    fn the_releases_default_counts() {
+        CHECK.on(unset("1.7.24")).is(Status::Warn, "pause:3.8").fixed();
+        CHECK.on(unset("2.2.0")).is(Status::Pass, PAUSE);
+        CHECK.on(unset("2.9.0")).is(Status::Warn, "picks its own").fixed();
+        let made = CHECK.on(unset("2.1.9").remove(CONTAINERD_CONFIG)).fixed().text(CONTAINERD_CONFIG);
+        assert!(made.contains("version = 3") && made.contains("pinned_images]"), "{made}");
+    }
+
+    #[test]
+    fn another_repository_than_the_clusters_fails() {
+        let cluster = Cluster::new();
+        CHECK
+            .with(cluster.serving(Fixture::ready()), &cluster.settings())
+            .is(Status::Fail, "mirror.example/k8s/pause:3.10.1")
+            .fixed();
+    }
+
+    #[test]
+    fn without_a_cluster_the_operators_mirror_is_kept() {
+        let mirrored =
+            |tag: &str| Fixture::ready().replace(CONTAINERD_CONFIG, PAUSE, &format!("mirror.example/pause:{tag}"));
+        CHECK.on(mirrored("3.10.1")).is(Status::Pass, "");
+        assert!(
+            CHECK
+                .on(mirrored("3.6"))
+                .is(Status::Warn, "")
+                .fixed()
+                .text(CONTAINERD_CONFIG)
+                .contains("mirror.example/pause:3.10.1")
+        );
+    }
+
+    #[test]
+    fn a_node_with_pods_gets_the_new_image_first() {
+        let host = unset("1.7.24").cri_runs(true).running_a_pod().image(PAUSE, Stored::No);
+        let fix = CHECK.on(host).finding.fix.unwrap();
+        assert!(fix.changes.iter().any(|change| matches!(change, Change::Live(Action::Pull { first: true, .. }))));
+    }
+
+    #[test]
+    fn an_unknown_release_is_not_guessed() {
+        CHECK.with(Fixture::ready(), "kubernetes-version = '1.99'").is(Status::Unknown, "1.99");
+    }
+}

@@ -1,0 +1,181 @@
+use serde::Serialize;
+
+use crate::plan::Fix;
+use crate::values::{Evidence, Known};
+
+/// Best first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Skip,
+    Pass,
+    Unknown,
+    Warn,
+    Fail,
+}
+
+impl Status {
+    pub fn is_fault(self) -> bool {
+        self >= Self::Warn
+    }
+
+    /// `Fail` where the node or its pods would break, else `Warn`.
+    pub fn fault(breaks: bool) -> Self {
+        if breaks { Self::Fail } else { Self::Warn }
+    }
+}
+
+/// How a prerequisite stands at one time.
+#[derive(Clone, Debug)]
+pub struct View {
+    pub status: Status,
+    pub summary: String,
+    pub evidence: Vec<Evidence>,
+}
+
+impl View {
+    pub fn new(status: Status, summary: impl Into<String>) -> Self {
+        Self { status, summary: summary.into(), evidence: Vec::new() }
+    }
+
+    pub fn pass(summary: impl Into<String>) -> Self {
+        Self::new(Status::Pass, summary)
+    }
+
+    pub fn warn(summary: impl Into<String>) -> Self {
+        Self::new(Status::Warn, summary)
+    }
+
+    pub fn fail(summary: impl Into<String>) -> Self {
+        Self::new(Status::Fail, summary)
+    }
+
+    pub fn unknown(why: impl Into<String>) -> Self {
+        Self::new(Status::Unknown, why)
+    }
+
+    pub fn or_unknown(view: Known<Self>) -> Self {
+        view.unwrap_or_else(Self::unknown)
+    }
+
+    pub fn citing(mut self, evidence: impl IntoIterator<Item = Evidence>) -> Self {
+        for piece in evidence {
+            if !self.evidence.contains(&piece) {
+                self.evidence.push(piece);
+            }
+        }
+        self
+    }
+
+    /// All faults as one, worst first; else the first unknown; else `fine`, with all the evidence.
+    pub fn combined(mut views: Vec<Self>, fine: impl Into<String>) -> Self {
+        views.sort_by_key(|view| std::cmp::Reverse(view.status));
+        let worst = views.first().map_or(Status::Pass, |view| view.status);
+        if worst.is_fault() {
+            views.retain(Self::is_fault);
+        }
+        let mut summaries: Vec<_> = views.iter().map(|view| view.summary.as_str()).collect();
+        summaries.dedup();
+        let summary = match worst {
+            Status::Fail | Status::Warn if summaries.len() > 3 => {
+                format!("{}; and {} more", summaries[..2].join("; "), summaries.len() - 2)
+            }
+            Status::Fail | Status::Warn => summaries.join("; "),
+            Status::Unknown => summaries[0].to_owned(),
+            Status::Pass | Status::Skip => fine.into(),
+        };
+        Self::new(worst, summary).citing(views.into_iter().flat_map(|view| view.evidence))
+    }
+
+    pub fn is_fault(&self) -> bool {
+        self.status.is_fault()
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Finding {
+    /// `None` where a view has no meaning.
+    pub now: Option<View>,
+    pub after_reboot: Option<View>,
+    pub fix: Option<Fix>,
+    /// What to do by hand.
+    pub advice: Option<String>,
+    /// The check whose fault this follows from.
+    pub cause: Option<&'static str>,
+    /// The lasting side is in order, and only a reboot is missing.
+    pub awaits_reboot: bool,
+}
+
+impl From<View> for Finding {
+    fn from(now: View) -> Self {
+        Self { now: Some(now), ..Self::default() }
+    }
+}
+
+impl Finding {
+    pub fn new(now: View, after_reboot: View) -> Self {
+        Self { after_reboot: Some(after_reboot), ..now.into() }
+    }
+
+    pub fn skip(why: impl Into<String>) -> Self {
+        View::new(Status::Skip, why).into()
+    }
+
+    /// The fix counts only if there is a fault, and something to change.
+    pub fn fix(self, fix: Fix) -> Self {
+        Self { fix: Some(fix).filter(|fix| self.status().is_fault() && !fix.changes.is_empty()), ..self }
+    }
+
+    pub fn advise(self, advice: impl Into<String>) -> Self {
+        Self { advice: (self.status() > Status::Pass).then(|| advice.into()), ..self }
+    }
+
+    pub fn caused_by(self, cause: impl Into<Option<&'static str>>) -> Self {
+        Self { cause: cause.into().or(self.cause), ..self }
+    }
+
+    pub fn status(&self) -> Status {
+        let status = |view: &Option<View>| view.as_ref().map_or(Status::Unknown, |view| view.status);
+        match (status(&self.now), status(&self.after_reboot)) {
+            (Status::Unknown, later) => later,
+            (Status::Pass, later) if later.is_fault() => Status::Warn,
+            (now, _) => now,
+        }
+    }
+
+    /// The words of the view that decides the status.
+    pub fn summary(&self) -> &str {
+        let view = match (&self.now, &self.after_reboot) {
+            (Some(now), Some(later)) if !now.is_fault() && later.is_fault() => Some(later),
+            (Some(now), Some(later)) if now.status == Status::Unknown && later.status == Status::Pass => Some(later),
+            (now, later) => now.as_ref().or(later.as_ref()),
+        };
+        view.map_or("", |view| &view.summary)
+    }
+
+    /// How it will stand after a reboot, as far as that is known.
+    pub fn lasting_status(&self) -> Status {
+        self.after_reboot
+            .as_ref()
+            .map(|view| view.status)
+            .filter(|status| *status != Status::Unknown)
+            .unwrap_or(self.status())
+    }
+}
+
+#[test]
+fn the_status_follows_from_the_two_views() {
+    use Status::*;
+    for (now, later, expected) in [
+        (Fail, Pass, Fail),
+        (Unknown, Fail, Fail),
+        (Pass, Fail, Warn),
+        (Warn, Fail, Warn),
+        (Unknown, Warn, Warn),
+        (Unknown, Unknown, Unknown),
+        (Unknown, Pass, Pass),
+        (Pass, Unknown, Pass),
+    ] {
+        assert_eq!(Finding::new(View::new(now, ""), View::new(later, "")).status(), expected, "{now:?} then {later:?}");
+    }
+}

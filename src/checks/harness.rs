@@ -1,0 +1,88 @@
+//! Runs one check on a made-up host, and its fix too.
+
+use super::{Check, Finding, Status, View};
+use crate::facts::Wanted;
+pub use crate::facts::fixture::*;
+use crate::plan::{self, Action, Change, Risk, Step};
+
+pub struct Trial<'a> {
+    check: &'a Check,
+    pub host: Fixture,
+    settings: String,
+    pub finding: Finding,
+}
+
+impl Check {
+    pub fn on(&self, host: Fixture) -> Trial<'_> {
+        self.with(host, "")
+    }
+
+    /// `settings` is TOML. The version is 1.34.3 unless it gives another.
+    pub fn with(&self, host: Fixture, settings: &str) -> Trial<'_> {
+        let version = if settings.contains("kubernetes-version") { "" } else { "kubernetes-version = '1.34.3'" };
+        let settings = format!("{version}\n{settings}");
+        let finding = host.with_facts(&settings, |facts| (self.run)(facts, &Wanted::resolve(facts)));
+        Trial { check: self, host, settings, finding: finding.unwrap_or_else(|why| View::unknown(why).into()) }
+    }
+}
+
+impl Trial<'_> {
+    /// Asserts the status, and that the finding mentions `text`.
+    #[track_caller]
+    pub fn is(self, status: Status, text: &str) -> Self {
+        let Finding { now, after_reboot, advice, cause, .. } = &self.finding;
+        let evidence = now.iter().chain(after_reboot).flat_map(|view| &view.evidence);
+        let cited: Vec<_> = evidence.map(|evidence| format!("{} {}", evidence.place(), evidence.text)).collect();
+        let said = format!("{} {} {advice:?} {cause:?}", self.finding.summary(), cited.join(" "));
+        assert!(
+            self.finding.status() == status && said.contains(text),
+            "expected {status:?} with {text:?}: {:#?}",
+            self.finding
+        );
+        self
+    }
+
+    #[track_caller]
+    pub fn risks(self, risk: Risk) -> Self {
+        assert_eq!(self.finding.fix.as_ref().map(|fix| fix.risk), Some(risk), "{:#?}", self.finding);
+        self
+    }
+
+    #[track_caller]
+    pub fn has_no_fix(self) {
+        assert!(self.finding.fix.is_none(), "{:#?}", self.finding);
+    }
+
+    /// The fix's live changes, in words.
+    pub fn actions(&self) -> Vec<String> {
+        let live =
+            |change: &Change| if let Change::Live(action) = change { Some(Action::to_string(action)) } else { None };
+        self.finding.fix.iter().flat_map(|fix| &fix.changes).filter_map(live).collect()
+    }
+
+    /// Makes the fix's lasting changes, and asserts that the check then holds after a reboot with none left to make.
+    #[track_caller]
+    pub fn fixed(self) -> Fixture {
+        let steps = self.lasting_steps();
+        assert!(!steps.is_empty(), "there is nothing to write: {:#?}", self.finding);
+        let guard = self.host.host().lock().unwrap();
+        for step in steps {
+            let Step::Write { path, after, .. } = step else { panic!("a live step under a root") };
+            guard.put(&path, &after).unwrap();
+        }
+        drop(guard);
+        let again = self.check.with(self.host, &self.settings);
+        assert_eq!(again.finding.lasting_status(), Status::Pass, "{:#?}", again.finding);
+        assert_eq!(again.lasting_steps(), []);
+        again.host
+    }
+
+    fn lasting_steps(&self) -> Vec<Step> {
+        let fixes = self.finding.fix.iter().map(|fix| (self.check.id, fix));
+        self.host
+            .with_facts(&self.settings, |facts| plan::fold(facts, fixes).unwrap())
+            .into_iter()
+            .map(|planned| planned.step)
+            .collect()
+    }
+}

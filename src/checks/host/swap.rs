@@ -1,0 +1,165 @@
+use crate::checks::prelude::*;
+use crate::facts::fstab::FSTAB;
+use crate::facts::swap::{Active, Origin};
+use crate::values::path;
+
+pub const CHECK: Check = Check {
+    id: "host.swap",
+    title: "No swap is on or comes back, unless the kubelet allows it",
+    targets: ALL_TARGETS,
+    needs: &[],
+    explain: "The kubelet refuses to start while swap is on, unless it has failSwapOn: false. `swapoff -a` lasts only until \
+        a reboot; then fstab, a swap unit, zram-generator, dphys-swapfile, or systemd's discovery of a swap partition \
+        turns it on again, and the node does not come back.\n\
+        By hand: `swapoff -a`, and add `noauto` to the fstab line. Do not delete the line: with no swap in fstab, systemd \
+        turns on any swap partition that it finds on the root disk. To keep swap, pass --kubelet-arg fail-swap-on=false.",
+    run,
+};
+
+fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
+    if let Some(source) = &wanted.swap_allowed_by {
+        return Ok(View::pass(format!("the kubelet allows swap ({source})")).into());
+    }
+    let (active, origins) = (facts.active_swap(), facts.swap_at_boot());
+    let now = View::or_unknown(active.clone().map(|active| {
+        match &active[..] {
+            [] => View::pass("swap is off"),
+            _ => View::fail(format!(
+                "swap is on ({}), and the kubelet will refuse to start",
+                and_list(active.iter().map(|area| &area.device))
+            ))
+            .citing(active.into_iter().map(|area| area.evidence)),
+        }
+    }));
+    let later = View::or_unknown(origins.clone().map(|origins| {
+        match &origins[..] {
+            [] => View::pass("swap will be off after a reboot"),
+            _ => View::fail("swap will be on after a reboot, and the kubelet will refuse to start")
+                .citing(origins.iter().map(Origin::evidence)),
+        }
+    }));
+    let (active, finding) = (active.unwrap_or_default(), Finding::new(now, later));
+    let lasting = origins.iter().flatten().flat_map(keep_off);
+    if let Some(shortage) = shortage(facts, &active) {
+        let fix = Fix::new("keep swap off from the next boot", lasting).risking(Risk::Reboot, Some(&shortage));
+        let awaits_reboot = fix.changes.is_empty();
+        return Ok(Finding { awaits_reboot, ..finding }
+            .fix(fix)
+            .advise(format!("free some memory, or reboot: {shortage}")));
+    }
+    let summary = if active.is_empty() { "keep swap off at boot" } else { "turn swap off, and keep it off at boot" };
+    let live = active.into_iter().map(|area| Action::SwapOff { device: area.device }.into());
+    Ok(finding.fix(Fix::new(summary, lasting.chain(live))))
+}
+
+/// Turning swap off reads it all back. With less than a tenth of the free memory to spare, that invites the OOM killer.
+fn shortage(facts: &Facts, active: &[Active]) -> Option<String> {
+    let swapped = active.iter().fold(0, |sum: u64, area| sum.saturating_add(area.used_kib));
+    match facts.available_memory_kib() {
+        _ if swapped == 0 => None,
+        Ok(available) if swapped <= available / 10 * 9 => None,
+        Ok(available) => Some(format!(
+            "{} MiB are swapped out, and only {} MiB of memory are free to take them",
+            swapped / 1024,
+            available / 1024
+        )),
+        Err(why) => Some(why),
+    }
+}
+
+fn keep_off(origin: &Origin) -> Vec<Change> {
+    let mask = |unit: &str| Change::link(format!("/etc/systemd/system/{unit}"), "/dev/null");
+    match origin {
+        Origin::Fstab(entry) => Vec::from_iter(
+            entry.evidence.line.map(|line| Change::edit(FSTAB, Edit::MountOption { line, option: "noauto".into() })),
+        ),
+        Origin::GptAuto { device, .. } => {
+            vec![Change::edit(FSTAB, Edit::Append(format!("{device} none swap noauto 0 0")))]
+        }
+        Origin::Zram { unit, .. } => vec![mask(unit)],
+        // A link that a package ships comes back with its next upgrade.
+        Origin::Unit { links, .. } => {
+            links
+                .iter()
+                .map(|link| {
+                    if link.starts_with("/etc/") {
+                        Change::Unlink { path: link.clone() }
+                    } else {
+                        mask(path::name(link))
+                    }
+                })
+                .collect()
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::harness::*;
+
+    fn swapping(used_kib: u64) -> Fixture {
+        Fixture::ready().append("/proc/swaps", &format!("/swap\\040file file 4000000 {used_kib} -2\n"))
+    }
+
+    fn fstab(line: &str) -> Fixture {
+        Fixture::ready().file(FSTAB, &format!("/dev/vda / ext4 defaults 0 1\n{line}\n"))
+    }
+
+    #[test]
+    fn active_swap_is_turned_off_only_if_memory_can_hold_it() {
+        assert_eq!(
+            CHECK.on(swapping(1000)).is(Status::Fail, "/swap file").risks(Risk::Restart).actions(),
+            ["turn off swap on /swap file"]
+        );
+        let tight = CHECK.on(swapping(950_000)).is(Status::Fail, "927 MiB are swapped out");
+        assert!(tight.finding.awaits_reboot && tight.finding.fix.is_none());
+    }
+
+    #[test]
+    fn the_operators_opt_out_is_honoured() {
+        CHECK
+            .on(swapping(0).file("/etc/default/kubelet", "KUBELET_EXTRA_ARGS=--fail-swap-on=false"))
+            .is(Status::Pass, "/etc/default/kubelet:1");
+        CHECK.with(swapping(0), "kubelet-arg = 'fail-swap-on=false'").is(Status::Pass, "--kubelet-arg");
+        let cluster = Cluster { kubelet: "failSwapOn: false", ..Cluster::new() };
+        CHECK.with(cluster.serving(swapping(0)), &cluster.settings()).is(Status::Pass, "the cluster");
+        CHECK.on(cluster.joined(swapping(0))).is(Status::Pass, "config.yaml");
+    }
+
+    #[test]
+    fn fstab_counts_unless_its_line_is_inert() {
+        let host = CHECK.on(fstab("UUID=a-b none swap sw 0 0")).is(Status::Warn, "/etc/fstab:2").fixed();
+        assert!(host.text(FSTAB).ends_with("UUID=a-b none swap sw,noauto 0 0\n"));
+        CHECK.on(fstab("  # /dev/vdb none swap sw")).is(Status::Pass, "");
+        CHECK
+            .on(fstab("UUID=a-b none swap sw")
+                .link("/etc/systemd/system/dev-disk-by\\x2duuid-a\\x2db.swap", "/dev/null"))
+            .is(Status::Pass, "");
+    }
+
+    #[test]
+    fn units_services_and_generators_bring_it_back() {
+        let unit = Fixture::ready()
+            .file("/etc/systemd/system/big.swap", "[Swap]")
+            .link("/etc/systemd/system/swap.target.wants/big.swap", "../big.swap");
+        CHECK.on(unit).is(Status::Warn, "big.swap").fixed();
+        CHECK.on(Fixture::ready().service("dphys-swapfile", "")).is(Status::Warn, "dphys").fixed();
+        CHECK
+            .on(Fixture::ready().file("/run/systemd/generator.late/dev-vda3.swap", "[Swap]\nWhat=/dev/vda3"))
+            .is(Status::Warn, "vda3")
+            .fixed();
+    }
+
+    #[test]
+    fn zram_counts_only_as_swap() {
+        let zram = |config| {
+            Fixture::ready()
+                .program("/usr/lib/systemd/system-generators/zram-generator")
+                .file("/usr/lib/systemd/zram-generator.conf", config)
+        };
+        CHECK.on(zram("[zram0]\n")).is(Status::Warn, "zram-generator.conf:1").fixed();
+        CHECK.on(zram("[zram0]\nmount-point = /tmp\n")).is(Status::Pass, "");
+        CHECK.on(zram("[zram0]\n").file("/etc/systemd/zram-generator.conf", "")).is(Status::Pass, "");
+    }
+}

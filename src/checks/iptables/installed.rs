@@ -1,0 +1,61 @@
+use crate::checks::prelude::*;
+use crate::host::Node;
+use crate::settings::ProxyMode;
+
+pub const CHECK: Check = Check {
+    id: "iptables.installed",
+    title: "The host has a working iptables",
+    // k3s falls back on its bundled one.
+    targets: KUBEADM,
+    needs: &[],
+    explain: "kube-proxy brings its own iptables, but the CNI plugins for host ports and masquerading call the host's, and \
+        so does the kubelet, whose marker rules tell kube-proxy which backend to use. kubeadm no longer checks for it.\n\
+        By hand: install the distribution's iptables package (iptables-nft on RHEL 9 and later).",
+    run,
+};
+
+fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
+    // A cluster that has left iptables behind may well have plugins that have too.
+    let status = Status::fault(
+        matches!(wanted.proxy_mode.value, ProxyMode::Iptables | ProxyMode::Ipvs) || !wanted.version_is_at_least(1, 32),
+    );
+    let mut views = Vec::new();
+    for command in ["iptables"].into_iter().chain(wanted.ipv6.then_some("ip6tables")) {
+        let link = ["/usr/sbin", "/sbin"]
+            .map(|folder| format!("{folder}/{command}"))
+            .into_iter()
+            .find(|path| matches!(facts.node(path), Ok(Node::Link(_))));
+        views.push(match (facts.program(command), link) {
+            (Some(program), _) => match facts.iptables_complaint(&program) {
+                Some(why) => View::new(status, format!("{command} does not run: {why}")),
+                None => View::pass("").citing([Evidence::new(program, "is installed")]),
+            },
+            (None, Some(link)) => {
+                let evidence =
+                    Evidence::new(&link, format!("leads to {}, which does not exist", facts.canonical(&link)?));
+                View::new(status, format!("{command} is a broken link")).citing([evidence])
+            }
+            (None, None) => View::new(status, format!("{command} is not installed")),
+        });
+    }
+    Ok(Finding::from(View::combined(views, "iptables is installed"))
+        .advise("install, or reinstall, the iptables package"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::harness::*;
+
+    #[test]
+    fn missing_and_dangling_are_told_apart() {
+        CHECK.on(Fixture::ready()).is(Status::Pass, "/usr/sbin/iptables");
+        CHECK.on(Fixture::ready().remove("/usr/sbin/iptables")).is(Status::Fail, "not installed");
+        CHECK
+            .on(Fixture::ready().remove("/usr/sbin/xtables-nft-multi"))
+            .is(Status::Fail, "xtables-nft-multi, which does not exist");
+        CHECK
+            .with(Fixture::ready().remove("/usr/sbin/iptables"), "proxy-mode = 'nftables'")
+            .is(Status::Warn, "not installed");
+    }
+}

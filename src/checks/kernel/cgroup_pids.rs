@@ -1,0 +1,70 @@
+use crate::checks::prelude::*;
+use crate::facts::cgroups::Controller;
+use crate::facts::kernel::Built;
+
+const SYMBOL: &str = "CGROUP_PIDS";
+
+pub const CHECK: Check = Check {
+    id: "kernel.cgroup-pids",
+    title: "The kernel is built with the pids controller",
+    targets: ALL_TARGETS,
+    needs: &[],
+    explain: "The kubelet needs CONFIG_CGROUP_PIDS, which no module or argument can add. The version is no guide: \
+        vendors have backported it to 3.10, and small boards ship new kernels without it. So the running kernel is asked \
+        first, and its config file second.\n\
+        By hand: install and boot your distribution's standard kernel, or rebuild yours with CONFIG_CGROUP_PIDS=y.",
+    run,
+};
+
+fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
+    let has_it = |evidence| Ok(View::pass("the kernel has the pids controller").citing(evidence).into());
+    let rows = facts.cgroup_rows()?;
+    if let Some(row) = rows.iter().find(|row| row.name == "pids") {
+        return has_it(vec![row.evidence.clone()]);
+    }
+    if let Ok((Controller::Usable, evidence)) = facts.controller("pids") {
+        return has_it(evidence);
+    }
+    let evidence = match facts.kernel_config() {
+        Ok(config) if config.built(SYMBOL) != Built::Not => return has_it(vec![config.evidence(SYMBOL)]),
+        Ok(config) => config.evidence(SYMBOL),
+        Err(why) if rows.is_empty() => return Err(why),
+        Err(_) => Evidence::new("/proc/cgroups", "pids is not listed"),
+    };
+    let is_better =
+        |release: &String| facts.kernel_config_of(release).is_ok_and(|config| config.built(SYMBOL) != Built::Not);
+    let advice = match facts.installed_kernels().into_iter().rfind(is_better) {
+        Some(release) => format!("boot the installed kernel {release}, which has it"),
+        None => "install and boot a kernel that has it, such as the distribution's own".to_owned(),
+    };
+    Ok(Finding::from(View::fail(format!("the kernel is built without CONFIG_{SYMBOL}")).citing([evidence]))
+        .advise(advice))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::harness::*;
+
+    fn without() -> Fixture {
+        Fixture::ready_on_v1()
+            .drop_lines("/proc/cgroups", "pids")
+            .drop_lines(MOUNTS, "pids")
+            .drop_lines(KERNEL_CONFIG, "PIDS")
+    }
+
+    #[test]
+    fn the_running_kernel_outranks_its_config_file() {
+        CHECK.on(Fixture::ready().drop_lines(KERNEL_CONFIG, "PIDS")).is(Status::Pass, "/proc/cgroups");
+        CHECK.on(without().remove(KERNEL_CONFIG)).is(Status::Fail, "pids is not listed");
+        CHECK.on(Fixture::empty()).is(Status::Unknown, "no kernel");
+    }
+
+    #[test]
+    fn an_installed_kernel_that_has_it_is_named() {
+        let host = without()
+            .file("/lib/modules/6.1.0/modules.dep", "")
+            .file("/boot/config-6.1.0", "CONFIG_NET=y\nCONFIG_CGROUP_PIDS=y\n");
+        CHECK.on(host).is(Status::Fail, "installed kernel 6.1.0");
+    }
+}

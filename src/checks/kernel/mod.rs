@@ -1,0 +1,4 @@
+pub mod cgroup_pids;
+pub mod config;
+pub mod modules;
+pub mod needs;

@@ -1,0 +1,197 @@
+use super::needs::{self, BR_NETFILTER, Needed};
+use crate::checks::prelude::*;
+use crate::facts::modules::{Module, Presence};
+
+const LIST: &str = "/etc/modules-load.d/nodeready.conf";
+
+pub const CHECK: Check = Check {
+    id: "kernel.modules",
+    title: "The modules that pods and Services need are there, now and after a reboot",
+    targets: ALL_TARGETS,
+    needs: &["kernel.config"],
+    explain: "Images need overlay, pods need veth, and Services need netfilter. The kernel loads these on demand, unless \
+        they are not installed or a file in modprobe.d keeps them out, as hardening guides often do for overlay.\n\
+        br_netfilter never loads by itself. Without it, pods on one bridge cannot reach each other through a Service, and \
+        kubeadm no longer notices. It warns while the CNI is not known; name yours with --profile. \
+        By hand: `modprobe br_netfilter`, and put the name in a file in /etc/modules-load.d.",
+    run,
+};
+
+fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
+    let is_frozen = facts.sysctl("kernel.modules_disabled").ok().flatten().filter(|frozen| frozen.value == "1");
+    let (mut now, mut later, mut mending) = (Vec::new(), Vec::new(), Mending::default());
+    for Needed { name, is_required } in needs::modules(facts, wanted) {
+        let module = match facts.module(&name) {
+            Ok(module) => module,
+            Err(why) => {
+                now.push(View::unknown(&why));
+                later.push(View::unknown(why));
+                continue;
+            }
+        };
+        let is_in = module.loaded || module.presence == Presence::BuiltIn;
+        let is_probed = needs::is_probed_by_target(&module, wanted) && needs::is_there_after_reboot(&module, wanted);
+        let would_load = is_probed || module.is_available() && needs::loads_on_demand(&module);
+        let (works_now, works_later) =
+            (is_in || would_load && is_frozen.is_none(), needs::is_there_after_reboot(&module, wanted));
+        let fault =
+            |problem| View::new(Status::fault(is_required), format!("{name} {problem}")).citing(evidence(&module));
+        if !works_now && facts.is_booted() {
+            now.push(match &is_frozen {
+                Some(frozen) => {
+                    fault("is not loaded, and the kernel loads no more modules").citing([frozen.evidence.clone()])
+                }
+                None => fault(obstacle(&module).unwrap_or("is not loaded")),
+            });
+        }
+        // A loaded module whose file is gone belongs to a kernel that an upgrade has replaced.
+        let is_replaced = module.loaded && !facts.installed_kernels().contains(&facts.kernel_release()?);
+        if !works_later && !is_replaced {
+            later.push(fault(if module.bars.is_empty() {
+                obstacle(&module).unwrap_or("will not be loaded after a reboot")
+            } else {
+                "will be kept from loading after a reboot"
+            }));
+        }
+        mending.add(facts, &module, !works_now && facts.is_booted() && is_frozen.is_none(), !works_later);
+    }
+    let now = if facts.is_booted() {
+        View::combined(now, "every module is built in, loaded, or loads on demand")
+    } else {
+        View::unknown("the host is not running")
+    };
+    Ok(mending.finish(facts, Finding::new(now, View::combined(later, "every module will be there after a reboot"))))
+}
+
+fn obstacle(module: &Module) -> Option<&'static str> {
+    match module.presence {
+        Presence::NotBuilt => Some("is not built for this kernel"),
+        Presence::NotInstalled => Some("is not installed for this kernel"),
+        _ => (!module.bars.is_empty()).then_some("is kept from loading"),
+    }
+}
+
+fn evidence(module: &Module) -> Vec<Evidence> {
+    match module.presence {
+        Presence::Installed if module.bars.is_empty() && module.listed.is_none() => {
+            vec![Evidence::new("/etc/modules-load.d", format!("no file lists {}", module.name))]
+        }
+        Presence::Installed => module.bars.iter().map(|bar| bar.evidence.clone()).collect(),
+        _ => vec![module.evidence.clone()],
+    }
+}
+
+/// What it takes to get the modules, gathered one at a time.
+#[derive(Default)]
+struct Mending {
+    names: Vec<String>,
+    changes: Vec<Change>,
+    lifts_a_bar: bool,
+    advice: Option<String>,
+    cause: Option<&'static str>,
+}
+
+impl Mending {
+    fn add(&mut self, facts: &Facts, module: &Module, load: bool, persist: bool) {
+        if !load && !persist {
+            return;
+        }
+        let foreign_bar = module.bars.iter().find(|bar| !bar.evidence.path.starts_with("/etc/"));
+        match (&module.presence, foreign_bar) {
+            (Presence::NotBuilt, _) => self.cause = Some("kernel.config"),
+            (Presence::NotInstalled, _) => {
+                let release = facts.kernel_release().unwrap_or_default();
+                self.advice = Some(format!(
+                    "install the extra modules of this exact kernel (linux-modules-extra-{release} or kernel-modules-extra-{release}), \
+                     or reboot if an upgrade has replaced it"
+                ));
+            }
+            (_, Some(bar)) => self.advice = Some(format!("lift the ban in {}", bar.evidence.place())),
+            _ if facts.is_container() => self.advice = Some(format!("load {} on the outer host", module.name)),
+            _ => {
+                let bars = module.bars.iter().filter_map(|bar| {
+                    Some(Change::edit(&bar.evidence.path, Edit::CommentOut { line: bar.evidence.line? }))
+                });
+                self.changes.extend(bars.filter(|_| persist));
+                self.lifts_a_bar |= !module.bars.is_empty();
+                let must_list = persist && !needs::loads_on_demand(module) && module.listed.is_none();
+                self.changes.extend(must_list.then(|| Change::edit(LIST, Edit::Append(module.name.clone()))));
+                self.changes.extend(load.then(|| Action::LoadModule { name: module.name.clone() }.into()));
+                self.names.push(module.name.clone());
+            }
+        }
+    }
+
+    fn finish(self, facts: &Facts, finding: Finding) -> Finding {
+        let loads_bridge_filter = self.changes.contains(&Action::LoadModule { name: BR_NETFILTER.into() }.into());
+        let fix = Fix::new(format!("have {} loaded, now and at boot", and_list(&self.names)), self.changes)
+            .risking(
+                Risk::Destructive,
+                self.lifts_a_bar.then_some("somebody has banned a module on purpose, and this lifts the ban"),
+            )
+            .risking(Risk::Destructive, loads_bridge_filter.then(|| needs::bridge_hazard(facts)).flatten());
+        Finding { advice: self.advice, ..finding }.caused_by(self.cause).fix(fix)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::harness::*;
+
+    fn unloaded() -> Fixture {
+        Fixture::ready().drop_lines("/proc/modules", "br").remove("/proc/sys/net/bridge").remove("/etc/modules-load.d")
+    }
+
+    #[test]
+    fn br_netfilter_matters_as_much_as_the_cni_says() {
+        CHECK.on(Fixture::ready()).is(Status::Pass, "");
+        CHECK.on(unloaded()).is(Status::Warn, "br_netfilter is not loaded").risks(Risk::Safe).fixed();
+        CHECK.with(unloaded(), "profile = 'flannel'").is(Status::Fail, "br_netfilter");
+        CHECK.with(unloaded(), "bridge-netfilter = 'unused'").is(Status::Pass, "");
+        CHECK.with(unloaded(), "profile = 'k3s,flannel'").is(Status::Pass, "");
+    }
+
+    #[test]
+    fn filtering_a_virtual_machines_bridge_is_destructive() {
+        let with_bridge = |name: &str| unloaded().folder(&format!("/sys/class/net/{name}/bridge"));
+        CHECK.on(with_bridge("br0").service("docker", "")).risks(Risk::Destructive);
+        CHECK.on(with_bridge("docker0").service("docker", "")).risks(Risk::Safe);
+        CHECK.on(with_bridge("br0")).risks(Risk::Safe);
+    }
+
+    #[test]
+    fn a_ban_is_named_and_lifting_it_is_destructive() {
+        let banning = |line: &str| {
+            Fixture::ready().file("/etc/modprobe.d/cis.conf", &format!("install cramfs /bin/false\n{line}\n"))
+        };
+        let fixed = CHECK
+            .on(banning("install overlay /bin/true"))
+            .is(Status::Warn, "cis.conf:2")
+            .risks(Risk::Destructive)
+            .fixed();
+        assert!(fixed.text("/etc/modprobe.d/cis.conf").starts_with("install cramfs /bin/false\n# install overlay"));
+        CHECK.on(banning("blacklist veth")).is(Status::Fail, "veth is kept from loading");
+        CHECK.on(banning("install bridge /bin/false")).is(Status::Warn, "br_netfilter");
+    }
+
+    #[test]
+    fn a_blacklist_does_not_stop_modprobe_or_a_dependency() {
+        let host = Fixture::ready().file(
+            "/etc/modprobe.d/a.conf",
+            "blacklist overlay\nblacklist bridge\ninstall veth /sbin/modprobe --ignore-install veth\n",
+        );
+        CHECK.on(host.service("containerd", "ExecStartPre=-/sbin/modprobe overlay")).is(Status::Pass, "");
+    }
+
+    #[test]
+    fn a_module_that_is_not_installed_gets_advice() {
+        let host = Fixture::ready().drop_lines(MODULES_DEP, "vxlan").append(KERNEL_CONFIG, "CONFIG_VXLAN=m\n");
+        CHECK.with(host, "profile = 'flannel'").is(Status::Fail, "linux-modules-extra-6.12.0").has_no_fix();
+    }
+
+    #[test]
+    fn with_neither_modules_nor_a_config_it_cannot_tell() {
+        CHECK.on(Fixture::ready().remove("/lib/modules").remove(KERNEL_CONFIG)).is(Status::Unknown, "does not exist");
+    }
+}

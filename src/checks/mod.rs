@@ -1,0 +1,101 @@
+//! The catalogue. A check is pure: facts and what is wanted go in, and a finding with its fix comes out.
+
+mod cgroup;
+mod cluster;
+mod containerd;
+mod finding;
+#[cfg(test)]
+mod harness;
+mod host;
+mod images;
+mod iptables;
+mod kernel;
+mod kubelet;
+mod sysctl;
+
+pub use finding::{Finding, Status, View};
+
+use crate::facts::{Facts, Wanted};
+use crate::settings::Target;
+use crate::values::Known;
+
+pub struct Check {
+    pub id: &'static str,
+    /// What holds when it passes.
+    pub title: &'static str,
+    pub targets: &'static [Target],
+    /// The checks whose faults can block or cause this one's.
+    pub needs: &'static [&'static str],
+    /// Why it matters and how to mend it by hand, in paragraphs.
+    pub explain: &'static str,
+    /// An error makes the finding `unknown`.
+    pub run: fn(&Facts, &Wanted) -> Known<Finding>,
+}
+
+/// In the order of the report, which is also the order in which edits to one file are made.
+pub const CATALOGUE: &[Check] = &[
+    cgroup::mounted::CHECK,
+    cgroup::pids::CHECK,
+    cgroup::memory::CHECK,
+    cgroup::cpu::CHECK,
+    cgroup::systemd::CHECK,
+    kernel::cgroup_pids::CHECK,
+    kernel::config::CHECK,
+    kernel::modules::CHECK,
+    sysctl::ip_forward::CHECK,
+    sysctl::bridge_nf_call::CHECK,
+    iptables::installed::CHECK,
+    iptables::backend::CHECK,
+    containerd::installed::CHECK,
+    containerd::config::CHECK,
+    containerd::service::CHECK,
+    containerd::cri::CHECK,
+    containerd::runtimes::CHECK,
+    containerd::cgroup_driver::CHECK,
+    containerd::sandbox_image::CHECK,
+    containerd::cni_dir::CHECK,
+    images::present::CHECK,
+    host::swap::CHECK,
+    kubelet::installed::CHECK,
+    cluster::reachable::CHECK,
+    cluster::ca::CHECK,
+    cluster::token::CHECK,
+    cluster::settings::CHECK,
+    cluster::version_skew::CHECK,
+    cluster::node_ready::CHECK,
+];
+
+pub fn find(id: &str) -> Option<&'static Check> {
+    CATALOGUE.iter().find(|check| check.id == id)
+}
+
+mod prelude {
+    pub use super::{Check, Finding, Status, View};
+    pub use crate::facts::services::Init;
+    pub use crate::facts::{Facts, Wanted};
+    pub use crate::plan::{Action, Change, Edit, Fix, Risk};
+    use crate::settings::Target;
+    pub use crate::values::text::and_list;
+    pub use crate::values::{Evidence, Known};
+
+    pub const ALL_TARGETS: &[Target] = &[Target::Kubeadm, Target::K3s];
+    pub const KUBEADM: &[Target] = &[Target::Kubeadm];
+}
+
+#[test]
+fn ids_are_unique_and_needs_have_no_cycle() {
+    fn depth(id: &str, seen: usize) -> usize {
+        assert!(seen <= CATALOGUE.len(), "{id} needs itself");
+        find(id)
+            .unwrap_or_else(|| panic!("no check is called {id}"))
+            .needs
+            .iter()
+            .map(|need| depth(need, seen + 1))
+            .max()
+            .unwrap_or(seen)
+    }
+    for check in CATALOGUE {
+        depth(check.id, 0);
+        assert_eq!(CATALOGUE.iter().filter(|other| other.id == check.id).count(), 1, "{}", check.id);
+    }
+}

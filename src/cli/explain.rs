@@ -1,0 +1,17 @@
+use super::Stop;
+use super::flags::Common;
+use crate::checks;
+use crate::engine::{Exit, Selection};
+use crate::report::catalogue;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A check's id, from `list`
+    id: String,
+}
+
+pub fn run(common: &Common, Args { id }: &Args) -> Result<Exit, Stop> {
+    let check = checks::find(id).ok_or_else(|| Selection::unknown_id(id))?;
+    common.print(|| catalogue::explain_text(check), || catalogue::explain_json(check));
+    Ok(Exit::Done)
+}

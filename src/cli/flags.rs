@@ -1,0 +1,147 @@
+//! The flags that several commands share. Those that are settings stay text here, and are checked with the rest.
+
+use std::path::PathBuf;
+
+use clap::{Args, ValueEnum};
+
+use crate::host::{Host, operator};
+use crate::settings::{Entry, Source};
+use crate::values::Known;
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Common options", next_display_order = 100)]
+pub struct Common {
+    /// Profiles, by name or path: kubeadm, k3s, flannel, wireguard, calico, cilium, ipvs
+    #[arg(long, global = true, value_name = "NAME[,NAME…]")]
+    profile: Vec<String>,
+    /// The settings file [default: /etc/nodeready/config.toml]
+    #[arg(long, global = true, value_name = "FILE")]
+    pub config: Option<String>,
+    /// The node's version [default: the cluster's, else the installed one]
+    #[arg(long, global = true, value_name = "VERSION")]
+    kubernetes_version: Option<String>,
+    /// worker or control-plane [default: worker]
+    #[arg(long, global = true)]
+    role: Option<String>,
+    /// Only these checks, and their causes. Takes `area.*`, and repeats
+    #[arg(long, global = true, value_name = "ID")]
+    only: Vec<String>,
+    /// Leave these checks out. Takes `area.*`, and repeats
+    #[arg(long, global = true, value_name = "ID")]
+    skip: Vec<String>,
+    /// Treat this folder as the host. Nothing is run, and nothing outside it is touched
+    #[arg(long, global = true, value_name = "PATH")]
+    pub root: Option<PathBuf>,
+    /// The form of the report
+    #[arg(long, global = true, value_enum, default_value_t = Format::Text)]
+    pub format: Format,
+    /// List what passed too
+    #[arg(short, long, global = true, action = clap::ArgAction::Count, conflicts_with = "quiet")]
+    pub verbose: u8,
+    /// Print only the verdict
+    #[arg(short, long, global = true)]
+    pub quiet: bool,
+    /// When to use colour
+    #[arg(long, global = true, value_name = "WHEN", default_value_t)]
+    pub color: clap::ColorChoice,
+}
+
+/// What the cluster is, and how to ask it.
+#[derive(Args)]
+#[command(next_help_heading = "Cluster")]
+pub struct Cluster {
+    /// The API server
+    #[arg(long, value_name = "HOST:PORT")]
+    server: Option<String>,
+    /// The pin of the cluster's CA, as sha256:HEX. Repeats
+    #[arg(long, value_name = "HASH")]
+    ca_cert_hash: Vec<String>,
+    /// A file that holds the join token. NODEREADY_TOKEN works too
+    #[arg(long, value_name = "FILE")]
+    token_file: Option<String>,
+    /// A program, with arguments, that prints the join token. No shell is involved
+    #[arg(long, value_name = "COMMAND")]
+    token_command: Option<String>,
+    /// The join token. Other users can see it in the process list
+    #[arg(long)]
+    token: Option<String>,
+    /// Where the cluster's images come from [default: what the cluster says]
+    #[arg(long, value_name = "REGISTRY[/PATH]")]
+    image_repository: Option<String>,
+    /// A further image to have on the node. Repeats
+    #[arg(long)]
+    image: Vec<String>,
+    /// A flag for the kubelet, given to it by the join. Repeats
+    #[arg(long, value_name = "NAME=VALUE", allow_hyphen_values = true)]
+    kubelet_arg: Vec<String>,
+    /// Count warnings and unknowns against being ready
+    #[arg(long, help_heading = None)]
+    strict: bool,
+}
+
+/// What may be changed.
+#[derive(Args)]
+#[command(next_help_heading = "Changes")]
+pub struct Changes {
+    /// Show the plan with its diffs, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Do not ask. Applies safe fixes, and restarts where no containers run
+    #[arg(short, long)]
+    pub yes: bool,
+    /// Also apply this class (restart, reboot), or the fix of this check whatever its class. Repeats
+    #[arg(long, value_name = "CLASS|ID")]
+    allow: Vec<String>,
+}
+
+/// Turns flags into settings of the same name.
+macro_rules! entries {
+    ($flags:expr; $($field:ident),+) => {{
+        let mut entries = Vec::new();
+        $(
+            let key = stringify!($field).replace('_', "-");
+            let flag = || $crate::settings::Source::Flag(key.clone());
+            entries.extend($flags.$field.iter().map(|text| $crate::settings::Entry::new(&key, text, flag())));
+        )+
+        entries
+    }};
+}
+pub(super) use entries;
+
+impl Common {
+    pub fn entries(&self) -> Vec<Entry> {
+        entries!(self; profile, kubernetes_version, role, only, skip)
+    }
+
+    pub fn host(&self) -> Known<Host> {
+        self.root.as_deref().map_or_else(|| Ok(Host::live()), Host::rooted)
+    }
+
+    /// The host, for a command that changes it or reads its journal.
+    pub fn host_as_root(&self, command: &str) -> Known<Host> {
+        match self.host()? {
+            host if host.is_live() && !operator::is_root() => Err(format!("`{command}` needs root: run it with sudo")),
+            host => Ok(host),
+        }
+    }
+}
+
+impl Cluster {
+    pub fn entries(&self) -> Vec<Entry> {
+        let mut entries = entries!(self; server, ca_cert_hash, token_file, token_command, token, image_repository, image, kubelet_arg);
+        entries.extend(self.strict.then(|| Entry::new("strict", "true", Source::Flag("strict".to_owned()))));
+        entries
+    }
+}
+
+impl Changes {
+    pub fn entries(&self) -> Vec<Entry> {
+        entries!(self; allow)
+    }
+}

@@ -1,0 +1,86 @@
+//! The command line: a file a command.
+
+mod check;
+mod explain;
+mod fix;
+mod flags;
+mod history;
+mod join;
+mod list;
+mod output;
+mod undo;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use self::flags::Common;
+use crate::engine::Exit;
+use crate::host::terminal;
+use crate::report::progress;
+
+/// Takes a Linux host to a Ready Kubernetes node, or says exactly why it cannot.
+#[derive(Parser)]
+#[command(version, max_term_width = 100, after_help = EXIT_CODES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    common: Common,
+}
+
+const EXIT_CODES: &str =
+    "Exit codes: 0 ready or done, 1 not ready, 2 bad usage or settings, 3 reboot needed, 4 an operation failed.";
+
+#[derive(Subcommand)]
+enum Command {
+    /// Say whether this host can be a node, and why not. Changes nothing
+    Check(check::Args),
+    /// Repair what `check` finds. Asks first, and can be undone
+    Fix(fix::Args),
+    /// Ask the cluster what it wants, fix, pull images, join, and wait until the Node is Ready
+    Join(join::Args),
+    /// Take back the last run, or the one named
+    Undo(undo::Args),
+    /// List the runs that changed this host
+    History,
+    /// Say why a check matters, and how to mend its fault by hand
+    Explain(explain::Args),
+    /// List the checks
+    List,
+}
+
+/// Why a command stopped before it had a report.
+struct Stop(Exit, String);
+
+/// Most errors that get this far are in how the tool was called.
+impl From<String> for Stop {
+    fn from(message: String) -> Self {
+        Self(Exit::Usage, message)
+    }
+}
+
+impl Stop {
+    fn failed(message: String) -> Self {
+        Self(Exit::Failed, message)
+    }
+}
+
+pub fn main() -> ExitCode {
+    let Cli { command, common } = Cli::parse();
+    common.apply_color();
+    let result = match command {
+        Command::Check(args) => check::run(&common, &args),
+        Command::Fix(args) => fix::run(&common, &args),
+        Command::Join(args) => join::run(&common, &args),
+        Command::Undo(args) => undo::run(&common, &args),
+        Command::History => history::run(&common),
+        Command::Explain(args) => explain::run(&common, &args),
+        Command::List => list::run(&common),
+    };
+    let exit = result.unwrap_or_else(|Stop(exit, message)| {
+        terminal::eprint(&progress::error(&message));
+        exit
+    });
+    ExitCode::from(exit as u8)
+}

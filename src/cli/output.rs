@@ -1,0 +1,70 @@
+//! Where reports, progress and questions go.
+
+use super::flags::{Common, Format};
+use crate::apply::Event;
+use crate::engine::{Exit, Outcome};
+use crate::host::operator;
+use crate::host::terminal::{self, ColorChoice};
+use crate::report::text::{Again, Detail};
+use crate::report::{json, progress, text};
+use crate::settings::Entry;
+
+impl Common {
+    pub fn apply_color(&self) {
+        match self.color {
+            clap::ColorChoice::Auto => ColorChoice::Auto,
+            clap::ColorChoice::Always => ColorChoice::Always,
+            clap::ColorChoice::Never => ColorChoice::Never,
+        }
+        .write_global();
+    }
+
+    pub fn print(&self, text: impl FnOnce() -> String, json: impl FnOnce() -> String) {
+        terminal::print(&if self.format == Format::Json { json() } else { text() });
+    }
+
+    /// `flags` are the ones to repeat in the commands that the report suggests.
+    pub fn report(&self, outcome: &Outcome, flags: &[Entry]) -> Exit {
+        let detail = match (self.quiet, self.verbose) {
+            (true, _) => Detail::Verdict,
+            (_, 0) => Detail::Usual,
+            _ => Detail::All,
+        };
+        self.print(|| text::render(outcome, detail, &self.again(flags)), || json::render(outcome));
+        outcome.exit()
+    }
+
+    pub fn progress(&self) -> impl Fn(Event) + Sync {
+        let quiet = self.quiet;
+        move |event| {
+            if !quiet {
+                terminal::eprint(&progress::line(&event));
+            }
+        }
+    }
+
+    fn again(&self, flags: &[Entry]) -> Again {
+        let flag = |key: &str, value: &str| format!(" --{key} {}", shlex::try_quote(value).unwrap_or_default());
+        let root: String = self.root.iter().map(|root| flag("root", &root.to_string_lossy())).collect();
+        // A token command may hold a secret of its own.
+        let repeat = |entry: &Entry| match entry.key.as_str() {
+            "token" | "token-command" => format!(" --{} …", entry.key),
+            "strict" => " --strict".to_owned(),
+            key => flag(key, &entry.text),
+        };
+        let flags: String =
+            self.config.iter().map(|file| flag("config", file)).chain(flags.iter().map(repeat)).collect();
+        let needs_sudo = self.root.is_none() && (!operator::is_root() || operator::variable("SUDO_USER").is_some());
+        Again {
+            program: if needs_sudo { "sudo nodeready" } else { "nodeready" }.to_owned(),
+            flags: flags + &root,
+            root,
+        }
+    }
+}
+
+/// Shows a plan on the terminal and asks.
+pub fn confirm(preview: &Outcome) -> bool {
+    terminal::eprint(&text::question(preview));
+    terminal::confirm("Go ahead?")
+}

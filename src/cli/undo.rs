@@ -1,0 +1,50 @@
+use super::Stop;
+use super::flags::Common;
+use crate::apply::{Refusal, Reverted, Undo};
+use crate::engine::Exit;
+use crate::host::terminal;
+use crate::report::runs;
+use crate::settings::Settings;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The run's number, from `history` [default: the last one that is not undone]
+    run: Option<u32>,
+    /// Do not ask
+    #[arg(short, long)]
+    yes: bool,
+    /// Go on though a file was edited after the run. That edit is lost
+    #[arg(long)]
+    force: bool,
+}
+
+pub fn run(common: &Common, args: &Args) -> Result<Exit, Stop> {
+    let (host, settings) = (common.host_as_root("undo")?, Settings::from_flags(&[])?);
+    let undo = match Undo::prepare(&host, &settings, args.run, args.force).map_err(Stop::failed)? {
+        Ok(undo) => undo,
+        Err(refusal) => return refuse(common, &refusal),
+    };
+    if !args.yes {
+        terminal::eprint(&runs::undo_plan(&undo.run, &undo.steps));
+        if !terminal::is_interactive() {
+            return Err("there is no terminal to ask on: pass --yes to undo this".to_owned().into());
+        }
+        if !terminal::confirm("Go ahead?") {
+            return Err(Stop(Exit::NotReady, "declined; nothing was changed".to_owned()));
+        }
+    }
+    let run = undo.run.id;
+    let reverted = undo.take(&common.progress());
+    common.print(|| runs::undo_text(run, &reverted), || runs::undo_json(Some(run), &reverted));
+    Ok(if reverted.errors.is_empty() { Exit::Done } else { Exit::Failed })
+}
+
+fn refuse(common: &Common, refusal: &Refusal) -> Result<Exit, Stop> {
+    let (exit, errors) = match refusal {
+        Refusal::NoSuchRun(_) => return Err(runs::refusal_words(refusal).into()),
+        Refusal::NothingToUndo | Refusal::AlreadyUndone(_) => (Exit::Done, Vec::new()),
+        Refusal::Joined(_) | Refusal::EditedSince(..) => (Exit::NotReady, vec![runs::refusal_words(refusal)]),
+    };
+    common.print(|| runs::refusal_text(refusal), || runs::undo_json(None, &Reverted { errors, ..Reverted::default() }));
+    Ok(exit)
+}

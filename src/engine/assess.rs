@@ -1,0 +1,110 @@
+//! One pass over the catalogue.
+
+use super::Engine;
+use crate::apply::{self, Run};
+use crate::checks::{CATALOGUE, Check, Finding, Status, View};
+use crate::plan::{self, Planned, Step};
+
+pub struct Assessed {
+    pub check: &'static Check,
+    pub finding: Finding,
+    /// What its fix alone would come to. Under `--root` that may be nothing.
+    pub steps: Vec<Planned>,
+    /// The earlier run whose fix for this somebody has taken back.
+    pub reverted_run: Option<u32>,
+}
+
+impl Assessed {
+    pub fn status(&self) -> Status {
+        self.finding.status()
+    }
+
+    /// Its cause, that one's cause, and so on.
+    pub fn causes<'a>(&'a self, all: &'a [Self]) -> impl Iterator<Item = &'a Self> {
+        let cause = |one: &Self| all.iter().find(|other| Some(other.check.id) == one.finding.cause);
+        std::iter::successors(cause(self), move |one| cause(one)).take(all.len())
+    }
+}
+
+pub(super) fn all(engine: &Engine) -> Vec<Assessed> {
+    let findings: Vec<_> = std::thread::scope(|scope| {
+        let running: Vec<_> = CATALOGUE.iter().map(|check| scope.spawn(move || evaluate(engine, check))).collect();
+        running
+            .into_iter()
+            .map(|check| check.join().unwrap_or_else(|_| View::unknown("this check has a bug").into()))
+            .collect()
+    });
+    let assessed = |(check, finding)| Assessed { check, finding, steps: Vec::new(), reverted_run: None };
+    let mut all: Vec<_> = CATALOGUE.iter().zip(findings).map(assessed).collect();
+    link_causes(&mut all);
+    drop_bystanders(engine, &mut all);
+    all.iter_mut().for_each(|one| plan_fix(engine, one));
+    if all.iter().any(|one| !one.steps.is_empty()) {
+        // Only root can read the journal.
+        let history = apply::history(engine.host).unwrap_or_default();
+        all.iter_mut().for_each(|one| one.reverted_run = reverted_run(one, &history));
+    }
+    all
+}
+
+fn evaluate(engine: &Engine, check: &Check) -> Finding {
+    let target = engine.wanted.target.value;
+    if !engine.selection.evaluates(check) {
+        Finding::skip("not selected")
+    } else if !check.targets.contains(&target) {
+        Finding::skip(format!("not checked for {target}"))
+    } else {
+        (check.run)(&engine.facts, &engine.wanted).unwrap_or_else(|why| View::unknown(why).into())
+    }
+}
+
+/// A cause that a check names stands only if it is itself at fault. A check that cannot tell is blocked by a need that fails.
+fn link_causes(all: &mut [Assessed]) {
+    let statuses: Vec<_> = all.iter().map(|one| (one.check.id, one.status())).collect();
+    let status = |id: &str| statuses.iter().find(|(own, _)| *own == id).map_or(Status::Skip, |(_, status)| *status);
+    for one in all {
+        one.finding.cause = match one.status() {
+            Status::Unknown => one.check.needs.iter().copied().find(|need| status(need) == Status::Fail),
+            own => one.finding.cause.filter(|cause| own.is_fault() && status(cause).is_fault()),
+        };
+    }
+}
+
+/// A check that was only evaluated for another's sake counts, and is fixed, only if it is that one's cause.
+fn drop_bystanders(engine: &Engine, all: &mut [Assessed]) {
+    let selected = all.iter().filter(|one| engine.selection.selects(one.check));
+    let relevant: Vec<_> =
+        selected.flat_map(|one| [one].into_iter().chain(one.causes(all))).map(|one| one.check.id).collect();
+    for one in all.iter_mut().filter(|one| one.status() > Status::Pass && !relevant.contains(&one.check.id)) {
+        one.finding = Finding::skip("not selected");
+    }
+}
+
+/// A fix that cannot be carried out on this host becomes advice.
+fn plan_fix(engine: &Engine, one: &mut Assessed) {
+    let Some(fix) = &one.finding.fix else { return };
+    match plan::fold(&engine.facts, [(one.check.id, fix)]) {
+        Ok(steps) => one.steps = steps,
+        Err(why) => {
+            one.finding.advice = Some(format!("{} by hand: {why}", fix.summary));
+            one.finding.fix = None;
+        }
+    }
+}
+
+fn reverted_run(one: &Assessed, history: &[Run]) -> Option<u32> {
+    let repeats = |earlier: &Planned| {
+        let is_same = |planned: &Planned| match (&planned.step, &earlier.step) {
+            (Step::Write { path, before, .. }, Step::Write { path: written, after, .. }) => {
+                path == written && before != after
+            }
+            (Step::Do { action, .. }, Step::Do { action: taken, .. }) => action == taken && action.sets_a_state(),
+            _ => false,
+        };
+        earlier.checks.iter().any(|check| check == one.check.id) && one.steps.iter().any(is_same)
+    };
+    let last = history.iter().rfind(|run| {
+        run.undone.is_none() && run.steps.iter().any(|step| step.checks.iter().any(|check| check == one.check.id))
+    })?;
+    last.steps.iter().any(repeats).then_some(last.id)
+}

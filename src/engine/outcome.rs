@@ -1,0 +1,136 @@
+//! What a command found and did, and the exit code that follows.
+
+use super::{Assessed, Engine};
+use crate::apply::{Failure, Session};
+use crate::checks::Status;
+use crate::facts::Wanted;
+use crate::plan::{Fix, Planned};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Done = 0,
+    NotReady = 1,
+    Usage = 2,
+    Reboot = 3,
+    Failed = 4,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Check,
+    /// Changes are shown and not made: a dry run, or the question before a real one.
+    Preview,
+    Apply,
+}
+
+pub struct Outcome {
+    pub mode: Mode,
+    pub findings: Vec<Assessed>,
+    pub wanted: Wanted,
+    pub host_name: Option<String>,
+    pub is_member: bool,
+    pub is_live: bool,
+    pub(super) strict: bool,
+
+    /// The steps that were taken; in a preview, those of the next round.
+    pub steps: Vec<Planned>,
+    /// The checks whose fixes those steps are.
+    pub fixed: Vec<&'static str>,
+    /// In a preview, the checks that will be looked at again once these steps are taken.
+    pub deferred: Vec<&'static str>,
+    /// Fixes that were not agreed to, each with the flags that would let it through.
+    pub withheld: Vec<(&'static str, String)>,
+    /// The server that was joined, or would be.
+    pub joined: Option<String>,
+    pub run: Option<u32>,
+    pub failure: Option<Failure>,
+    /// A fix was applied that takes effect at the next boot.
+    pub(super) applied_for_reboot: bool,
+    /// The command's own goal was not reached, whatever the findings say.
+    pub unfinished: Option<String>,
+}
+
+impl Outcome {
+    pub(super) fn new(engine: &Engine, mode: Mode, findings: Vec<Assessed>) -> Self {
+        Self {
+            mode,
+            findings,
+            wanted: engine.wanted.clone(),
+            host_name: engine.facts.host_name(),
+            is_member: engine.facts.is_member() == Ok(true),
+            is_live: engine.facts.is_live(),
+            strict: engine.settings.strict,
+            steps: Vec::new(),
+            fixed: Vec::new(),
+            deferred: Vec::new(),
+            withheld: Vec::new(),
+            joined: None,
+            run: None,
+            failure: None,
+            applied_for_reboot: false,
+            unfinished: None,
+        }
+    }
+
+    /// The first reason given stands.
+    pub fn unfinished(self, why: impl Into<String>) -> Self {
+        Self { unfinished: self.unfinished.or(Some(why.into())), ..self }
+    }
+
+    pub fn failed(self, why: String) -> Self {
+        Self { failure: self.failure.or(Some(why.into())), ..self }
+    }
+
+    /// Ends the run in the journal.
+    pub fn closing(self, session: Session) -> Self {
+        match session.close(self.failure.as_ref()) {
+            Ok(run) => Self { run, ..self },
+            Err(why) => self.failed(why),
+        }
+    }
+
+    /// The fixes that `steps` are for.
+    pub fn fixes(&self) -> impl Iterator<Item = (&'static str, &Fix)> {
+        let fixed = self.findings.iter().filter(|one| self.fixed.contains(&one.check.id));
+        fixed.filter_map(|one| Some((one.check.id, one.finding.fix.as_ref()?)))
+    }
+
+    /// Whether a status counts against being ready.
+    pub fn counts(&self, status: Status) -> bool {
+        status == Status::Fail || self.strict && status > Status::Pass
+    }
+
+    pub fn is_ready(&self) -> bool {
+        !self.findings.iter().any(|one| self.counts(one.status()))
+    }
+
+    /// Under `--root`, whether the host will be ready once it boots.
+    pub fn lasting_side_holds(&self) -> bool {
+        !self.findings.iter().any(|one| self.counts(one.finding.lasting_status()))
+    }
+
+    /// In a preview, whether it would change anything.
+    pub fn changed(&self) -> bool {
+        !self.steps.is_empty() || self.joined.is_some() || self.run.is_some()
+    }
+
+    pub fn reboot_required(&self) -> bool {
+        self.is_live && (self.applied_for_reboot || self.findings.iter().any(|one| one.finding.awaits_reboot))
+    }
+
+    pub fn exit(&self) -> Exit {
+        let is_cured_by_reboot =
+            |one: &Assessed| [one].into_iter().chain(one.causes(&self.findings)).any(|one| one.finding.awaits_reboot);
+        let verdict = |holds| if holds { Exit::Done } else { Exit::NotReady };
+        match self.mode {
+            _ if self.failure.is_some() => Exit::Failed,
+            Mode::Check | Mode::Preview => verdict(self.is_ready()),
+            Mode::Apply if !self.is_live => verdict(self.lasting_side_holds()),
+            Mode::Apply if self.findings.iter().any(|one| self.counts(one.status()) && !is_cured_by_reboot(one)) => {
+                Exit::NotReady
+            }
+            Mode::Apply if self.reboot_required() => Exit::Reboot,
+            Mode::Apply => verdict(self.unfinished.is_none()),
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! Check, plan, apply, and again on fresh facts, since one fix uncovers the next.
+
+use super::{Assessed, Consent, Engine, Mode, Outcome};
+use crate::apply::Session;
+use crate::checks::Status;
+use crate::plan::{self, Risk};
+
+/// Shows a preview to the operator and says whether to go on. `None` where there is nobody to ask.
+pub type Confirm<'a> = Option<&'a dyn Fn(&Outcome) -> bool>;
+
+impl Engine<'_> {
+    /// The next round, as it would be if the operator said yes to whatever can be asked.
+    pub fn preview(&self, consent: &Consent) -> Outcome {
+        self.next_round(consent, true, &[])
+    }
+
+    /// Repeats until no permitted fix is left. Each is tried once at most, so a fix that does not hold cannot loop.
+    pub fn fix(&mut self, session: &mut Session, consent: &mut Consent, confirm: Confirm) -> Outcome {
+        let (mut tried, mut for_reboot, mut failure, mut unfinished) = (Vec::new(), false, None, None);
+        let last = loop {
+            let mut round = self.next_round(consent, confirm.is_some(), &tried);
+            if round.steps.is_empty() || failure.is_some() {
+                failure = failure.or(round.failure.take());
+                break round;
+            }
+            if round.fixes().any(|(id, fix)| !consent.permits(id, fix.risk, &self.facts)) {
+                if !confirm.is_some_and(|confirm| confirm(&round)) {
+                    unfinished = Some("the changes were declined".to_owned());
+                    break round;
+                }
+                consent.confirm(&round);
+            }
+            match session.round(&round.steps) {
+                Ok(()) => for_reboot |= round.fixes().any(|(_, fix)| fix.risk == Risk::Reboot),
+                Err(failed) => failure = Some(failed),
+            }
+            tried.extend(round.fixed);
+            self.look_again();
+        };
+        let steps = session.applied();
+        tried.retain(|id| steps.iter().any(|planned| planned.checks.iter().any(|check| check == id)));
+        Outcome {
+            mode: Mode::Apply,
+            steps,
+            fixed: tried,
+            deferred: Vec::new(),
+            applied_for_reboot: for_reboot,
+            failure,
+            unfinished,
+            ..last
+        }
+    }
+
+    fn next_round(&self, consent: &Consent, can_ask: bool, tried: &[&str]) -> Outcome {
+        let mut round = self.check(Mode::Preview);
+        let open = round.findings.iter().filter(|one| !one.steps.is_empty() && !tried.contains(&one.check.id));
+        let (agreed, withheld): (Vec<_>, Vec<_>) = open
+            .filter_map(|one| Some((one.check.id, one.finding.fix.as_ref()?.risk)))
+            .partition(|(id, risk)| consent.permits(id, *risk, &self.facts) || can_ask && consent.may_ask(*risk));
+        let is_agreed = |one: &Assessed| agreed.iter().any(|(id, _)| *id == one.check.id);
+        // A finding whose cause is being mended may look quite different afterwards.
+        let waits = |one: &Assessed| one.status() > Status::Pass && one.causes(&round.findings).any(is_agreed);
+        round.deferred = round.findings.iter().filter(|one| waits(one)).map(|one| one.check.id).collect();
+        round.fixed =
+            round.findings.iter().filter(|one| is_agreed(one) && !waits(one)).map(|one| one.check.id).collect();
+        round.withheld = withheld.into_iter().map(|(id, risk)| (id, Consent::flags_for(id, risk))).collect();
+        let steps = plan::fold(&self.facts, round.fixes());
+        match steps {
+            Ok(steps) => round.steps = steps,
+            Err(why) => round.failure = Some(why.into()),
+        }
+        round
+    }
+}

@@ -1,0 +1,46 @@
+//! Which checks `--only` and `--skip` leave.
+
+use crate::checks::{CATALOGUE, Check};
+use crate::settings::{Settings, Sourced};
+use crate::values::{Known, path, text};
+
+pub struct Selection {
+    only: Vec<String>,
+    skip: Vec<String>,
+}
+
+impl Selection {
+    /// A pattern that matches no check is an error, since a typo would otherwise pass for a clean result.
+    pub fn new(settings: &Settings) -> Known<Self> {
+        let checked = |patterns: &[Sourced<String>]| -> Known<Vec<String>> {
+            let check = |Sourced { value, source }: &Sourced<String>| match CATALOGUE
+                .iter()
+                .any(|check| path::matches(value, check.id))
+            {
+                true => Ok(value.clone()),
+                false => Err(format!("{source}: {}", Self::unknown_id(value))),
+            };
+            patterns.iter().map(check).collect()
+        };
+        Ok(Self { only: checked(&settings.only)?, skip: checked(&settings.skip)? })
+    }
+
+    pub fn unknown_id(id: &str) -> String {
+        let nearest = text::nearest(id, CATALOGUE.iter().map(|check| check.id)).unwrap_or_default();
+        format!("no check is called `{id}`; the nearest is `{nearest}`, and `nodeready list` shows all")
+    }
+
+    pub fn selects(&self, check: &Check) -> bool {
+        !self.skips(check) && (self.only.is_empty() || self.only.iter().any(|pattern| path::matches(pattern, check.id)))
+    }
+
+    /// Whether a check is selected, or needed by one that is evaluated.
+    pub(super) fn evaluates(&self, check: &Check) -> bool {
+        let is_needed = || CATALOGUE.iter().any(|other| other.needs.contains(&check.id) && self.evaluates(other));
+        self.selects(check) || !self.skips(check) && is_needed()
+    }
+
+    fn skips(&self, check: &Check) -> bool {
+        self.skip.iter().any(|pattern| path::matches(pattern, check.id))
+    }
+}

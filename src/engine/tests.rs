@@ -1,0 +1,95 @@
+use std::cell::Cell;
+
+use super::*;
+use crate::apply::Session;
+use crate::checks::Status;
+use crate::facts::fixture::*;
+use crate::host::cri::Answer;
+
+fn settings(text: &str) -> Settings {
+    Settings::from_toml(&format!("kubernetes-version = '1.34.3'\n{text}")).unwrap()
+}
+
+fn check(host: &Fixture, text: &str) -> Outcome {
+    Engine::new(host.host(), &settings(text)).unwrap().check(Mode::Check)
+}
+
+fn fix(host: &Fixture, text: &str, yes: bool, confirm: Confirm) -> Outcome {
+    let settings = settings(text);
+    let mut session = Session::open(host.host(), &settings, "fix", &|_| {}).unwrap();
+    Engine::new(host.host(), &settings).unwrap().fix(&mut session, &mut Consent::new(&settings, yes).unwrap(), confirm)
+}
+
+fn finding(outcome: &Outcome, id: &str) -> (Status, Option<&'static str>) {
+    let one = outcome.findings.iter().find(|one| one.check.id == id).unwrap();
+    (one.status(), one.finding.cause)
+}
+
+/// The driver is wrong, and a missing version hides that.
+fn two_rounds() -> Fixture {
+    Fixture::ready().drop_lines(CONTAINERD_CONFIG, "version").replace(CONTAINERD_CONFIG, "true", "false")
+}
+
+#[test]
+fn a_healthy_host_has_no_fault_but_strict_counts_the_unknown() {
+    let outcome = check(&Fixture::ready(), "");
+    assert!(outcome.findings.iter().all(|one| !one.status().is_fault()));
+    assert_eq!((outcome.exit(), check(&Fixture::ready(), "strict = true").exit()), (Exit::Done, Exit::NotReady));
+}
+
+#[test]
+fn consequences_point_to_their_cause() {
+    let host = Fixture::ready().append(CONTAINERD_CONFIG, "oops").cri_answers(Answer::Down(String::new()));
+    let outcome = check(&host, "");
+    assert_eq!(finding(&outcome, "containerd.cri"), (Status::Fail, Some("containerd.config")));
+    assert_eq!(finding(&outcome, "images.present"), (Status::Unknown, Some("containerd.cri")));
+    assert_eq!(finding(&check(&host, "skip = 'containerd.config'"), "containerd.cri"), (Status::Fail, None));
+}
+
+#[test]
+fn only_keeps_a_cause_and_drops_a_bystander() {
+    let old = check(&Fixture::ready().containerd("1.4.13"), "only = 'containerd.cgroup-driver'");
+    assert_eq!((finding(&old, "containerd.installed").0, old.exit()), (Status::Skip, Exit::Done));
+    assert_eq!(
+        fix(&two_rounds(), "only = '*-driver'", true, None).fixed,
+        ["containerd.config", "containerd.cgroup-driver"]
+    );
+}
+
+#[test]
+fn a_preview_names_what_waits_and_one_yes_covers_it() {
+    let (host, asked) = (two_rounds(), Cell::new(0));
+    let confirm = |preview: &Outcome| {
+        assert_eq!(preview.fixed, ["containerd.config"]);
+        assert!(preview.deferred.contains(&"containerd.cgroup-driver"));
+        asked.replace(asked.get() + 1) == 0
+    };
+    let outcome = fix(&host, "", false, Some(&confirm));
+    assert_eq!((outcome.exit(), outcome.steps.len(), asked.get()), (Exit::Done, 2, 1));
+    assert!(!fix(&host, "", true, None).changed());
+}
+
+#[test]
+fn a_no_changes_nothing() {
+    let outcome = fix(&two_rounds(), "", false, Some(&|_| false));
+    assert_eq!((outcome.changed(), outcome.exit()), (false, Exit::NotReady));
+}
+
+#[test]
+fn a_destructive_fix_needs_its_id() {
+    let host = Fixture::ready().file("/etc/modprobe.d/a.conf", "install overlay /bin/false\n");
+    let withheld = fix(&host, "allow = 'restart,reboot'", true, None).withheld;
+    assert_eq!(withheld, [("kernel.modules", "--allow kernel.modules".to_owned())]);
+    assert!(!fix(&host, "", false, Some(&|_| true)).changed());
+    assert!(fix(&host, "allow = 'kernel.modules'", false, None).changed());
+    assert!(Consent::new(&settings("allow = 'destructive'"), true).is_err());
+}
+
+#[test]
+fn a_fix_that_somebody_reverted_says_so() {
+    let host = Fixture::ready().remove("/etc/sysctl.d");
+    let reverted = |host: &Fixture| check(host, "").findings.iter().find_map(|one| one.reverted_run);
+    assert_eq!(reverted(&host), None);
+    fix(&host, "", true, None);
+    assert_eq!(reverted(&host.remove("/etc/sysctl.d")), Some(1));
+}

@@ -1,0 +1,140 @@
+//! Reaching the server and learning who it is. Nothing here sends a secret.
+
+use std::collections::HashMap;
+
+use serde::Deserialize;
+
+use super::certificates;
+use super::member::Kubeconfig;
+use crate::facts::Facts;
+use crate::host::http::{Credentials, Fault, Get, Reply, Trust};
+use crate::values::Known;
+
+pub(super) const CLUSTER_INFO: &str = "/api/v1/namespaces/kube-public/configmaps/cluster-info";
+
+#[derive(Clone, Debug)]
+pub enum Unreachable {
+    Fault(Fault),
+    /// Something answers with this status, but not with what a joining node needs.
+    Status(u16),
+    /// The given address works, but not the one that the cluster tells its nodes to use from then on.
+    Advertised {
+        server: String,
+        fault: Fault,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub enum Identity {
+    /// `ca` may be trusted with secrets. It is not `pinned` where the operator waived the pin.
+    Verified {
+        ca: String,
+        pinned: bool,
+    },
+    /// No pin was given; these are the server's.
+    Unpinned(Vec<String>),
+    WrongPin(Vec<String>),
+    /// The host is a member of a cluster with these pins, and was told of another.
+    OtherCluster {
+        server: String,
+        pins: Vec<String>,
+    },
+    /// The CA is the right one, but the server's certificate does not check out against it.
+    BadCertificate(Fault),
+}
+
+#[derive(Clone, Default, Deserialize)]
+pub(super) struct ConfigMap {
+    #[serde(default)]
+    pub data: HashMap<String, String>,
+}
+
+/// The cluster's public notice: a kubeconfig with its address and CA, and a signature for each token.
+#[derive(Clone)]
+pub(super) struct ClusterInfo {
+    pub data: HashMap<String, String>,
+    pub kubeconfig: String,
+    pub server: String,
+    pub ca: String,
+}
+
+impl ClusterInfo {
+    pub fn from_reply(reply: &Reply) -> Option<Self> {
+        let ConfigMap { data } = serde_json::from_str(&reply.body).ok().filter(|_| reply.status == 200)?;
+        let kubeconfig = data.get("kubeconfig")?.clone();
+        let parsed = Kubeconfig::parse("cluster-info", &kubeconfig).ok()?;
+        Some(Self {
+            server: parsed.server()?,
+            ca: parsed.embedded("cluster", "certificate-authority")?,
+            kubeconfig,
+            data,
+        })
+    }
+}
+
+impl Facts<'_> {
+    pub fn reach(&self) -> Known<Result<(), Unreachable>> {
+        self.remember("reach", || {
+            let reply = match self.first_contact()? {
+                Ok(reply) => reply,
+                Err(fault) => return Ok(Err(Unreachable::Fault(fault))),
+            };
+            // A member has credentials, and does not need the cluster to serve strangers.
+            if self.is_member()? {
+                return Ok(if reply.status < 500 { Ok(()) } else { Err(Unreachable::Status(reply.status)) });
+            }
+            let Some(info) = ClusterInfo::from_reply(&reply) else { return Ok(Err(Unreachable::Status(reply.status))) };
+            // Only a verified cluster gets to name another address for us to contact.
+            if Some(&info.server) == self.server()?.as_ref() || !matches!(self.identity()?, Identity::Verified { .. }) {
+                return Ok(Ok(()));
+            }
+            let trust = Trust::Ca { pem: info.ca, credentials: Credentials::Anonymous };
+            let answer = self.host.ask(&Get { url: format!("{}/version", info.server), trust })?;
+            Ok(answer.map(drop).map_err(|fault| Unreachable::Advertised { server: info.server, fault }))
+        })
+    }
+
+    pub fn identity(&self) -> Known<Identity> {
+        self.remember("identity", || {
+            let given = &self.settings.pins;
+            let is_pinned =
+                |block: &String| certificates::pin(block).is_some_and(|pin| given.iter().any(|given| **given == pin));
+            if let Some(member) = self.member()? {
+                let other =
+                    Identity::OtherCluster { server: member.server.clone(), pins: certificates::pins(&member.ca) };
+                if !given.is_empty() && !certificates::blocks(&member.ca).iter().any(is_pinned) {
+                    return Ok(other);
+                }
+                let served = self.first_contact()?.ok().and_then(|reply| ClusterInfo::from_reply(&reply));
+                let own = certificates::pins(&member.ca);
+                if served.is_some_and(|info| !certificates::pins(&info.ca).iter().any(|pin| own.contains(pin))) {
+                    return Ok(other);
+                }
+                return self.verify(member.ca, true);
+            }
+            let reply = self.first_contact()?.map_err(|fault| format!("the server is not reachable: {fault}"))?;
+            let info = ClusterInfo::from_reply(&reply).ok_or("the server does not give out its CA")?;
+            // Anybody can append a CA of their own to the right one, so only the pinned ones are trusted.
+            let pinned: String = certificates::blocks(&info.ca).into_iter().filter(is_pinned).collect();
+            match (given.is_empty(), pinned.is_empty()) {
+                (true, _) if self.settings.skip_ca_verification => self.verify(info.ca, false),
+                (true, _) => Ok(Identity::Unpinned(certificates::pins(&info.ca))),
+                (false, true) => Ok(Identity::WrongPin(certificates::pins(&info.ca))),
+                (false, false) => self.verify(pinned, true),
+            }
+        })
+    }
+
+    fn verify(&self, ca: String, pinned: bool) -> Known<Identity> {
+        self.first_contact()?.map_err(|fault| format!("the server is not reachable: {fault}"))?;
+        match self.get("/version", Trust::Ca { pem: ca.clone(), credentials: Credentials::Anonymous })? {
+            Ok(_) => Ok(Identity::Verified { ca, pinned }),
+            Err(fault @ Fault::Certificate(_)) => Ok(Identity::BadCertificate(fault)),
+            Err(fault) => Err(format!("the server is not reachable: {fault}")),
+        }
+    }
+
+    fn first_contact(&self) -> Known<Result<Reply, Fault>> {
+        self.remember("first contact", || self.get(CLUSTER_INFO, Trust::Unverified))
+    }
+}

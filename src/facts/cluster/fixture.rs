@@ -1,0 +1,124 @@
+//! A made-up cluster for tests: real certificates and signatures, as recorded answers.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use rcgen::{CertificateParams, DnType, KeyPair};
+use serde_json::{Value, json};
+
+use super::discovery::CLUSTER_INFO;
+use super::{certificates, token};
+use crate::host::fixture::Fixture;
+use crate::host::http::{Credentials, Fault, Get, Reply, Trust};
+use crate::values::Secret;
+
+pub struct Cluster {
+    pub ca: String,
+    pub advertised: String,
+    pub version: &'static str,
+    pub token_status: u16,
+    pub kubelet: &'static str,
+    pub node: Value,
+    pub client: String,
+}
+
+fn certificate(name: &str) -> String {
+    let mut params = CertificateParams::default();
+    params.distinguished_name.push(DnType::CommonName, name);
+    params.self_signed(&KeyPair::generate().unwrap()).unwrap().pem()
+}
+
+impl Cluster {
+    pub const SERVER: &str = "https://api.example:6443";
+    pub const TOKEN: &str = "abcdef.0123456789abcdef";
+
+    pub fn new() -> Self {
+        Self {
+            ca: certificate("kubernetes"),
+            advertised: Self::SERVER.to_owned(),
+            version: "v1.34.3",
+            token_status: 200,
+            kubelet: "cgroupDriver: systemd",
+            node: json!({"status": {"nodeInfo": {"bootID": "b1"}, "conditions": [{"type": "Ready", "status": "True"}]}}),
+            client: certificate("system:node:worker1"),
+        }
+    }
+
+    pub fn pin(&self) -> String {
+        certificates::pins(&self.ca).remove(0)
+    }
+
+    /// Settings that join it.
+    pub fn settings(&self) -> String {
+        format!("server = 'api.example'\nca-cert-hash = '{}'\ntoken = '{}'\n", self.pin(), Self::TOKEN)
+    }
+
+    /// The host, with this cluster answering.
+    pub fn serving(&self, mut host: Fixture) -> Fixture {
+        let kubeconfig = self.kubeconfig();
+        let signature = token::sign(&kubeconfig, "abcdef", "0123456789abcdef");
+        let info = json!({"data": {"kubeconfig": kubeconfig, "jws-kubeconfig-abcdef": signature}});
+        let version = json!({"gitVersion": self.version});
+        let ca = certificates::blocks(&self.ca).remove(0);
+        let verified = |credentials| Trust::Ca { pem: ca.clone(), credentials };
+        let mut answer = |path: &str, trust, status, body: &Value| {
+            let query = Get { url: format!("{}{path}", Self::SERVER), trust };
+            host = std::mem::replace(&mut host, Fixture::empty())
+                .answer(&query, Ok(Reply { status, body: body.to_string() }));
+        };
+        answer(CLUSTER_INFO, Trust::Unverified, 200, &info);
+        answer(CLUSTER_INFO, verified(Credentials::Anonymous), 200, &info);
+        answer("/version", verified(Credentials::Anonymous), 200, &version);
+        let member = Credentials::Certificate { pem: self.client.clone(), key: Secret::new("") };
+        for (credentials, status) in [(Credentials::Bearer(Secret::new("")), self.token_status), (member, 200)] {
+            let cluster = format!("imageRepository: mirror.example/k8s\nkubernetesVersion: {}", self.version);
+            for (name, data) in [
+                ("kubeadm-config", json!({"ClusterConfiguration": cluster})),
+                ("kubelet-config", json!({"kubelet": self.kubelet})),
+                ("kube-proxy", json!({"config.conf": "mode: ''"})),
+            ] {
+                answer(
+                    &format!("/api/v1/namespaces/kube-system/configmaps/{name}"),
+                    verified(credentials.clone()),
+                    status,
+                    &json!({"data": data}),
+                );
+            }
+            answer("/version", verified(credentials.clone()), status, &version);
+            answer(
+                "/api/v1/nodes/worker1",
+                verified(credentials),
+                if self.node.is_null() { 404 } else { status },
+                &self.node,
+            );
+        }
+        host
+    }
+
+    /// The host, as a member of this cluster.
+    pub fn joined(&self, host: Fixture) -> Fixture {
+        let user =
+            "users:\n- name: a\n  user:\n    client-certificate: /pki/client.pem\n    client-key: /pki/client.pem\n";
+        self.serving(host)
+            .file("/etc/kubernetes/kubelet.conf", &(self.kubeconfig() + user))
+            .file("/pki/client.pem", &self.client)
+            .file("/var/lib/kubelet/config.yaml", self.kubelet)
+    }
+
+    /// The host, with the server's address answering in this way.
+    pub fn failing(host: Fixture, answer: Result<Reply, Fault>) -> Fixture {
+        host.answer(&Get { url: format!("{}{CLUSTER_INFO}", Self::SERVER), trust: Trust::Unverified }, answer)
+    }
+
+    /// The host, with a verified request to `server` failing.
+    pub fn failing_verified(&self, host: Fixture, server: &str, fault: Fault) -> Fixture {
+        let trust = Trust::Ca { pem: self.ca.clone(), credentials: Credentials::Anonymous };
+        host.answer(&Get { url: format!("{server}/version"), trust }, Err(fault))
+    }
+
+    fn kubeconfig(&self) -> String {
+        let ca = BASE64_STANDARD.encode(&self.ca);
+        format!(
+            "clusters:\n- name: ''\n  cluster:\n    server: {}\n    certificate-authority-data: {ca}\n",
+            self.advertised
+        )
+    }
+}

@@ -1,0 +1,79 @@
+//! Kubeconfigs, and the membership that the kubelet's own one proves.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::Value;
+
+use super::certificates;
+use crate::facts::{Facts, yaml};
+use crate::host::http::Credentials;
+use crate::values::{Known, Secret, path};
+
+#[derive(Clone)]
+pub(super) struct Member {
+    pub server: String,
+    pub ca: String,
+    pub credentials: Known<Credentials>,
+}
+
+pub(super) struct Kubeconfig(Value);
+
+impl Kubeconfig {
+    pub fn parse(name: &str, text: &str) -> Known<Self> {
+        yaml::parse(name, text).map(Self)
+    }
+
+    /// The `cluster` or `user` of the current context; without one, the first.
+    pub fn current(&self, kind: &str) -> &Value {
+        let named = |kind: &str, name: &Value| {
+            let items = self.0[format!("{kind}s")].as_array().map_or(&[][..], Vec::as_slice);
+            items.iter().find(|item| item["name"] == *name).or(items.first()).map_or(&Value::Null, |item| &item[kind])
+        };
+        named(kind, &named("context", &self.0["current-context"])[kind])
+    }
+
+    pub fn server(&self) -> Option<String> {
+        self.current("cluster")["server"].as_str().map(|server| server.trim_end_matches('/').to_owned())
+    }
+
+    /// A PEM value that is held in the file itself, under `KEY-data`.
+    pub fn embedded(&self, kind: &str, key: &str) -> Option<String> {
+        let data = self.current(kind)[format!("{key}-data")].as_str()?;
+        String::from_utf8(BASE64_STANDARD.decode(data.split_whitespace().collect::<String>()).ok()?).ok()
+    }
+}
+
+impl Facts<'_> {
+    pub(super) fn member(&self) -> Known<Option<Member>> {
+        self.remember("member", || {
+            let file = self.kubelet_kubeconfig();
+            let Some(text) = self.host.text(&file)? else { return Ok(None) };
+            let config = Kubeconfig::parse(&file, &text)?;
+            let pem = |kind, key: &str| match (config.embedded(kind, key), config.current(kind)[key].as_str()) {
+                (Some(pem), _) => Ok(pem),
+                (None, Some(named)) => {
+                    self.host.text(&path::join(path::parent(&file), named))?.ok_or(format!("{named} does not exist"))
+                }
+                (None, None) => Err(format!("{file} has no {key}")),
+            };
+            // The kubelet keeps certificate and key in one file, and only the first may be passed around as text.
+            let credentials = pem("user", "client-certificate").and_then(|both| {
+                Ok(Credentials::Certificate {
+                    pem: certificates::blocks(&both).concat(),
+                    key: Secret::new(pem("user", "client-key")?),
+                })
+            });
+            let server = config.server().ok_or(format!("{file} names no server"))?;
+            Ok(Some(Member { server, ca: pem("cluster", "certificate-authority")?, credentials }))
+        })
+    }
+
+    /// The name under which the member has its certificate.
+    pub fn member_name(&self) -> Known<String> {
+        let name = match self.member()?.ok_or("the host has not joined a cluster")?.credentials? {
+            Credentials::Certificate { pem, .. } => certificates::common_name(&pem),
+            _ => None,
+        };
+        let name = name.as_deref().and_then(|name| name.strip_prefix("system:node:"));
+        name.map(str::to_owned).ok_or_else(|| "the kubelet's certificate is not a node's".to_owned())
+    }
+}

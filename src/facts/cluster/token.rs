@@ -1,0 +1,94 @@
+//! Bootstrap tokens. The cluster signs its notice with each one, so most faults show without sending it.
+
+use std::time::Duration;
+
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use hmac::{Hmac, KeyInit, Mac};
+use sha2::Sha256;
+
+use super::Identity;
+use super::discovery::{CLUSTER_INFO, ClusterInfo};
+use super::statement::KUBEADM_CONFIG;
+use crate::facts::Facts;
+use crate::host::clock;
+use crate::host::http::{Credentials, Trust};
+use crate::values::{Known, Secret};
+
+/// A token that was made a moment ago has no signature yet.
+const SIGNING_DELAY: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum TokenVerdict {
+    Accepted,
+    /// Its file or command failed.
+    Unavailable(String),
+    Malformed,
+    /// The cluster has no token with this id. It deletes those that have expired.
+    NoSuchId(String),
+    WrongSecret(String),
+    /// It is signed for, but the API server turns it down.
+    Rejected,
+    /// It is valid, but may not read the cluster's configuration.
+    Forbidden,
+}
+
+impl Facts<'_> {
+    pub fn token_verdict(&self) -> Known<TokenVerdict> {
+        if let Err(verdict) = self.signed_token()? {
+            return Ok(verdict);
+        }
+        match self.config_map_reply(KUBEADM_CONFIG)?.status {
+            401 => Ok(TokenVerdict::Rejected),
+            403 => Ok(TokenVerdict::Forbidden),
+            500.. => Err("the server fails to answer".to_owned()),
+            _ => Ok(TokenVerdict::Accepted),
+        }
+    }
+
+    /// The token, once the verified server has proved that it knows it.
+    pub(super) fn signed_token(&self) -> Known<Result<Secret, TokenVerdict>> {
+        self.remember("signed token", || {
+            let token = match &self.settings.token {
+                Some(Ok(token)) => token,
+                Some(Err(why)) => return Ok(Err(TokenVerdict::Unavailable(why.clone()))),
+                None if self.is_live() => return Err("no token is given; pass --token-file".to_owned()),
+                None => return Err("this needs a running host, and --root runs nothing".to_owned()),
+            };
+            let Some((id, secret)) = split(token.expose()) else { return Ok(Err(TokenVerdict::Malformed)) };
+            let Identity::Verified { ca, .. } = self.identity()? else {
+                return Err("not sent, since the server's CA is not verified".to_owned());
+            };
+            let key = format!("jws-kubeconfig-{id}");
+            let fetch = || -> Known<ClusterInfo> {
+                let reply =
+                    self.get(CLUSTER_INFO, Trust::Ca { pem: ca.clone(), credentials: Credentials::Anonymous })?;
+                ClusterInfo::from_reply(&reply.map_err(|fault| fault.to_string())?)
+                    .ok_or_else(|| "the server stopped answering".into())
+            };
+            let patience = if self.is_live() { SIGNING_DELAY } else { Duration::ZERO };
+            let info =
+                clock::retry(patience, fetch, |info| info.as_ref().map_or(true, |info| info.data.contains_key(&key)))?;
+            Ok(match info.data.get(&key) {
+                None => Err(TokenVerdict::NoSuchId(id.to_owned())),
+                Some(signed) if Some(signed) == sign(&info.kubeconfig, id, secret).as_ref() => Ok(token.clone()),
+                Some(_) => Err(TokenVerdict::WrongSecret(id.to_owned())),
+            })
+        })
+    }
+}
+
+/// The public id and the secret.
+fn split(token: &str) -> Option<(&str, &str)> {
+    let is_part = |part: &str, length| {
+        part.len() == length && part.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit())
+    };
+    token.split_once('.').filter(|(id, secret)| is_part(id, 6) && is_part(secret, 16))
+}
+
+/// A JWS with its payload left out, as the bootstrap signer writes it.
+pub(super) fn sign(kubeconfig: &str, id: &str, secret: &str) -> Option<String> {
+    let header = BASE64_URL_SAFE_NO_PAD.encode(format!(r#"{{"alg":"HS256","kid":"{id}"}}"#));
+    let mut mac = Hmac::<Sha256>::new_from_slice(secret.as_bytes()).ok()?;
+    mac.update(format!("{header}.{}", BASE64_URL_SAFE_NO_PAD.encode(kubeconfig)).as_bytes());
+    Some(format!("{header}..{}", BASE64_URL_SAFE_NO_PAD.encode(mac.finalize().into_bytes())))
+}

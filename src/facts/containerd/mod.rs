@@ -1,0 +1,144 @@
+//! containerd: its installation, the config that its version would make of its files, and what it runs with.
+
+mod effective;
+mod files;
+mod running;
+pub mod schema;
+mod settings;
+
+use std::sync::Arc;
+
+pub use effective::{CriEntry, Fate, Table};
+pub use files::{ConfigFile, Entry, LoadError};
+pub use settings::{CriSettings, Handler};
+
+use super::{Facts, unit};
+use crate::host::Program;
+use crate::values::{Known, Version, path};
+
+const DEFAULT_CONFIG: &str = "/etc/containerd/config.toml";
+pub const DEFAULT_SOCKET: &str = "/run/containerd/containerd.sock";
+
+#[derive(Clone, Debug)]
+pub struct Installation {
+    pub program: String,
+    pub version: Known<Version>,
+    pub config_path: String,
+    /// The unit names the config file, which makes it an error for that to be missing.
+    config_is_named: bool,
+    address: Option<String>,
+    /// Where it looks for shims and runtimes.
+    pub search_path: String,
+}
+
+pub struct Config {
+    /// The release whose rules were applied: the installed one, or the likeliest.
+    pub rules: Version,
+    pub root_path: String,
+    /// In the order of loading. None where there is no root file, or up to the one that cannot be loaded.
+    pub files: Vec<ConfigFile>,
+    pub load_error: Option<LoadError>,
+    /// Every key under a CRI table, read or not.
+    pub cri: Vec<CriEntry>,
+    pub settings: CriSettings,
+}
+
+impl Config {
+    /// The config version that the files add up to, on releases that keep only one.
+    pub fn merged_version(&self) -> i64 {
+        effective::merged_version(&self.files, &self.rules)
+    }
+
+    /// Whether the CRI tables of version 2 and before count in a file of this version.
+    pub fn reads_old_tables(&self, version: Option<i64>) -> bool {
+        effective::reads_old_tables(self.merged_version(), version, &self.rules)
+    }
+
+    pub fn file(&self, path: &str) -> Option<&ConfigFile> {
+        self.files.iter().find(|file| file.path == path)
+    }
+
+    pub fn entries(&self) -> impl DoubleEndedIterator<Item = &Entry> {
+        self.files.iter().flat_map(|file| &file.entries)
+    }
+
+    /// The entry that decides a key, which is given as version 2 spells it within the CRI table.
+    pub fn in_effect(&self, key: &[impl AsRef<str>]) -> Option<&CriEntry> {
+        self.cri.iter().rfind(|entry| entry.fate == Fate::InEffect && entry.is(key))
+    }
+}
+
+impl Facts<'_> {
+    pub fn containerd(&self) -> Known<Installation> {
+        self.remember("containerd", || {
+            let unit = self.unit("containerd.service")?;
+            let words = unit.as_ref().map(|unit| self.command_line(unit)).transpose()?.unwrap_or_default();
+            let environment = unit.as_ref().map(|unit| self.environment(unit)).transpose()?.unwrap_or_default();
+            let own_path =
+                environment.iter().rfind(|variable| variable.name == "PATH").map(|variable| variable.value.as_str());
+            let started =
+                words.iter().find(|word| path::name(&word.text) == "containerd").map(|word| word.text.as_str());
+            let name = started.unwrap_or("containerd");
+            let missing = if name.contains('/') && self.program("containerd").is_some() {
+                format!("{name}, which its unit starts, does not exist")
+            } else {
+                "containerd is not installed".to_owned()
+            };
+            let program = self.program(name).ok_or(missing)?;
+            let flag = |long, short| {
+                unit::flag(&words, long).or_else(|| unit::flag(&words, short)).map(|word| path::join("/", &word.text))
+            };
+            let config = flag("--config", "-c");
+            Ok(Installation {
+                version: self.version_of(&program),
+                config_is_named: config.is_some(),
+                config_path: config.unwrap_or(DEFAULT_CONFIG.to_owned()),
+                address: flag("--address", "-a"),
+                search_path: format!("{}:{}", path::parent(&program), own_path.unwrap_or(Program::PATH)),
+                program,
+            })
+        })
+    }
+
+    pub fn containerd_config(&self) -> Known<Arc<Config>> {
+        self.remember("containerd config", || {
+            let installation = self.containerd()?;
+            let (files, load_error) = self.config_files(&installation)?;
+            let rules = installation.version.clone().unwrap_or_else(|_| self.likely_release(&installation, &files));
+            let cri = effective::classify(&files, &rules);
+            let settings = CriSettings::from_files(&cri, &installation, &rules);
+            Ok(Arc::new(Config { rules, root_path: installation.config_path, files, load_error, cri, settings }))
+        })
+    }
+
+    /// The socket that the kubelet is to use.
+    pub fn cri_socket(&self) -> String {
+        let configured = || {
+            let config = self.containerd_config().ok()?;
+            let is_address = |entry: &&Entry| {
+                entry.is(&["grpc", "address"]) || entry.is(&["plugins", "io.containerd.server.v1.grpc", "address"])
+            };
+            config
+                .entries()
+                .rfind(is_address)?
+                .value
+                .as_str()
+                .filter(|address| address.starts_with('/'))
+                .map(str::to_owned)
+        };
+        (self.settings.cri_socket.as_ref().map(ToString::to_string))
+            .or_else(|| self.containerd().ok()?.address)
+            .or_else(configured)
+            .unwrap_or(DEFAULT_SOCKET.to_owned())
+    }
+
+    /// Where no version can be had: 2.0 dropped the old shims, and newer config versions need newer releases.
+    fn likely_release(&self, installation: &Installation, files: &[ConfigFile]) -> Version {
+        let has_old_shim = self.program_in("containerd-shim-runc-v1", &installation.search_path).is_some();
+        match files.iter().filter_map(|file| file.version).max() {
+            _ if has_old_shim => Version::new(1, 7),
+            Some(4..) => Version::new(2, 3),
+            _ => Version::new(2, 1),
+        }
+    }
+}

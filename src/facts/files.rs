@@ -1,0 +1,92 @@
+//! Plain questions about files, which the other subjects build on.
+
+use std::collections::BTreeMap;
+
+use super::Facts;
+use crate::host::Node;
+use crate::values::{Evidence, Known, path, text};
+
+/// Where systemd and kmod look for settings, strongest first. /run is left out, since a reboot empties it.
+const LASTING_PREFIXES: [&str; 4] = ["/etc", "/usr/local/lib", "/usr/lib", "/lib"];
+
+/// A line of a settings file that is neither blank nor a comment, trimmed.
+#[derive(Clone, Debug)]
+pub struct Line {
+    pub text: String,
+    pub evidence: Evidence,
+}
+
+impl Facts<'_> {
+    pub fn exists(&self, path: &str) -> bool {
+        matches!(self.host.stat(path), Ok(Some(_)))
+    }
+
+    pub fn node(&self, path: &str) -> Known<Node> {
+        self.host.node(path)
+    }
+
+    pub fn canonical(&self, path: &str) -> Known<String> {
+        self.host.canonical(path)
+    }
+
+    /// Whether there is a "now": an image or a mounted disk has none.
+    pub fn is_booted(&self) -> bool {
+        self.remember("booted", || self.host.list("/proc").is_ok_and(|names| !names.is_empty()))
+    }
+
+    /// A file under /proc or /sys that every running host has.
+    pub(super) fn kernel_file(&self, path: &str) -> Known<String> {
+        let missing =
+            || if self.is_booted() { format!("{path} does not exist") } else { "the host is not running".into() };
+        self.host.text(path)?.ok_or_else(missing)
+    }
+
+    /// The lines that count; none where there is no such file.
+    pub(super) fn lines(&self, path: &str) -> Known<Vec<Line>> {
+        let file = self.host.text(path)?.unwrap_or_default();
+        let lines = text::numbered(&file).map(|(number, line)| (number, line.trim()));
+        let counts = |(_, line): &(usize, &str)| !line.is_empty() && !line.starts_with(['#', ';']);
+        Ok(lines
+            .filter(counts)
+            .map(|(number, line)| Line { text: line.into(), evidence: Evidence::at(path, number, line) })
+            .collect())
+    }
+
+    /// The `.conf` files of a folder such as `sysctl.d`, in the order in which the next boot reads them.
+    pub(super) fn drop_ins(&self, folder: &str) -> Known<Vec<String>> {
+        self.merged_conf_files(LASTING_PREFIXES.map(|prefix| format!("{prefix}/{folder}")))
+    }
+
+    /// `.conf` files in name order. Of two with one name, that in the earlier folder hides the other.
+    pub(super) fn merged_conf_files(&self, folders: impl IntoIterator<Item = String>) -> Known<Vec<String>> {
+        let mut files = BTreeMap::new();
+        for folder in folders {
+            for name in self.host.list(&folder)? {
+                let file = path::join(&folder, &name);
+                let is_folder = matches!(self.host.stat(&file), Ok(Some(stat)) if stat.is_dir);
+                if name.ends_with(".conf") && !name.starts_with('.') && !is_folder {
+                    files.entry(name).or_insert(file);
+                }
+            }
+        }
+        Ok(files.into_values().collect())
+    }
+
+    /// The paths that match a pattern, sorted.
+    pub(super) fn glob(&self, pattern: &str) -> Known<Vec<String>> {
+        let mut found = vec![String::new()];
+        for part in pattern.split('/').filter(|part| !part.is_empty()) {
+            let mut deeper = Vec::new();
+            for folder in &found {
+                let names =
+                    if part.contains(['*', '?', '[']) { self.host.list(folder)? } else { vec![part.to_owned()] };
+                deeper.extend(
+                    names.iter().filter(|name| path::matches(part, name)).map(|name| format!("{folder}/{name}")),
+                );
+            }
+            found = deeper;
+        }
+        found.retain(|path| self.host.node(path) != Ok(Node::Absent));
+        Ok(found)
+    }
+}

@@ -1,0 +1,150 @@
+//! The host's iptables: which backend each command uses, and which one holds rules.
+
+use std::fmt;
+
+use super::Facts;
+use crate::host::Node;
+use crate::values::{Evidence, Known, path};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Backend {
+    Legacy,
+    Nft,
+}
+
+impl Backend {
+    pub fn other(self) -> Self {
+        if self == Self::Nft { Self::Legacy } else { Self::Nft }
+    }
+
+    /// What the kernel must offer for it to work.
+    pub fn modules(self) -> [&'static str; 2] {
+        if self == Self::Nft { ["nf_tables", "nft_compat"] } else { ["iptable_filter", "iptable_nat"] }
+    }
+}
+
+impl fmt::Display for Backend {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(if *self == Self::Nft { "nft" } else { "legacy" })
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Rules {
+    /// Any rule at all, or a policy other than ACCEPT.
+    pub any: bool,
+    /// Something in the FORWARD chain drops or rejects.
+    pub drops_forwarded: bool,
+    pub evidence: Evidence,
+}
+
+/// An alternative, with what it would take to point it at another backend.
+pub struct Alternative {
+    /// Each link under /etc/alternatives, and its new target.
+    pub links: Vec<(String, String)>,
+    /// The record that says whether the choice is `auto`, which the next package upgrade would make anew.
+    pub record: Option<String>,
+}
+
+impl Facts<'_> {
+    /// The backend of `iptables` or `ip6tables`; `None` where that command is not installed.
+    pub fn iptables_backend(&self, command: &str) -> Known<Option<(Backend, Evidence)>> {
+        let Some(program) = self.program(command) else { return Ok(None) };
+        let binary = self.canonical(&program)?;
+        let evidence = Evidence::new(&program, format!("is {binary}"));
+        match path::name(&binary) {
+            "xtables-nft-multi" => Ok(Some((Backend::Nft, evidence))),
+            "xtables-legacy-multi" | "xtables-multi" => Ok(Some((Backend::Legacy, evidence))),
+            _ => {
+                let version = self.output(&program, &["--version"])?;
+                let backend = if version.contains("nf_tables") { Backend::Nft } else { Backend::Legacy };
+                Ok(Some((backend, Evidence::new(format!("{command} --version"), version))))
+            }
+        }
+    }
+
+    /// Why the program does not run, if it was tried. Even `--version` would load nf_tables, so that has to be there.
+    pub fn iptables_complaint(&self, program: &str) -> Option<String> {
+        let is_harmless =
+            self.is_live() && self.backend_in_use("iptables", Backend::Nft).is_ok_and(|(in_use, _)| in_use);
+        // Without root, the nft form cannot open its socket.
+        is_harmless
+            .then(|| self.output(program, &["--version"]).err())
+            .flatten()
+            .filter(|why| !why.contains("ermission"))
+    }
+
+    /// The rules of `iptables` or `ip6tables` in one backend. A backend that is not in use is not asked, since
+    /// asking would load its modules.
+    pub fn iptables_rules(&self, command: &str, backend: Backend) -> Known<Rules> {
+        let (in_use, sign) = self.backend_in_use(command, backend)?;
+        if !in_use {
+            return Ok(Rules { any: false, drops_forwarded: false, evidence: sign });
+        }
+        let mut save = format!("{command}-{backend}-save");
+        if self.program(&save).is_none()
+            && self.iptables_backend(command)?.is_some_and(|(selected, _)| selected == backend)
+        {
+            save = format!("{command}-save");
+        }
+        let saved = match self.output(&save, &[]) {
+            Ok(saved) => saved,
+            // A tree cannot be asked. There, legacy tables that exist and nft_compat's users stand for rules.
+            Err(_) if !self.is_live() => {
+                let any = backend == Backend::Legacy
+                    || self.loaded_modules().get("nft_compat").is_some_and(|users| *users > 0);
+                return Ok(Rules { any, drops_forwarded: any, evidence: sign });
+            }
+            Err(why) => return Err(why),
+        };
+        let rules: Vec<_> = saved
+            .lines()
+            .filter(|line| line.starts_with("-A ") || line.starts_with(':') && line.contains(" DROP "))
+            .collect();
+        let drops = |rule: &&str| {
+            rule.starts_with(":FORWARD")
+                || rule.starts_with("-A FORWARD") && (rule.contains("-j DROP") || rule.contains("-j REJECT"))
+        };
+        Ok(Rules {
+            any: !rules.is_empty(),
+            drops_forwarded: rules.iter().any(drops),
+            evidence: Evidence::new(save, format!("{} rules", rules.len())),
+        })
+    }
+
+    /// Whether anything drops forwarded traffic, or will once it has started. In doubt, it does.
+    pub fn forwarding_is_filtered(&self) -> bool {
+        let starts = |service: &&str| self.starts_at_boot(service) != Ok(None);
+        let drops = |backend| self.iptables_rules("iptables", backend).map_or(true, |rules| rules.drops_forwarded);
+        ["firewalld", "ufw", "nftables", "docker"].iter().any(starts) || drops(Backend::Nft) || drops(Backend::Legacy)
+    }
+
+    fn backend_in_use(&self, command: &str, backend: Backend) -> Known<(bool, Evidence)> {
+        self.kernel_file("/proc/cmdline")?;
+        if backend == Backend::Legacy {
+            let path = format!("/proc/net/{}_tables_names", command.trim_end_matches("tables"));
+            let tables = self.host.text(&path)?.unwrap_or_default().replace('\n', " ");
+            let in_use = !tables.trim().is_empty();
+            return Ok((in_use, Evidence::new(path, if in_use { &tables } else { "no legacy table exists" })));
+        }
+        let module = self.module("nf_tables")?;
+        let in_use = module.loaded || module.presence == super::modules::Presence::BuiltIn;
+        Ok((
+            in_use,
+            Evidence::new("/proc/modules", if in_use { "nf_tables is loaded" } else { "nf_tables is not loaded" }),
+        ))
+    }
+
+    /// `None` where the command is not an alternative, or that backend is not installed.
+    pub fn iptables_alternative(&self, command: &str, backend: Backend) -> Option<Alternative> {
+        let mut links = Vec::new();
+        for suffix in ["", "-save", "-restore"] {
+            let link = format!("/etc/alternatives/{command}{suffix}");
+            let Ok(Node::Link(old)) = self.node(&link) else { return None };
+            links.push((link, self.program(&format!("{}/{command}-{backend}{suffix}", path::parent(&old)))?));
+        }
+        let records =
+            ["/var/lib/dpkg/alternatives", "/var/lib/alternatives"].map(|folder| format!("{folder}/{command}"));
+        Some(Alternative { links, record: records.into_iter().find(|record| self.exists(record)) })
+    }
+}

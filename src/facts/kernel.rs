@@ -1,0 +1,148 @@
+//! The kernel: its release, command line and build config.
+
+use std::collections::HashMap;
+use std::io::Read;
+use std::sync::Arc;
+
+use super::Facts;
+use crate::values::{Evidence, Known, text};
+
+const MAX_CONFIG_BYTES: u64 = 8 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Built {
+    In,
+    AsModule,
+    Not,
+}
+
+pub struct KernelConfig {
+    pub path: String,
+    symbols: HashMap<String, (Built, usize)>,
+}
+
+impl KernelConfig {
+    /// `symbol` is without `CONFIG_`.
+    pub fn built(&self, symbol: &str) -> Built {
+        self.symbols.get(symbol).map_or(Built::Not, |(built, _)| *built)
+    }
+
+    pub fn evidence(&self, symbol: &str) -> Evidence {
+        match self.symbols.get(symbol) {
+            Some((Built::In, line)) => Evidence::at(&self.path, *line, format!("CONFIG_{symbol}=y")),
+            Some((Built::AsModule, line)) => Evidence::at(&self.path, *line, format!("CONFIG_{symbol}=m")),
+            Some((Built::Not, line)) => Evidence::at(&self.path, *line, format!("# CONFIG_{symbol} is not set")),
+            None => Evidence::new(&self.path, format!("CONFIG_{symbol} does not appear")),
+        }
+    }
+
+    fn parse(path: &str, file: &str) -> Self {
+        let symbol = |(number, line): (usize, &str)| {
+            let line = line.trim();
+            let (name, built) = match line.strip_prefix("CONFIG_").and_then(|rest| rest.split_once('=')) {
+                Some((name, "m")) => (name, Built::AsModule),
+                Some((name, "n")) => (name, Built::Not),
+                Some((name, _)) => (name, Built::In),
+                None => (line.strip_prefix("# CONFIG_")?.strip_suffix(" is not set")?, Built::Not),
+            };
+            Some((name.to_owned(), (built, number)))
+        };
+        Self { path: path.to_owned(), symbols: text::numbered(file).filter_map(symbol).collect() }
+    }
+}
+
+impl Facts<'_> {
+    /// The running kernel's release; in an image, that of the newest kernel installed.
+    pub fn kernel_release(&self) -> Known<String> {
+        self.remember("kernel release", || match self.kernel_file("/proc/sys/kernel/osrelease") {
+            Ok(release) => Ok(release.trim().to_owned()),
+            Err(why) if self.is_booted() => Err(why),
+            Err(_) => self.installed_kernels().pop().ok_or_else(|| "no kernel is installed".to_owned()),
+        })
+    }
+
+    /// The releases that have modules installed, oldest first.
+    pub fn installed_kernels(&self) -> Vec<String> {
+        let mut releases = self.host.list(self.modules_base()).unwrap_or_default();
+        releases.retain(|release| self.exists(&format!("{}/{release}/modules.dep", self.modules_base())));
+        releases.sort_by_cached_key(|release| {
+            release
+                .split(|c: char| !c.is_ascii_digit())
+                .filter_map(|number| number.parse::<u64>().ok())
+                .collect::<Vec<_>>()
+        });
+        releases
+    }
+
+    pub(super) fn modules_base(&self) -> &'static str {
+        if self.exists("/lib/modules") { "/lib/modules" } else { "/usr/lib/modules" }
+    }
+
+    pub fn host_name(&self) -> Option<String> {
+        let named = |path: &&str| Some(self.lines(path).ok()?.into_iter().next()?.text);
+        ["/proc/sys/kernel/hostname", "/etc/hostname"].iter().find_map(named)
+    }
+
+    pub fn boot_id(&self) -> Option<String> {
+        self.kernel_file("/proc/sys/kernel/random/boot_id").ok().map(|id| id.trim().to_owned())
+    }
+
+    /// The running kernel's arguments; none in an image.
+    pub fn kernel_arguments(&self) -> Vec<String> {
+        let line = self.kernel_file("/proc/cmdline").unwrap_or_default();
+        line.split_whitespace().take_while(|word| *word != "--").map(|word| word.replace('"', "")).collect()
+    }
+
+    /// The first argument `name=…` whose comma-separated values include `value`.
+    pub(super) fn kernel_argument_with(&self, name: &str, value: &str) -> Option<Evidence> {
+        let lists = |argument: &&String| {
+            let argument = argument.replace('-', "_");
+            argument.split_once('=').is_some_and(|(key, list)| key == name && list.split(',').any(|item| item == value))
+        };
+        self.kernel_arguments().iter().find(lists).map(|argument| Evidence::at("/proc/cmdline", 1, argument))
+    }
+
+    pub fn kernel_config(&self) -> Known<Arc<KernelConfig>> {
+        self.remember("kernel config", || match self.read_kernel_config("/proc/config.gz") {
+            Ok(Some(config)) => Ok(Arc::new(config)),
+            _ => self.kernel_config_of(&self.kernel_release()?).map(Arc::new),
+        })
+    }
+
+    pub fn kernel_config_of(&self, release: &str) -> Known<KernelConfig> {
+        let modules = format!("{}/{release}", self.modules_base());
+        let mut why = format!("neither /proc/config.gz nor /boot/config-{release} exists");
+        for path in [
+            format!("/boot/config-{release}"),
+            format!("{modules}/config"),
+            format!("{modules}/build/.config"),
+            format!("/usr/lib/ostree-boot/config-{release}"),
+            format!("/usr/lib/kernel/config-{release}"),
+            format!("/usr/src/linux-{release}/.config"),
+            format!("/usr/src/linux-headers-{release}/.config"),
+        ] {
+            match self.read_kernel_config(&path) {
+                Ok(Some(config)) => return Ok(config),
+                Ok(None) => {}
+                Err(error) => why = error,
+            }
+        }
+        Err(why)
+    }
+
+    fn read_kernel_config(&self, path: &str) -> Known<Option<KernelConfig>> {
+        let Some(mut bytes) = self.host.read(path)? else { return Ok(None) };
+        if path.ends_with(".gz") {
+            let packed = std::mem::take(&mut bytes);
+            let mut unpacked = flate2::read::MultiGzDecoder::new(&packed[..]).take(MAX_CONFIG_BYTES);
+            unpacked.read_to_end(&mut bytes).map_err(|error| format!("cannot read {path}: {error}"))?;
+        }
+        // An empty or cut-off file would make every symbol look unset.
+        let config = KernelConfig::parse(path, &String::from_utf8_lossy(&bytes));
+        if config.built("NET") == Built::In {
+            Ok(Some(config))
+        } else {
+            Err(format!("{path} is not a whole kernel config"))
+        }
+    }
+}

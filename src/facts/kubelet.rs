@@ -1,0 +1,96 @@
+//! The kubelet: how it is started, and the settings that it will run with.
+
+use serde_json::Value;
+
+use super::unit::{self, Word};
+use super::{Facts, yaml};
+use crate::settings::{Source, Sourced};
+use crate::values::{Known, Version};
+
+const KUBECONFIG: &str = "/etc/kubernetes/kubelet.conf";
+const CONFIG: &str = "/var/lib/kubelet/config.yaml";
+
+impl Facts<'_> {
+    /// The kubelet that its unit starts, or else the one on the path.
+    pub fn kubelet_program(&self) -> Option<String> {
+        let started = self.kubelet_words().into_iter().next().filter(|word| word.text.ends_with("kubelet"));
+        self.program(started.as_ref().map_or("kubelet", |word| &word.text))
+    }
+
+    pub fn kubelet_version(&self) -> Known<Version> {
+        self.version_of(&self.kubelet_program().ok_or("the kubelet is not installed")?)
+    }
+
+    /// Whether the unit hands the kubelet what kubeadm writes, as kubeadm's own drop-in does.
+    pub fn kubelet_takes_kubeconfig(&self) -> Known<bool> {
+        let unit = self.unit("kubelet.service")?.ok_or("the kubelet has no unit")?;
+        let words = self.command_line(&unit)?;
+        let is_wrapped = words.first().is_some_and(|word| !word.text.ends_with("kubelet"));
+        Ok(is_wrapped || unit::flag(&words, "--kubeconfig").is_some())
+    }
+
+    pub fn kubelet_kubeconfig(&self) -> String {
+        unit::flag(&self.kubelet_words(), "--kubeconfig").map_or(KUBECONFIG.to_owned(), |word| word.text)
+    }
+
+    /// Whether the host has joined a cluster: the kubelet writes its kubeconfig once it has a certificate.
+    pub fn is_member(&self) -> Known<bool> {
+        Ok(self.host.stat(&self.kubelet_kubeconfig())?.is_some())
+    }
+
+    /// A flag that the kubelet has, or that the join will give it.
+    pub(super) fn kubelet_flag(&self, name: &str) -> Option<Sourced<String>> {
+        let joined = self.is_member() == Ok(true);
+        let mut words = self.kubelet_words();
+        // Before a join, kubeadm's file of flags is a leftover that the join replaces.
+        words.retain(|word| joined || !word.evidence.path.ends_with("kubeadm-flags.env"));
+        let in_unit = unit::flag(&words, &format!("--{name}"))
+            .map(|word| Sourced::new(word.text, Source::Host(word.evidence.place())));
+        in_unit.or_else(|| {
+            let given =
+                self.settings.kubelet_args.iter().rev().find_map(|arg| arg.strip_prefix(name)?.strip_prefix('='));
+            given
+                .filter(|_| !joined)
+                .map(|value| Sourced::new(value.to_owned(), Source::Flag("kubelet-arg".to_owned())))
+        })
+    }
+
+    /// A setting by its flag, or else by its key in the member's config file or the cluster's.
+    pub(super) fn kubelet_setting(&self, flag: &str, key: &str) -> Option<Sourced<String>> {
+        self.kubelet_flag(flag).or_else(|| {
+            self.kubelet_configs().into_iter().rev().find_map(|Sourced { value, source }| {
+                let text = match value.get(key)? {
+                    Value::String(text) => text.clone(),
+                    other => other.to_string(),
+                };
+                Some(Sourced::new(text, source))
+            })
+        })
+    }
+
+    /// The KubeletConfiguration documents in effect, weakest first.
+    pub(super) fn kubelet_configs(&self) -> Vec<Sourced<Value>> {
+        if self.is_member() != Ok(true) {
+            return self
+                .statement()
+                .iter()
+                .map(|cluster| Sourced::new(cluster.kubelet.clone(), Source::Cluster))
+                .collect();
+        }
+        let mut files = vec![self.kubelet_flag("config").map_or(CONFIG.to_owned(), |flag| flag.value)];
+        files
+            .extend(self.merged_conf_files(self.kubelet_flag("config-dir").map(|flag| flag.value)).unwrap_or_default());
+        let read = |path: String| {
+            let config = yaml::parse(&path, &self.host.text(&path).ok()??).ok()?;
+            Some(Sourced::new(config, Source::Host(path)))
+        };
+        files.into_iter().filter_map(read).collect()
+    }
+
+    fn kubelet_words(&self) -> Vec<Word> {
+        self.remember("kubelet command", || {
+            let unit = self.unit("kubelet.service").ok().flatten();
+            unit.and_then(|unit| self.command_line(&unit).ok()).unwrap_or_default()
+        })
+    }
+}

@@ -1,0 +1,67 @@
+//! Bytes to typed facts, a file a subject. A fact is gathered when first asked for, and remembered for one round.
+
+pub mod cgroups;
+pub mod cluster;
+pub mod cni;
+pub mod containerd;
+mod containers;
+mod env_file;
+mod files;
+#[cfg(test)]
+pub mod fixture;
+pub mod fstab;
+pub mod iptables;
+pub mod kernel;
+pub mod kubelet;
+mod modprobe;
+pub mod modules;
+pub mod mounts;
+mod programs;
+mod releases;
+pub mod services;
+pub mod swap;
+pub mod sysctl;
+mod unit;
+mod wanted;
+mod yaml;
+
+use std::any::{Any, TypeId};
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+pub use wanted::Wanted;
+
+use crate::host::Host;
+use crate::settings::Settings;
+
+type Memory = HashMap<(TypeId, String), Arc<dyn Any + Send + Sync>>;
+
+pub struct Facts<'a> {
+    host: &'a Host,
+    pub settings: &'a Settings,
+    memory: Mutex<Memory>,
+}
+
+impl<'a> Facts<'a> {
+    pub fn new(host: &'a Host, settings: &'a Settings) -> Self {
+        Self { host, settings, memory: Mutex::default() }
+    }
+
+    /// Whether programs can be run and the kernel changed, which under `--root` they cannot.
+    pub fn is_live(&self) -> bool {
+        self.host.is_live()
+    }
+
+    /// Gathers a fact once, however many checks ask for it at the same time.
+    fn remember<T: Clone + Send + Sync + 'static>(&self, key: &str, gather: impl FnOnce() -> T) -> T {
+        let cell = {
+            let mut memory = self.memory.lock().unwrap_or_else(PoisonError::into_inner);
+            let key = (TypeId::of::<T>(), key.to_owned());
+            Arc::clone(memory.entry(key).or_insert_with(|| Arc::new(OnceLock::<T>::new())))
+        };
+        match cell.downcast_ref::<OnceLock<T>>() {
+            Some(cell) => cell.get_or_init(gather).clone(),
+            None => gather(),
+        }
+    }
+}

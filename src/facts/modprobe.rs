@@ -1,0 +1,92 @@
+//! What keeps a module from loading, and what loads it at boot.
+
+use std::sync::Arc;
+
+use super::Facts;
+use super::files::Line;
+use super::modules::normal_name;
+use super::services::Init;
+use crate::values::{Evidence, Known, path};
+
+/// Programs that an `install` line names in order to keep a module out.
+const REFUSALS: &[&str] = &["false", "true", ":", "disabled", "exit", "logger", "echo"];
+
+#[derive(Clone, Debug)]
+pub struct Bar {
+    /// A `blacklist` stops loading on demand and by list, but not `modprobe NAME`. The others stop all.
+    pub is_blacklist: bool,
+    pub evidence: Evidence,
+}
+
+impl Facts<'_> {
+    /// Each line that is set against a module.
+    pub(super) fn bars(&self, module: &str) -> Known<Vec<Bar>> {
+        let mut bars = Vec::new();
+        let mut has_install = false;
+        for line in self.lines_of("modprobe.d")?.iter() {
+            let words: Vec<_> = line.text.split_whitespace().collect();
+            let is_blacklist = match words[..] {
+                [_, name, ..] if normal_name(name) != module => continue,
+                ["blacklist", _, ..] => true,
+                // kmod runs the first install line, and a wrapper that goes on to modprobe is no bar.
+                ["install", _, command, ..] if !std::mem::replace(&mut has_install, true) => {
+                    let refuses = REFUSALS.iter().any(|refusal| path::name(command).starts_with(refusal));
+                    if !refuses || line.text.contains("modprobe ") {
+                        continue;
+                    }
+                    false
+                }
+                _ => continue,
+            };
+            bars.push(Bar { is_blacklist, evidence: line.evidence.clone() });
+        }
+        for (argument, is_blacklist) in [("modprobe.blacklist", true), ("module_blacklist", false)] {
+            bars.extend(self.kernel_argument_with(argument, module).map(|evidence| Bar { is_blacklist, evidence }));
+        }
+        Ok(bars)
+    }
+
+    /// The line that lists a module to be loaded at boot.
+    pub(super) fn listed_for_boot(&self, module: &str) -> Known<Option<Evidence>> {
+        let lists = |line: &&Line| normal_name(&line.text) == module;
+        if let Some(line) = self.lines_of("modules-load.d")?.iter().find(lists) {
+            return Ok(Some(line.evidence.clone()));
+        }
+        // systemd reads /etc/modules only through a link in modules-load.d.
+        if self.init() != Init::Systemd
+            && let Some(line) = self
+                .lines("/etc/modules")?
+                .iter()
+                .find(|line| line.text.split_whitespace().next().map(normal_name).as_deref() == Some(module))
+        {
+            return Ok(Some(line.evidence.clone()));
+        }
+        Ok(self.kernel_argument_with("modules_load", module))
+    }
+
+    /// The line of an enabled unit that runs `modprobe` on a module before the kubelet starts.
+    pub(super) fn probed_by_a_unit(&self, module: &str) -> Option<Evidence> {
+        let probes = |command: &str| {
+            let words: Vec<_> = command.split_whitespace().collect();
+            words.first().is_some_and(|program| program.ends_with("modprobe"))
+                && words.iter().any(|word| normal_name(word) == module)
+        };
+        ["containerd", "kubelet"]
+            .into_iter()
+            .filter(|name| self.starts_at_boot(name).is_ok_and(|by| by.is_some()))
+            .find_map(|name| {
+                let unit = self.unit(&format!("{name}.service")).ok()??;
+                unit.values("ExecStartPre")
+                    .into_iter()
+                    .find(|line| probes(&line.value))
+                    .map(|line| line.evidence.clone())
+            })
+    }
+
+    fn lines_of(&self, folder: &str) -> Known<Arc<Vec<Line>>> {
+        self.remember(folder, || {
+            let files: Known<Vec<_>> = self.drop_ins(folder)?.iter().map(|file| self.lines(file)).collect();
+            Ok(Arc::new(files?.concat()))
+        })
+    }
+}

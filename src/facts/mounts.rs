@@ -1,0 +1,48 @@
+//! What is mounted.
+
+use std::sync::Arc;
+
+use procfs::process::MountInfo;
+
+use super::Facts;
+use crate::values::{Evidence, Known, text};
+
+#[derive(Clone, Debug)]
+pub struct Mount {
+    pub point: String,
+    pub kind: String,
+    pub read_only: bool,
+    /// The file system's own options, such as a cgroup hierarchy's controllers, without `ro` and `rw`.
+    pub options: Vec<String>,
+    pub evidence: Evidence,
+}
+
+impl Facts<'_> {
+    /// In mount order, as the init system sees them: our own unit may run with parts made read-only.
+    pub fn mounts(&self) -> Known<Arc<Vec<Mount>>> {
+        self.remember("mounts", || {
+            let read = |path| self.kernel_file(path).map(|file| Arc::new(parse(path, &file)));
+            read("/proc/1/mountinfo").or_else(|_| read("/proc/self/mountinfo"))
+        })
+    }
+}
+
+fn parse(path: &str, file: &str) -> Vec<Mount> {
+    let mount = |(number, line)| {
+        let info = MountInfo::from_line(line).ok()?;
+        let own = info.super_options.iter().filter(|(name, _)| !["ro", "rw"].contains(&name.as_str()));
+        let mut options: Vec<_> =
+            own.map(|(name, value)| value.as_ref().map_or(name.clone(), |value| format!("{name}={value}"))).collect();
+        options.sort();
+        let point = unescape(&info.mount_point.to_string_lossy());
+        let read_only = info.mount_options.contains_key("ro") || info.super_options.contains_key("ro");
+        let summary = format!("{point} {} {} {}", info.fs_type, if read_only { "ro" } else { "rw" }, options.join(","));
+        Some(Mount { point, kind: info.fs_type, read_only, options, evidence: Evidence::at(path, number, summary) })
+    };
+    text::numbered(file).filter_map(mount).collect()
+}
+
+/// Undoes the octal escapes of mountinfo, fstab and /proc/swaps.
+pub(super) fn unescape(field: &str) -> String {
+    field.replace("\\040", " ").replace("\\011", "\t").replace("\\012", "\n").replace("\\134", "\\")
+}

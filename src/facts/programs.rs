@@ -1,0 +1,87 @@
+//! Installed programs and their versions.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::Facts;
+use crate::host::Program;
+use crate::values::{Known, Version, path};
+
+/// The packages that hold a program, where they are not just its name.
+const PACKAGES: &[(&str, &[&str])] = &[("containerd", &["containerd", "containerd.io", "moby-containerd"])];
+
+impl Facts<'_> {
+    /// Where a program is, given its name or its path.
+    pub fn program(&self, name: &str) -> Option<String> {
+        self.program_in(name, Program::PATH)
+    }
+
+    pub fn program_in(&self, name: &str, search_path: &str) -> Option<String> {
+        let runs = |path: &String| matches!(self.host.stat(path), Ok(Some(stat)) if stat.is_executable);
+        search_path.split(':').map(|folder| path::join(folder, name)).find(runs)
+    }
+
+    /// What a program prints, if it succeeds.
+    pub(super) fn output(&self, program: &str, args: &[&str]) -> Known<String> {
+        self.remember(&format!("{program} {args:?}"), || {
+            let program = Program::new(program, args.iter().copied());
+            program.stdout(self.host.ask(&program)?)
+        })
+    }
+
+    /// A program's version by its own word, or under `--root` by the package database.
+    pub fn version_of(&self, program: &str) -> Known<Version> {
+        let args: &[&str] = if path::name(program) == "kubeadm" { &["version", "-o", "short"] } else { &["--version"] };
+        match self.output(program, args) {
+            Ok(output) => Version::find(&output).ok_or_else(|| format!("{program} prints no version")),
+            Err(why) if self.is_live() => Err(why),
+            Err(_) => {
+                self.packaged_version(program).ok_or_else(|| format!("no package gives the version of {program}"))
+            }
+        }
+    }
+
+    fn packaged_version(&self, program: &str) -> Option<Version> {
+        // What lies in /usr/local or /opt was put there by hand, whatever package is installed too.
+        if !["/usr/bin", "/usr/sbin", "/bin", "/sbin"].contains(&path::parent(program)) {
+            return None;
+        }
+        let name = [path::name(program)];
+        let packages =
+            PACKAGES.iter().find(|(program, _)| *program == name[0]).map_or(&name[..], |(_, packages)| packages);
+        let installed = self.packages();
+        let version = packages.iter().find_map(|package| installed.get(*package))?;
+        // Without the epoch in front and the distribution's revision behind.
+        let upstream: Version = version.split_once(':').map_or(&version[..], |(_, rest)| rest).parse().ok()?;
+        Some(Version { suffix: String::new(), ..upstream })
+    }
+
+    fn packages(&self) -> Arc<HashMap<String, String>> {
+        self.remember("packages", || {
+            let mut packages = HashMap::new();
+            for (database, name, version) in
+                [("/var/lib/dpkg/status", "Package:", "Version:"), ("/lib/apk/db/installed", "P:", "V:")]
+            {
+                for record in self.host.text(database).ok().flatten().unwrap_or_default().split("\n\n") {
+                    let field = |key| {
+                        record.lines().find_map(|line| line.strip_prefix(key)).map(|value| value.trim().to_owned())
+                    };
+                    if field("Status:").is_none_or(|status| status.ends_with(" installed")) {
+                        packages.extend(field(name).zip(field(version)));
+                    }
+                }
+            }
+            Arc::new(packages)
+        })
+    }
+}
+
+#[test]
+fn a_removed_package_and_a_hand_made_binary_have_no_version() {
+    let status = "Package: containerd\nStatus: deinstall ok config-files\nVersion: 1.4.13\n\n\
+        Package: containerd.io\nStatus: install ok installed\nVersion: 1:1.7.28-1~debian.13\n";
+    super::fixture::Fixture::empty().file("/var/lib/dpkg/status", status).with_facts("", |facts| {
+        assert_eq!(facts.version_of("/usr/bin/containerd").unwrap().to_string(), "1.7.28");
+        assert!(facts.version_of("/usr/local/bin/containerd").is_err());
+    });
+}

@@ -1,0 +1,136 @@
+//! The init system, and its services: whether one runs, and whether it starts at boot.
+
+use serde::{Deserialize, Serialize};
+
+use super::Facts;
+use super::unit::UNIT_FOLDERS;
+use crate::host::{Processes, Program};
+use crate::values::{Evidence, Known};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Init {
+    Systemd,
+    OpenRc,
+    Other,
+}
+
+/// The file that defines a service.
+pub struct Definition {
+    pub path: String,
+    pub masked: bool,
+    /// The link that would have it start at boot, if it says where that belongs.
+    pub enabling_link: Option<String>,
+}
+
+pub struct Activity {
+    pub running: bool,
+    pub evidence: Evidence,
+}
+
+impl Facts<'_> {
+    pub fn init(&self) -> Init {
+        self.remember("init", || {
+            let has_openrc = self.program("openrc-run").is_some() || self.program("openrc").is_some();
+            let has_systemd = ["/usr/lib/systemd/systemd", "/lib/systemd/systemd"].iter().any(|path| self.exists(path))
+                || self.program("systemctl").is_some();
+            // A container often has systemd installed, and something else as process 1.
+            let first = self.kernel_file("/proc/1/comm");
+            if self.exists("/run/systemd/system")
+                && !(has_openrc && first.as_ref().is_ok_and(|name| name.trim() != "systemd"))
+            {
+                Init::Systemd
+            } else if has_openrc {
+                Init::OpenRc
+            } else if has_systemd && first.map_or(!self.is_live(), |name| name.trim() == "systemd") {
+                Init::Systemd
+            } else {
+                Init::Other
+            }
+        })
+    }
+
+    pub fn definition(&self, name: &str) -> Known<Option<Definition>> {
+        match self.init() {
+            Init::Systemd => Ok(self.unit(&format!("{name}.service"))?.map(|unit| Definition {
+                path: unit.path.clone(),
+                masked: unit.masked,
+                enabling_link: unit
+                    .names("WantedBy")
+                    .first()
+                    .map(|target| format!("/etc/systemd/system/{target}.wants/{name}.service")),
+            })),
+            Init::OpenRc => {
+                let path = format!("/etc/init.d/{name}");
+                let enabling_link = Some(format!("/etc/runlevels/default/{name}"));
+                Ok(self.exists(&path).then_some(Definition { path, masked: false, enabling_link }))
+            }
+            Init::Other => Err("the init system is neither systemd nor OpenRC".to_owned()),
+        }
+    }
+
+    /// The link that has a service start at boot.
+    pub fn starts_at_boot(&self, name: &str) -> Known<Option<Evidence>> {
+        let links = match self.init() {
+            Init::Other => Vec::new(),
+            _ if self.definition(name)?.is_none_or(|definition| definition.masked) => Vec::new(),
+            Init::Systemd => self.enabling_links(&format!("{name}.service"))?,
+            Init::OpenRc => self.glob(&format!("/etc/runlevels/*/{name}"))?,
+        };
+        Ok(links.first().map(|link| Evidence::new(link, format!("{name} starts at boot"))))
+    }
+
+    /// An enabled service, of those that are known to, that starts this one along with itself.
+    pub fn pulled_in_at_boot(&self, name: &str) -> Known<Option<Evidence>> {
+        for other in ["docker", "kubelet"] {
+            let Some(unit) = self.unit(&format!("{other}.service"))? else { continue };
+            let pulls = ["Wants", "Requires", "BindsTo"]
+                .iter()
+                .any(|key| unit.names(key).contains(&format!("{name}.service").as_str()));
+            if pulls && self.starts_at_boot(other)?.is_some() {
+                return Ok(Some(Evidence::new(&unit.path, format!("{other} starts {name} at boot"))));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The lasting links by which a target pulls in the units that match a pattern.
+    pub(super) fn enabling_links(&self, pattern: &str) -> Known<Vec<String>> {
+        let mut links = Vec::new();
+        for folder in UNIT_FOLDERS.iter().filter(|folder| !folder.starts_with("/run/")) {
+            for kind in ["wants", "requires"] {
+                links.extend(self.glob(&format!("{folder}/*.{kind}/{pattern}"))?);
+            }
+        }
+        Ok(links)
+    }
+
+    pub fn activity(&self, name: &str) -> Known<Activity> {
+        let activity =
+            |running, asked: String, said: &str| Ok(Activity { running, evidence: Evidence::new(asked, said) });
+        match self.init() {
+            Init::Systemd => {
+                let state =
+                    self.output("systemctl", &["show", "--property=ActiveState,SubState", &format!("{name}.service")])?;
+                let running = state.lines().any(|line| line == "ActiveState=active" || line == "ActiveState=reloading");
+                activity(running, format!("systemctl show {name}"), &state.replace('\n', " "))
+            }
+            Init::OpenRc => {
+                let output = self.host.ask(&Program::new("rc-service", [name, "status"]))?;
+                activity(output.code == Some(0), format!("rc-service {name} status"), &(output.stdout + &output.stderr))
+            }
+            Init::Other => {
+                let running = self.processes()?.iter().any(|process| process == name);
+                activity(
+                    running,
+                    "the process list".to_owned(),
+                    &format!("{name} is {}", if running { "in it" } else { "not in it" }),
+                )
+            }
+        }
+    }
+
+    pub(super) fn processes(&self) -> Known<Vec<String>> {
+        self.remember("processes", || self.host.ask(&Processes {}))
+    }
+}

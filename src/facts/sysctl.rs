@@ -1,0 +1,212 @@
+//! Kernel parameters: the value now, and the one that the next boot will set.
+
+use std::collections::BTreeSet;
+
+use super::Facts;
+use super::files::Line;
+use super::services::Init;
+use crate::values::{Evidence, Known, path};
+
+pub const SYSCTL_CONF: &str = "/etc/sysctl.conf";
+pub const IP_FORWARD: &str = "net.ipv4.ip_forward";
+
+/// Two names for one value.
+const ALIASES: &[(&str, &str)] = &[(IP_FORWARD, "net/ipv4/conf/all/forwarding")];
+
+#[derive(Clone, Debug)]
+pub struct Value {
+    pub value: String,
+    pub evidence: Evidence,
+}
+
+/// What sets a parameter last at boot.
+#[derive(Clone, Debug)]
+pub struct AtBoot {
+    pub value: String,
+    pub evidence: Evidence,
+    /// The key as that line spells it.
+    pub key: String,
+    /// A file of sysctl.d with a later name would win.
+    pub yields_to_drop_in: bool,
+}
+
+/// A key as a path under /proc/sys. Where its first separator is a dot, dots and slashes swap.
+pub fn key_path(key: &str) -> String {
+    if key.find(['.', '/']).is_none_or(|at| key[at..].starts_with('/')) {
+        return key.trim_start_matches('/').to_owned();
+    }
+    let swap = |c| match c {
+        '.' => '/',
+        '/' => '.',
+        other => other,
+    };
+    key.chars().map(swap).collect()
+}
+
+impl Facts<'_> {
+    /// `None` where the running kernel has no such parameter.
+    pub fn sysctl(&self, key: &str) -> Known<Option<Value>> {
+        if !self.is_booted() {
+            return Err("the host is not running".to_owned());
+        }
+        let path = format!("/proc/sys/{}", key_path(key));
+        Ok(self
+            .host
+            .text(&path)?
+            .map(|text| Value { value: text.trim().to_owned(), evidence: Evidence::at(path, 1, text) }))
+    }
+
+    /// The keys of the running kernel that match a pattern such as `net/ipv4/conf/*/forwarding`.
+    pub fn sysctl_keys(&self, pattern: &str) -> Known<Vec<String>> {
+        let paths = self.glob(&format!("/proc/sys/{pattern}"))?;
+        Ok(paths.iter().map(|path| path.trim_start_matches("/proc/sys/").to_owned()).collect())
+    }
+
+    /// `None` where nothing sets it, which leaves the kernel's default.
+    pub fn sysctl_at_boot(&self, key: &str) -> Known<Option<AtBoot>> {
+        let names: Vec<_> = [key_path(key)]
+            .into_iter()
+            .chain(ALIASES.iter().filter(|(name, _)| *name == key).map(|(_, alias)| (*alias).into()))
+            .collect();
+        // Each stage runs after the one before it, and overrides it.
+        let mut stages = vec![(self.sysctl_arguments(), true), (self.sysctl_d()?, true)];
+        if self.init() != Init::Systemd {
+            stages.push((self.lines(SYSCTL_CONF)?, false));
+        }
+        stages.push((self.ufw_sysctls()?, false));
+        let last = stages.iter().rev().find_map(|(lines, yields)| Some((last_assignment(lines, &names)?, *yields)));
+        let Some(((line, key, value), yields)) = last else { return Ok(None) };
+        // `sysctl --system`, which many tools run, reads sysctl.conf after every drop-in.
+        let yields_to_drop_in = yields && self.canonical(&line.evidence.path)? != SYSCTL_CONF;
+        Ok(Some(AtBoot {
+            value: value.to_owned(),
+            evidence: line.evidence.clone(),
+            key: key.to_owned(),
+            yields_to_drop_in,
+        }))
+    }
+
+    /// The service that turns IPv4 forwarding on by itself when it starts, after the sysctl files are read.
+    pub fn turns_forwarding_on(&self) -> Known<Option<Evidence>> {
+        let docker_declines = self
+            .host
+            .text("/etc/docker/daemon.json")
+            .ok()
+            .flatten()
+            .and_then(|json| json.parse::<serde_json::Value>().ok());
+        if docker_declines.is_none_or(|config| config["ip-forward"] != false)
+            && let Some(docker) = self.starts_at_boot("docker")?
+        {
+            return Ok(Some(Evidence::new(docker.path, "Docker turns forwarding on when it starts")));
+        }
+        if self.starts_at_boot("systemd-networkd")?.is_none() {
+            return Ok(None);
+        }
+        let mut files = self.drop_ins("systemd/networkd.conf.d")?;
+        files.insert(0, "/etc/systemd/networkd.conf".to_owned());
+        let last = files.iter().rev().find_map(|file| self.variable(file, "IPv4Forwarding").ok().flatten());
+        Ok(last
+            .filter(|setting| ["yes", "true", "on", "1"].contains(&setting.value.as_str()))
+            .map(|setting| setting.evidence))
+    }
+
+    /// The links that have an IPv6 route which the kernel itself learned from a router advertisement.
+    pub fn links_with_advertised_routes(&self) -> Known<Vec<String>> {
+        const RTF_ADDRCONF: u32 = 0x4_0000;
+        let link = |line: &Line| {
+            let [.., flags, link] = line.text.split_whitespace().collect::<Vec<_>>()[..] else { return None };
+            (u32::from_str_radix(flags, 16).ok()? & RTF_ADDRCONF != 0).then(|| link.to_owned())
+        };
+        let links: BTreeSet<_> = self.lines("/proc/net/ipv6_route")?.iter().filter_map(link).collect();
+        Ok(links.into_iter().collect())
+    }
+
+    fn sysctl_d(&self) -> Known<Vec<Line>> {
+        self.remember("sysctl.d", || {
+            Ok(self.drop_ins("sysctl.d")?.iter().map(|file| self.lines(file)).collect::<Known<Vec<_>>>()?.concat())
+        })
+    }
+
+    fn sysctl_arguments(&self) -> Vec<Line> {
+        let line = |argument: &String| {
+            Some(Line {
+                text: argument.strip_prefix("sysctl.")?.to_owned(),
+                evidence: Evidence::at("/proc/cmdline", 1, argument),
+            })
+        };
+        self.kernel_arguments().iter().filter_map(line).collect()
+    }
+
+    fn ufw_sysctls(&self) -> Known<Vec<Line>> {
+        let is_on = self
+            .variable("/etc/ufw/ufw.conf", "ENABLED")?
+            .is_some_and(|enabled| enabled.value.eq_ignore_ascii_case("yes"));
+        match self.variable("/etc/default/ufw", "IPT_SYSCTL")? {
+            Some(file) if is_on && self.starts_at_boot("ufw")?.is_some() => self.lines(&file.value),
+            _ => Ok(Vec::new()),
+        }
+    }
+}
+
+/// The line, key and value that systemd-sysctl would write last to any of `names`.
+fn last_assignment<'a>(lines: &'a [Line], names: &[String]) -> Option<(&'a Line, &'a str, &'a str)> {
+    let parse = |line: &'a Line| {
+        let (key, value) =
+            line.text.split_once('=').map_or((&line.text[..], None), |(key, value)| (key, Some(value.trim())));
+        (line, key.trim().trim_start_matches('-'), value)
+    };
+    // A bare `-key` exempts the key from patterns, and so does any line that names it.
+    let entries: Vec<_> =
+        lines.iter().map(parse).filter(|(line, _, value)| value.is_some() || line.text.starts_with('-')).collect();
+    let position = |name: &String| match entries.iter().rposition(|(_, key, _)| key_path(key) == *name) {
+        Some(named) => entries[named].2.map(|_| named),
+        None => entries.iter().rposition(|(_, key, value)| value.is_some() && path::matches(&key_path(key), name)),
+    };
+    let (line, key, value) = entries[names.iter().filter_map(position).max()?];
+    Some((line, key, value?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::facts::fixture::Fixture;
+
+    fn at_boot(files: &[(&str, &str)]) -> Option<String> {
+        let host = files
+            .iter()
+            .fold(Fixture::empty().folder("/run/systemd/system"), |host, (path, text)| host.file(path, text));
+        let host = host.link("/etc/sysctl.d/50-masked.conf", "/dev/null");
+        host.with_facts("", |facts| facts.sysctl_at_boot(IP_FORWARD).unwrap().map(|at_boot| at_boot.value))
+    }
+
+    #[test]
+    fn the_last_name_wins_whatever_its_folder() {
+        let files = [
+            ("/etc/sysctl.d/10-a.conf", "net.ipv4.ip_forward=1"),
+            ("/usr/lib/sysctl.d/20-b.conf", " -net/ipv4/ip_forward = 0 \r\n"),
+        ];
+        assert_eq!(at_boot(&files).unwrap(), "0");
+    }
+
+    #[test]
+    fn masked_hidden_and_fleeting_files_do_not_count() {
+        for path in [
+            "/usr/lib/sysctl.d/50-masked.conf",
+            "/etc/sysctl.d/a.conf.bak",
+            "/etc/sysctl.d/.a.conf",
+            "/run/sysctl.d/a.conf",
+            SYSCTL_CONF,
+        ] {
+            assert_eq!(at_boot(&[(path, "net.ipv4.ip_forward=1")]), None, "{path}");
+        }
+    }
+
+    #[test]
+    fn aliases_and_patterns_count_unless_exempted() {
+        let file = |text| at_boot(&[("/etc/sysctl.d/a.conf", text)]).unwrap();
+        assert_eq!(file("net.ipv4.ip_forward=1\nnet.ipv4.conf.all.forwarding=0"), "0");
+        assert_eq!(file("net.ipv4.ip_forward=1\nnet.ipv4.conf.*.forwarding=0"), "0");
+        assert_eq!(file("net.ipv4.ip_forward=1\nnet.ipv4.conf.*.forwarding=0\n-net.ipv4.conf.all.forwarding"), "1");
+        assert_eq!(file("net.ipv4.ip_forward=1\nnet.ipv4.ip_f*=0"), "1");
+    }
+}

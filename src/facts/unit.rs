@@ -1,0 +1,163 @@
+//! systemd's unit files, with their drop-ins.
+
+use std::sync::Arc;
+
+use super::Facts;
+use super::env_file::Variable;
+use crate::values::{Evidence, Known, text};
+
+/// Strongest first.
+pub const UNIT_FOLDERS: [&str; 5] = [
+    "/etc/systemd/system",
+    "/run/systemd/system",
+    "/usr/local/lib/systemd/system",
+    "/usr/lib/systemd/system",
+    "/lib/systemd/system",
+];
+
+pub struct Unit {
+    pub path: String,
+    pub masked: bool,
+    assignments: Vec<Variable>,
+}
+
+/// A word of a command line, and the line that it comes from.
+#[derive(Clone, Debug)]
+pub struct Word {
+    pub text: String,
+    pub evidence: Evidence,
+}
+
+impl Unit {
+    /// A list's assignments since it was last emptied.
+    pub(super) fn values(&self, key: &str) -> Vec<&Variable> {
+        let all: Vec<_> = self.assignments.iter().filter(|assignment| assignment.name == key).collect();
+        all[all.iter().rposition(|assignment| assignment.value.is_empty()).map_or(0, |reset| reset + 1)..].to_vec()
+    }
+
+    pub fn value(&self, key: &str) -> Option<&str> {
+        self.values(key).pop().map(|assignment| assignment.value.as_str())
+    }
+
+    /// The names in a list such as `WantedBy`.
+    pub fn names(&self, key: &str) -> Vec<&str> {
+        self.values(key).into_iter().flat_map(|assignment| assignment.value.split_whitespace()).collect()
+    }
+}
+
+/// The value of the last `--name=value` or `--name value`.
+pub fn flag(words: &[Word], name: &str) -> Option<Word> {
+    let value = |(at, word): (usize, &Word)| {
+        let text = match word.text.strip_prefix(name)? {
+            "" => {
+                words.get(at + 1).map(|next| next.text.as_str()).filter(|next| !next.starts_with('-')).unwrap_or("true")
+            }
+            rest => rest.strip_prefix('=')?,
+        };
+        Some(Word { text: text.to_owned(), evidence: word.evidence.clone() })
+    };
+    words.iter().enumerate().rev().find_map(value)
+}
+
+impl Facts<'_> {
+    pub fn unit(&self, name: &str) -> Known<Option<Arc<Unit>>> {
+        self.remember(name, || {
+            let paths = UNIT_FOLDERS.map(|folder| format!("{folder}/{name}"));
+            let Some((path, file)) =
+                paths.into_iter().find_map(|path| self.host.text(&path).transpose().map(|file| (path, file)))
+            else {
+                return Ok(None);
+            };
+            let masked = file?.is_empty();
+            let mut assignments = self.assignments(&path)?;
+            for drop_in in self.merged_conf_files(UNIT_FOLDERS.map(|folder| format!("{folder}/{name}.d")))? {
+                assignments.extend(self.assignments(&drop_in)?);
+            }
+            Ok(Some(Arc::new(Unit { path, masked, assignments })))
+        })
+    }
+
+    /// `ExecStart` with its variables filled in.
+    pub(super) fn command_line(&self, unit: &Unit) -> Known<Vec<Word>> {
+        let Some(start) = unit.values("ExecStart").pop() else { return Ok(Vec::new()) };
+        let environment = self.environment(unit)?;
+        let mut words = Vec::new();
+        for word in split(start.value.trim_start_matches(['-', '+', '!', ':'])) {
+            if let Some(name) = word.strip_prefix('$').filter(|name| !name.starts_with('{')) {
+                let variable = environment.iter().rfind(|variable| variable.name == name);
+                words.extend(variable.iter().flat_map(|variable| {
+                    split(&variable.value).into_iter().map(|text| Word { text, evidence: variable.evidence.clone() })
+                }));
+            } else {
+                let fill = |text: String, variable: &Variable| {
+                    text.replace(&format!("${{{}}}", variable.name), &variable.value)
+                };
+                words.push(Word { text: environment.iter().rev().fold(word, fill), evidence: start.evidence.clone() });
+            }
+        }
+        Ok(words)
+    }
+
+    /// A unit's variables, weakest first.
+    pub(super) fn environment(&self, unit: &Unit) -> Known<Vec<Variable>> {
+        let mut variables = Vec::new();
+        for line in unit.values("Environment") {
+            for pair in split(&line.value) {
+                let (name, value) = pair.split_once('=').unwrap_or_default();
+                variables.push(Variable {
+                    name: name.to_owned(),
+                    value: value.to_owned(),
+                    evidence: line.evidence.clone(),
+                });
+            }
+        }
+        for file in unit.values("EnvironmentFile") {
+            variables.extend(self.variables(file.value.trim_start_matches('-'))?);
+        }
+        Ok(variables)
+    }
+
+    fn assignments(&self, path: &str) -> Known<Vec<Variable>> {
+        let file = self.host.text(path)?.unwrap_or_default();
+        let lines = text::numbered(file.trim_start_matches('\u{feff}')).map(|(number, line)| (number, line.trim()));
+        let mut lines = lines.filter(|(_, line)| !line.starts_with(['#', ';']));
+        let mut assignments = Vec::new();
+        while let Some((number, first)) = lines.next() {
+            let mut line = first.to_owned();
+            while line.ends_with('\\') {
+                line.pop();
+                line.push(' ');
+                line.extend(lines.next().map(|(_, next)| next));
+            }
+            if let Some((name, value)) = line.split_once('=') {
+                let evidence = Evidence::at(path, number, first);
+                assignments.push(Variable { name: name.trim().to_owned(), value: value.trim().to_owned(), evidence });
+            }
+        }
+        Ok(assignments)
+    }
+}
+
+fn split(text: &str) -> Vec<String> {
+    shlex::split(text).unwrap_or_else(|| text.split_whitespace().map(str::to_owned).collect())
+}
+
+#[test]
+fn drop_ins_variables_and_continued_lines_make_the_command() {
+    let drop_in = "[Service]\nEnvironment=\"A=--config /a.toml\" B=b\nEnvironmentFile=-/env\nExecStart=\n\
+        ExecStart=/bin/x \\\n# why\n  $A --b=${B} $UNSET \\\n\nKillMode=mixed\n";
+    let host = super::fixture::Fixture::empty()
+        .file("/usr/lib/systemd/system/x.service", "[Service]\nExecStart=/bin/old\n")
+        .file("/etc/systemd/system/x.service.d/a.conf", drop_in)
+        .file("/env", "B=later");
+    host.with_facts("", |facts| {
+        let unit = facts.unit("x.service").unwrap().unwrap();
+        let words = facts.command_line(&unit).unwrap();
+        assert_eq!(
+            words.iter().map(|word| &word.text).collect::<Vec<_>>(),
+            ["/bin/x", "--config", "/a.toml", "--b=later"]
+        );
+        assert_eq!(flag(&words, "--config").unwrap().text, "/a.toml");
+        assert_eq!(unit.value("KillMode"), Some("mixed"));
+    });
+}

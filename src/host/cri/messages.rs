@@ -1,0 +1,113 @@
+//! The fields that are used of CRI v1's messages, and of containerd's own image service.
+
+use std::collections::HashMap;
+
+use prost::Message;
+
+#[derive(Clone, Message)]
+pub struct Empty {}
+
+#[derive(Clone, Message)]
+pub struct VersionResponse {
+    #[prost(string, tag = "3")]
+    pub runtime_version: String,
+}
+
+#[derive(Clone, Message)]
+pub struct StatusRequest {
+    #[prost(bool, tag = "1")]
+    pub verbose: bool,
+}
+
+#[derive(Clone, Message)]
+pub struct StatusResponse {
+    #[prost(message, optional, tag = "1")]
+    pub status: Option<RuntimeStatus>,
+    #[prost(map = "string, string", tag = "2")]
+    pub info: HashMap<String, String>,
+}
+
+#[derive(Clone, Message)]
+pub struct RuntimeStatus {
+    #[prost(message, repeated, tag = "1")]
+    pub conditions: Vec<Condition>,
+}
+
+#[derive(Clone, Message)]
+pub struct Condition {
+    #[prost(string, tag = "1")]
+    pub kind: String,
+    #[prost(bool, tag = "2")]
+    pub status: bool,
+    #[prost(string, tag = "4")]
+    pub message: String,
+}
+
+/// The request of both ImageStatus and PullImage.
+#[derive(Clone, Message)]
+pub struct ImageRequest {
+    #[prost(message, optional, tag = "1")]
+    pub image: Option<ImageSpec>,
+}
+
+#[derive(Clone, Message)]
+pub struct ImageSpec {
+    #[prost(string, tag = "1")]
+    pub image: String,
+}
+
+#[derive(Clone, Message)]
+pub struct ImageStatusResponse {
+    #[prost(message, optional, tag = "1")]
+    pub image: Option<StoredImage>,
+}
+
+#[derive(Clone, Message)]
+pub struct StoredImage {
+    #[prost(bool, tag = "8")]
+    pub pinned: bool,
+}
+
+#[derive(Clone, Message)]
+pub struct UpdateImageRequest {
+    #[prost(message, optional, tag = "1")]
+    pub image: Option<LabelledImage>,
+    #[prost(message, optional, tag = "2")]
+    pub update_mask: Option<FieldMask>,
+}
+
+#[derive(Clone, Message)]
+pub struct LabelledImage {
+    #[prost(string, tag = "1")]
+    pub name: String,
+    #[prost(map = "string, string", tag = "2")]
+    pub labels: HashMap<String, String>,
+}
+
+#[derive(Clone, Message)]
+pub struct FieldMask {
+    #[prost(string, repeated, tag = "1")]
+    pub paths: Vec<String>,
+}
+
+#[derive(Clone, Message)]
+pub struct ListPluginsResponse {
+    #[prost(message, repeated, tag = "1")]
+    pub plugins: Vec<Plugin>,
+}
+
+#[derive(Clone, Message)]
+pub struct Plugin {
+    #[prost(string, tag = "1")]
+    pub kind: String,
+    #[prost(string, tag = "2")]
+    pub id: String,
+    #[prost(message, optional, tag = "7")]
+    pub init_error: Option<RpcStatus>,
+}
+
+#[derive(Clone, Message)]
+pub struct RpcStatus {
+    #[prost(string, tag = "2")]
+    pub message: String,
+}

@@ -1,0 +1,139 @@
+//! The container runtime, over its CRI socket.
+
+mod grpc;
+mod messages;
+
+use std::io::ErrorKind;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use tonic::Code;
+
+use self::grpc::Client;
+use self::messages::*;
+use super::{Guard, Query, cause};
+use crate::values::{Image, Known};
+
+const DEADLINE: Duration = Duration::from_secs(10);
+const PULL_DEADLINE: Duration = Duration::from_secs(15 * 60);
+const PIN_LABEL: &str = "io.cri-containerd.pinned";
+
+/// How the runtime is doing.
+#[derive(Serialize)]
+pub struct Health {
+    pub socket: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Answer {
+    /// CRI v1 works. `config` is what the plugin runs with, less the registries and their passwords.
+    Ready { version: String, config: serde_json::Value },
+    /// Nothing listens on the socket.
+    Down(String),
+    /// containerd answers, but has no CRI v1; with the plugin's own error, if it failed to load.
+    NoCri(Option<String>),
+    /// It is starting, hung, or says that it is not ready.
+    NotReady(String),
+}
+
+impl Query for Health {
+    type Answer = Answer;
+
+    fn ask(&self) -> Known<Answer> {
+        let client = match Client::connect(&self.socket) {
+            Ok(client) => client,
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => return Err(unreachable(&self.socket)(error)),
+            Err(error) => return Ok(Answer::Down(cause(&error))),
+        };
+        Ok(match status(&client) {
+            Ok(answer) => answer,
+            Err(status) if status.code() == Code::Unimplemented => Answer::NoCri(load_error(&client)),
+            Err(status) => Answer::NotReady(status.message().to_owned()),
+        })
+    }
+}
+
+fn status(client: &Client) -> Result<Answer, tonic::Status> {
+    let version: VersionResponse = client.call("/runtime.v1.RuntimeService/Version", Empty {}, DEADLINE)?;
+    let reply: StatusResponse =
+        client.call("/runtime.v1.RuntimeService/Status", StatusRequest { verbose: true }, DEADLINE)?;
+    let mut conditions = reply.status.iter().flat_map(|status| &status.conditions);
+    // NetworkReady is false until the cluster brings its CNI, which is after the join.
+    if let Some(unmet) = conditions.find(|condition| condition.kind == "RuntimeReady" && !condition.status) {
+        return Ok(Answer::NotReady(unmet.message.clone()));
+    }
+    let mut config: serde_json::Value = reply.info.get("config").and_then(|json| json.parse().ok()).unwrap_or_default();
+    config.as_object_mut().and_then(|config| config.remove("registry"));
+    Ok(Answer::Ready { version: version.runtime_version, config })
+}
+
+/// containerd stays up when a plugin fails to load, and keeps the reason.
+fn load_error(client: &Client) -> Option<String> {
+    let method = "/containerd.services.introspection.v1.Introspection/Plugins";
+    let reply: ListPluginsResponse = client.call(method, Empty {}, DEADLINE).ok()?;
+    let cri = reply.plugins.into_iter().filter(|plugin| plugin.id == "cri" || plugin.kind == "io.containerd.cri.v1");
+    cri.filter_map(|plugin| plugin.init_error).map(|error| error.message).next()
+}
+
+/// Whether an image is in the runtime's store.
+#[derive(Serialize)]
+pub struct Lookup {
+    pub socket: String,
+    pub image: Image,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Stored {
+    No,
+    Yes,
+    /// Stored, and safe from the kubelet's garbage collection.
+    Pinned,
+}
+
+impl Query for Lookup {
+    type Answer = Stored;
+
+    fn ask(&self) -> Known<Stored> {
+        let reply: ImageStatusResponse =
+            call(&self.socket, "/runtime.v1.ImageService/ImageStatus", naming(&self.image), DEADLINE)?;
+        Ok(reply.image.map_or(Stored::No, |image| if image.pinned { Stored::Pinned } else { Stored::Yes }))
+    }
+}
+
+impl Guard<'_> {
+    pub fn pull(&self, socket: &str, image: &Image) -> Known<()> {
+        self.running()?;
+        call(socket, "/runtime.v1.ImageService/PullImage", naming(image), PULL_DEADLINE).map(|Empty {}| ())
+    }
+
+    /// Sets the label by which CRI knows a pinned image. Unlike a pull, this needs no registry.
+    pub fn pin(&self, socket: &str, image: &Image, pinned: bool) -> Known<()> {
+        self.running()?;
+        // containerd stores a reference that has a digest without its tag.
+        let name = Image { tag: image.tag.clone().filter(|_| image.digest.is_none()), ..image.clone() }.to_string();
+        let labels = pinned.then(|| (PIN_LABEL.to_owned(), "pinned".to_owned())).into_iter().collect();
+        let request = UpdateImageRequest {
+            image: Some(LabelledImage { name, labels }),
+            update_mask: Some(FieldMask { paths: vec![format!("labels.{PIN_LABEL}")] }),
+        };
+        call(socket, "/containerd.services.images.v1.Images/Update", request, DEADLINE).map(|Empty {}| ())
+    }
+}
+
+fn naming(image: &Image) -> ImageRequest {
+    ImageRequest { image: Some(ImageSpec { image: image.to_string() }) }
+}
+
+fn call<Out: prost::Message + Default + 'static>(
+    socket: &str,
+    method: &'static str,
+    message: impl prost::Message + 'static,
+    deadline: Duration,
+) -> Known<Out> {
+    let client = Client::connect(socket).map_err(unreachable(socket))?;
+    client.call(method, message, deadline).map_err(|status| status.message().to_owned())
+}
+
+fn unreachable(socket: &str) -> impl Fn(std::io::Error) -> String {
+    move |error| format!("cannot connect to {socket}: {}", cause(&error))
+}

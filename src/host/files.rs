@@ -1,0 +1,212 @@
+//! Reading files. Links are followed here, a part at a time, so that none leads out of a root.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Read};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use nix::fcntl::OFlag;
+use serde::{Deserialize, Serialize};
+
+use super::{Host, cause};
+use crate::values::Known;
+
+/// Far above the largest file that is read, a package database.
+pub(super) const MAX_FILE_BYTES: u64 = 64 << 20;
+/// The kernel's own limit.
+const MAX_LINKS: usize = 40;
+
+pub struct Stat {
+    pub is_dir: bool,
+    pub is_executable: bool,
+    pub modified: Timestamp,
+}
+
+/// What lies at a path, with a last link not followed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Node {
+    Absent,
+    Folder,
+    Link(String),
+    File(Content),
+}
+
+/// A file's bytes as editable text. Bytes that are not UTF-8 are held as Latin-1, which gives each one back.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Content {
+    pub text: String,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    latin1: bool,
+}
+
+impl Content {
+    fn from_bytes(bytes: Vec<u8>) -> Self {
+        match String::from_utf8(bytes) {
+            Ok(text) => Self { text, latin1: false },
+            Err(error) => Self { text: error.as_bytes().iter().map(|&byte| char::from(byte)).collect(), latin1: true },
+        }
+    }
+
+    /// Other text, in this file's encoding.
+    pub fn with_text(&self, text: String) -> Self {
+        Self::from_bytes(Self { text, latin1: self.latin1 }.to_bytes())
+    }
+
+    pub(super) fn to_bytes(&self) -> Vec<u8> {
+        match self.latin1 {
+            true => self.text.chars().map(|c| u8::try_from(c).unwrap_or(b'?')).collect(),
+            false => self.text.clone().into_bytes(),
+        }
+    }
+}
+
+impl Host {
+    /// A file's bytes, or `None` where there is no such file.
+    pub fn read(&self, path: &str) -> Known<Option<Vec<u8>>> {
+        let read = || {
+            let resolved = self.resolve(path, true)?;
+            // A link to /dev/null masks a file, also in a tree that has no /dev.
+            if resolved == "/dev/null" { Ok(Vec::new()) } else { read_plain_file(&self.outside(&resolved)) }
+        };
+        found(path, read())
+    }
+
+    pub fn text(&self, path: &str) -> Known<Option<String>> {
+        Ok(self.read(path)?.map(|bytes| Content::from_bytes(bytes).text))
+    }
+
+    /// The names in a folder, sorted; none where there is no such folder.
+    pub fn list(&self, folder: &str) -> Known<Vec<String>> {
+        let list = || fs::read_dir(self.locate(folder, true)?)?.collect::<io::Result<Vec<_>>>();
+        let entries = found(folder, list())?.unwrap_or_default();
+        let mut names: Vec<_> = entries.iter().filter_map(|entry| entry.file_name().into_string().ok()).collect();
+        names.sort();
+        Ok(names)
+    }
+
+    pub fn stat(&self, path: &str) -> Known<Option<Stat>> {
+        let metadata = found(path, self.locate(path, true).and_then(fs::metadata))?;
+        Ok(metadata.map(|metadata| Stat {
+            is_dir: metadata.is_dir(),
+            is_executable: metadata.is_file() && metadata.mode() & 0o111 != 0,
+            modified: metadata.modified().ok().and_then(|time| time.try_into().ok()).unwrap_or_default(),
+        }))
+    }
+
+    pub fn node(&self, path: &str) -> Known<Node> {
+        let node = || {
+            let place = self.locate(path, false)?;
+            let metadata = fs::symlink_metadata(&place)?;
+            Ok(if metadata.is_symlink() {
+                Node::Link(fs::read_link(place)?.to_string_lossy().into_owned())
+            } else if metadata.is_dir() {
+                Node::Folder
+            } else {
+                Node::File(Content::from_bytes(read_plain_file(&place)?))
+            })
+        };
+        Ok(found(path, node())?.unwrap_or(Node::Absent))
+    }
+
+    /// The path with every link followed. It need not exist.
+    pub fn canonical(&self, path: &str) -> Known<String> {
+        self.resolve(path, true).map_err(|error| format!("cannot read {path}: {}", cause(&error)))
+    }
+
+    /// Where a path of the host lies for this process.
+    pub(super) fn locate(&self, path: &str, follow_last: bool) -> io::Result<PathBuf> {
+        Ok(self.outside(&self.resolve(path, follow_last)?))
+    }
+
+    fn outside(&self, resolved: &str) -> PathBuf {
+        self.root.join(resolved.trim_start_matches('/'))
+    }
+
+    fn resolve(&self, path: &str, follow_last: bool) -> io::Result<String> {
+        let parts = |path: &str| path.rsplit('/').filter(|part| !matches!(*part, "" | ".")).map(String::from).collect();
+        let (mut done, mut pending): (Vec<String>, Vec<String>) = (Vec::new(), parts(path));
+        let mut links = 0;
+        while let Some(part) = pending.pop() {
+            if part == ".." {
+                done.pop();
+                continue;
+            }
+            done.push(part);
+            if pending.is_empty() && !follow_last {
+                break;
+            }
+            let Ok(target) = fs::read_link(self.outside(&done.join("/"))) else { continue };
+            links += 1;
+            if links > MAX_LINKS {
+                return Err(io::Error::other("too many levels of symbolic links"));
+            }
+            done.truncate(if target.is_absolute() { 0 } else { done.len() - 1 });
+            pending.extend::<Vec<String>>(parts(&target.to_string_lossy()));
+        }
+        Ok(format!("/{}", done.join("/")))
+    }
+}
+
+/// Refuses FIFOs and devices, which could hang a read or act on being opened.
+fn read_plain_file(path: &std::path::Path) -> io::Result<Vec<u8>> {
+    if !fs::metadata(path)?.is_file() {
+        return Err(io::Error::other("not a plain file"));
+    }
+    read_limited(File::options().read(true).custom_flags(OFlag::O_NONBLOCK.bits()).open(path)?)
+}
+
+pub(super) fn read_limited(file: File) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let fits = file.metadata()?.len() <= MAX_FILE_BYTES
+        && file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)? as u64 <= MAX_FILE_BYTES;
+    if fits { Ok(bytes) } else { Err(io::Error::other(format!("larger than {} megabytes", MAX_FILE_BYTES >> 20))) }
+}
+
+fn found<T>(path: &str, result: io::Result<T>) -> Known<Option<T>> {
+    match result {
+        Ok(value) => Ok(Some(value)),
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
+        Err(error) => Err(format!("cannot read {path}: {}", cause(&error))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::host::fixture::Fixture;
+
+    #[test]
+    fn links_resolve_inside_the_root() {
+        let tree = Fixture::empty()
+            .file("/etc/passwd", "inside")
+            .link("/absolute", "/etc/passwd")
+            .link("/a/climbing", "../../../../../etc/passwd")
+            .link("/folder", "/etc")
+            .link("/loop", "loop");
+        for path in ["/absolute", "/a/climbing", "/folder/passwd", "/../../etc/passwd"] {
+            assert_eq!(tree.host().text(path), Ok(Some("inside".to_owned())), "{path}");
+        }
+        assert!(tree.host().text("/loop").unwrap_err().contains("too many levels"));
+    }
+
+    #[test]
+    fn a_fifo_is_refused_and_not_waited_for() {
+        let tree = Fixture::empty();
+        nix::unistd::mkfifo(&tree.host().outside("fifo"), nix::sys::stat::Mode::S_IRWXU).unwrap();
+        assert_eq!(tree.host().text("/fifo"), Err("cannot read /fifo: not a plain file".to_owned()));
+    }
+
+    proptest! {
+        #![proptest_config(crate::values::seeded())]
+        #[test]
+        fn any_bytes_survive_an_edit(bytes in any::<Vec<u8>>()) {
+            let content = Content::from_bytes(bytes.clone());
+            let edited = content.with_text(format!("{}\n", content.text));
+            prop_assert_eq!(edited.to_bytes(), [bytes, b"\n".to_vec()].concat());
+        }
+    }
+}

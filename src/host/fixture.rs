@@ -1,0 +1,96 @@
+//! A made-up host for tests: a temporary tree, and recorded answers to queries.
+
+use std::fs;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::PathBuf;
+
+use super::{Host, Output, Program, Query, recording_key};
+
+pub struct Fixture {
+    host: Host,
+    _folder: tempfile::TempDir,
+}
+
+impl Fixture {
+    pub fn empty() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        Self { host: Host::rooted(folder.path()).unwrap(), _folder: folder }
+    }
+
+    pub fn host(&self) -> &Host {
+        &self.host
+    }
+
+    pub fn text(&self, path: &str) -> String {
+        self.host.text(path).unwrap().unwrap_or_else(|| panic!("{path} does not exist"))
+    }
+
+    pub fn file(self, path: &str, text: &str) -> Self {
+        fs::write(self.place(path), text).unwrap();
+        self
+    }
+
+    pub fn append(self, path: &str, text: &str) -> Self {
+        let old = self.host.text(path).unwrap().unwrap_or_default();
+        self.file(path, &(old + text))
+    }
+
+    pub fn replace(self, path: &str, old: &str, new: &str) -> Self {
+        let text = self.text(path);
+        assert!(text.contains(old), "{path} does not contain {old}");
+        self.file(path, &text.replace(old, new))
+    }
+
+    /// Drops every line that contains `part`.
+    pub fn drop_lines(self, path: &str, part: &str) -> Self {
+        let text: String = self.text(path).split_inclusive('\n').filter(|line| !line.contains(part)).collect();
+        self.file(path, &text)
+    }
+
+    pub fn program(self, path: &str) -> Self {
+        let fixture = self.file(path, "");
+        fs::set_permissions(fixture.place(path), fs::Permissions::from_mode(0o755)).unwrap();
+        fixture
+    }
+
+    pub fn folder(self, path: &str) -> Self {
+        fs::create_dir_all(self.place(path)).unwrap();
+        self
+    }
+
+    pub fn link(self, path: &str, target: &str) -> Self {
+        fs::remove_file(self.place(path)).ok();
+        symlink(target, self.place(path)).unwrap();
+        self
+    }
+
+    pub fn remove(self, path: &str) -> Self {
+        fs::remove_file(self.place(path)).or_else(|_| fs::remove_dir_all(self.place(path))).unwrap();
+        self
+    }
+
+    /// Makes a file seem to have been written some time ago.
+    pub fn aged(self, path: &str, seconds: u64) -> Self {
+        let then = std::time::SystemTime::now() - std::time::Duration::from_secs(seconds);
+        fs::File::open(self.place(path)).unwrap().set_modified(then).unwrap();
+        self
+    }
+
+    pub fn answer<Q: Query>(mut self, query: &Q, answer: Q::Answer) -> Self {
+        self.host.recorded.insert(recording_key(query), serde_json::to_value(answer).unwrap());
+        self
+    }
+
+    /// Records what a command line prints.
+    pub fn prints(self, command: &str, stdout: &str) -> Self {
+        let mut words = command.split(' ');
+        let program = Program::new(words.next().unwrap(), words);
+        self.answer(&program, Output { code: Some(0), stdout: stdout.to_owned(), ..Output::default() })
+    }
+
+    fn place(&self, path: &str) -> PathBuf {
+        let place = self.host.locate(path, false).unwrap();
+        fs::create_dir_all(place.parent().unwrap()).unwrap();
+        place
+    }
+}

@@ -1,0 +1,82 @@
+//! The only I/O: the live host, or a folder that stands for one.
+//!
+//! [`Host`] reads. Whatever is not a file is a [`Query`]. Writing needs a [`Guard`], which holds the lock.
+#![allow(clippy::disallowed_methods, clippy::disallowed_types)]
+
+pub mod clock;
+pub mod cri;
+mod files;
+#[cfg(test)]
+pub mod fixture;
+mod guard;
+pub mod http;
+pub mod operator;
+mod process;
+mod proxy;
+pub mod terminal;
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+pub use files::{Content, Node};
+pub use guard::{Guard, STATE};
+pub use process::{Output, Processes, Program};
+
+use crate::values::Known;
+
+/// A read that is not a file. Both sides serialise, so that an answer can be recorded and replayed.
+pub trait Query: Serialize {
+    type Answer: Serialize + DeserializeOwned;
+
+    /// Asks the live host. Returns within the query's own deadline.
+    fn ask(&self) -> Known<Self::Answer>;
+}
+
+pub struct Host {
+    root: PathBuf,
+    live: bool,
+    recorded: HashMap<String, serde_json::Value>,
+}
+
+impl Host {
+    pub fn live() -> Self {
+        Self { root: "/".into(), live: true, recorded: HashMap::new() }
+    }
+
+    /// A folder as the host. Nothing is run, and nothing outside it is touched.
+    pub fn rooted(root: &Path) -> Known<Self> {
+        match root.canonicalize() {
+            Ok(root) if root.is_dir() => Ok(Self { root, live: false, recorded: HashMap::new() }),
+            Ok(_) => Err(format!("--root {}: not a folder", root.display())),
+            Err(error) => Err(format!("--root {}: {}", root.display(), cause(&error))),
+        }
+    }
+
+    pub fn is_live(&self) -> bool {
+        self.live
+    }
+
+    pub fn ask<Q: Query>(&self, query: &Q) -> Known<Q::Answer> {
+        match self.recorded.get(&recording_key(query)) {
+            Some(answer) => serde_json::from_value(answer.clone()).map_err(|error| error.to_string()),
+            None if self.live => query.ask(),
+            None => Err("this needs a running host, and --root runs nothing".to_owned()),
+        }
+    }
+}
+
+fn recording_key(query: &impl Query) -> String {
+    serde_json::to_string(query).unwrap_or_default()
+}
+
+/// An I/O error in plain words, without its number.
+fn cause(error: &std::io::Error) -> String {
+    if error.kind() == std::io::ErrorKind::PermissionDenied && !operator::is_root() {
+        return "permission denied (run as root)".to_owned();
+    }
+    let text = error.to_string();
+    text.split(" (os error").next().unwrap_or_default().to_lowercase()
+}

@@ -1,0 +1,120 @@
+//! Programs, and the processes that are running.
+
+use std::os::unix::process::CommandExt;
+use std::time::Duration;
+
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
+use serde::{Deserialize, Serialize};
+use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
+
+use super::{Query, cause};
+use crate::values::{Known, text};
+
+/// A program with its arguments. No shell is involved, and no secret belongs in it.
+#[derive(Clone, Debug, Serialize)]
+pub struct Program {
+    program: String,
+    args: Vec<String>,
+    #[serde(skip)]
+    deadline: Duration,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Output {
+    /// `None` where a signal ended it.
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Program {
+    /// Where programs are looked for. The caller's PATH is not used: sudo, cron and cloud-init each have their own.
+    pub const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/bin";
+
+    pub fn new(program: impl Into<String>, args: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        let args = args.into_iter().map(Into::into).collect();
+        Self { program: program.into(), args, deadline: Duration::from_secs(20) }
+    }
+
+    pub fn within(self, deadline: Duration) -> Self {
+        Self { deadline, ..self }
+    }
+
+    /// What it printed if it succeeded, else its own complaint.
+    pub fn stdout(&self, output: Output) -> Known<String> {
+        if output.code == Some(0) {
+            return Ok(output.stdout);
+        }
+        let ending = output.code.map_or("was killed".to_owned(), |code| format!("exited with {code}"));
+        let said = text::tail(if output.stderr.trim().is_empty() { &output.stdout } else { &output.stderr }, 4);
+        Err(format!("`{} {}` {ending}: {said}", self.program, self.args.join(" ")))
+    }
+}
+
+impl Query for Program {
+    type Answer = Output;
+
+    fn ask(&self) -> Known<Output> {
+        let name = &self.program;
+        let path = which::which_in(name, Some(Self::PATH), "/").map_err(|_| format!("{name} is not installed"))?;
+        let command =
+            duct::cmd(path, &self.args).env("PATH", Self::PATH).env("LC_ALL", "C").env_remove("NODEREADY_TOKEN");
+        run(&command.stderr_capture(), name, self.deadline)
+    }
+}
+
+/// Runs a command in a process group of its own, so that the deadline ends its children too.
+pub(super) fn run(command: &duct::Expression, name: &str, deadline: Duration) -> Known<Output> {
+    let failed = |error| format!("cannot run {name}: {}", cause(&error));
+    let command = command.stdin_null().stdout_capture().unchecked().before_spawn(|command| {
+        command.process_group(0);
+        Ok(())
+    });
+    let child = command.start().map_err(failed)?;
+    let Some(output) = child.wait_timeout(deadline).map_err(failed)? else {
+        for pid in child.pids() {
+            // It may have ended by itself in the meantime.
+            killpg(Pid::from_raw(pid.cast_signed()), Signal::SIGKILL).ok();
+        }
+        return Err(format!("{name} did not finish within {} s", deadline.as_secs()));
+    };
+    let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+    Ok(Output { code: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) })
+}
+
+/// The name of each running process, cut to the kernel's 15 characters.
+#[derive(Serialize)]
+#[serde(tag = "query")]
+pub struct Processes {}
+
+impl Query for Processes {
+    type Answer = Vec<String>;
+
+    fn ask(&self) -> Known<Vec<String>> {
+        let unreadable = |error: sysinfo::Error| format!("cannot list processes: {error}");
+        let mut system = System::new().map_err(unreadable)?;
+        system.refresh_processes_specifics(ProcessesToUpdate::All, true, ProcessRefreshKind::nothing().without_tasks());
+        if system.process(sysinfo::Pid::from_u32(1)).is_none() {
+            return Err("/proc hides other users' processes (run as root)".to_owned());
+        }
+        Ok(system.processes().values().map(|process| process.name().to_string_lossy().into_owned()).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_deadline_ends_a_program_whose_child_holds_the_pipe() {
+        let hung = Program::new("sh", ["-c", "sleep 600 & sleep 600"]).within(Duration::from_millis(100));
+        assert!(hung.ask().unwrap_err().contains("did not finish"));
+    }
+
+    #[test]
+    fn a_failure_carries_the_programs_own_words() {
+        let program = Program::new("sh", ["-c", "echo no room >&2; exit 3"]);
+        assert!(program.stdout(program.ask().unwrap()).unwrap_err().ends_with("exited with 3: no room"));
+    }
+}

@@ -1,0 +1,70 @@
+//! kubeadm's JoinConfiguration. It is written as JSON, which is YAML that needs no thought about quoting.
+
+use serde_json::{Map, Value, json};
+
+use crate::settings::Settings;
+use crate::values::{Secret, Version};
+
+pub fn document(settings: &Settings, kubeadm: &Version, token: &Secret, cri_socket: &str, ignored: &[String]) -> Value {
+    let is_v1beta4 = kubeadm.series() >= (1, 31);
+    let args = kubelet_args(settings);
+    let args: Value = match is_v1beta4 {
+        true => args.iter().map(|(name, value)| json!({"name": name, "value": value})).collect(),
+        false => args.into_iter().map(|(name, value)| (name, value.into())).collect::<Map<_, _>>().into(),
+    };
+    let mut registration = json!({"criSocket": format!("unix://{cri_socket}"), "kubeletExtraArgs": args, "ignorePreflightErrors": ignored});
+    if let Some(name) = &settings.node_name {
+        registration["name"] = name.to_string().into();
+    }
+    if !settings.node_taints.is_empty() {
+        registration["taints"] = settings.node_taints.iter().map(|text| taint(text)).collect();
+    }
+    let mut document = json!({
+        "apiVersion": if is_v1beta4 { "kubeadm.k8s.io/v1beta4" } else { "kubeadm.k8s.io/v1beta3" },
+        "kind": "JoinConfiguration",
+        "discovery": {"bootstrapToken": {
+            "apiServerEndpoint": settings.server.as_deref(),
+            "token": token.expose(),
+            "caCertHashes": settings.pins.iter().map(|pin| &**pin).collect::<Vec<_>>(),
+            "unsafeSkipCAVerification": settings.pins.is_empty(),
+        }},
+        "nodeRegistration": registration,
+    });
+    if let Some(folder) = settings.kubeadm_patches.as_deref() {
+        document["patches"] = json!({"directory": folder});
+    }
+    document
+}
+
+fn kubelet_args(settings: &Settings) -> Vec<(String, String)> {
+    let given = settings.kubelet_args.iter().filter_map(|arg| arg.split_once('='));
+    let (more_labels, mut args): (Vec<_>, Vec<_>) = given.partition(|(name, _)| *name == "node-labels");
+    let labels: Vec<_> = settings
+        .node_labels
+        .iter()
+        .map(|label| &**label)
+        .chain(more_labels.iter().map(|(_, labels)| *labels))
+        .collect();
+    let labels = labels.join(",");
+    args.extend((!labels.is_empty()).then_some(("node-labels", labels.as_str())));
+    args.extend(settings.node_ip.as_deref().map(|address| ("node-ip", address)));
+    args.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
+}
+
+fn taint(text: &str) -> Value {
+    let (label, effect) = text.rsplit_once(':').unwrap_or_default();
+    let (key, value) = label.split_once('=').unwrap_or((label, ""));
+    json!({"key": key, "value": value, "effect": effect})
+}
+
+#[test]
+fn kubelet_arguments_take_the_form_of_kubeadms_version() {
+    let settings =
+        "server = 'a'\nnode-label = 'a=1,b=2'\nkubelet-arg = ['v=2', 'node-labels=c=3']\nnode-taint = 'gpu:NoSchedule'";
+    let settings = Settings::from_toml(settings).unwrap();
+    let registration =
+        |minor| document(&settings, &Version::new(1, minor), &Secret::new("t"), "/s", &[])["nodeRegistration"].clone();
+    assert_eq!(registration(30)["kubeletExtraArgs"], json!({"v": "2", "node-labels": "a=1,b=2,c=3"}));
+    assert_eq!(registration(31)["kubeletExtraArgs"][0], json!({"name": "v", "value": "2"}));
+    assert_eq!(registration(31)["taints"], json!([{"key": "gpu", "value": "", "effect": "NoSchedule"}]));
+}

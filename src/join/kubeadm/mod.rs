@@ -1,0 +1,122 @@
+//! `kubeadm join`.
+
+mod configuration;
+mod pasted;
+
+use std::time::Duration;
+
+pub use pasted::Pasted;
+
+use super::Target;
+use crate::apply::{Event, Progress, Session};
+use crate::engine::Engine;
+use crate::facts::cgroups::{Controller, Mode};
+use crate::host::Program;
+use crate::settings::{Role, Settings};
+use crate::values::{Known, text};
+
+/// kubeadm's own waits add up to 14 minutes.
+const DEADLINE: Duration = Duration::from_secs(20 * 60);
+
+pub struct Kubeadm {
+    /// Pasted flags that have no place in a config file.
+    pub flags: Vec<String>,
+}
+
+impl Target for Kubeadm {
+    fn validate(&self, settings: &Settings) -> Known<()> {
+        let paste = "or paste the whole command: nodeready join -- kubeadm join …";
+        if settings.role == Role::ControlPlane {
+            return Err(
+                "only workers can be joined; prepare a control-plane node with `fix`, then run kubeadm".to_owned()
+            );
+        }
+        settings.server.as_ref().ok_or(format!("no server is given: pass --server, {paste}"))?;
+        settings
+            .token
+            .clone()
+            .ok_or(format!("no token is given: pass --token-file or set NODEREADY_TOKEN, {paste}"))??;
+        if settings.pins.is_empty() && !settings.skip_ca_verification {
+            return Err(format!("no CA pin is given: pass --ca-cert-hash, {paste}"));
+        }
+        if settings.ignore_preflight.iter().any(|name| name.eq_ignore_ascii_case("all")) {
+            return Err("kubeadm's preflight is never ignored whole: name the checks to ignore".to_owned());
+        }
+        Ok(())
+    }
+
+    fn delegate(&self, engine: &Engine, session: &mut Session, progress: Progress) -> Known<()> {
+        let (facts, settings) = (&engine.facts, engine.settings);
+        let kubeadm = facts.program("kubeadm").ok_or("kubeadm is not installed")?;
+        let token = settings.token.clone().ok_or("no token is given")??;
+        let mut ignored: Vec<_> = settings.ignore_preflight.iter().map(ToString::to_string).collect();
+        if system_verification_errs(engine) {
+            progress(Event::Finished(
+                "have kubeadm ignore SystemVerification, which needs a kernel config that this host lacks".to_owned(),
+            ));
+            ignored.push("SystemVerification".to_owned());
+        }
+        let config =
+            configuration::document(settings, &facts.version_of(&kubeadm)?, &token, &facts.cri_socket(), &ignored);
+        let command = |file| {
+            Program::new(
+                &kubeadm,
+                ["join".to_owned(), format!("--config={file}")].into_iter().chain(self.flags.clone()),
+            )
+            .within(DEADLINE)
+        };
+        let output = session.join(&facts.server()?.unwrap_or_default(), &config.to_string(), command)?;
+        if output.code == Some(0) {
+            return Ok(());
+        }
+        let secret = token.expose().rsplit('.').next().unwrap_or_default();
+        Err(format!("kubeadm join failed:\n{}", complaint(&output.stderr).replace(secret, text::HIDDEN)))
+    }
+}
+
+/// kubeadm stops where it finds no kernel config, though the running kernel shows that it has what the check is after.
+fn system_verification_errs(engine: &Engine) -> bool {
+    let facts = &engine.facts;
+    let is_usable = |name: &&str| matches!(facts.controller(name), Ok((Controller::Usable, _)));
+    // The same check is the one that refuses cgroup v1.
+    let refuses_v1 = engine.wanted.version_is_at_least(1, 35)
+        && !facts.cgroups().is_ok_and(|cgroups| cgroups.mode == Some(Mode::V2));
+    facts.kernel_config().is_err() && ["cpu", "cpuset", "memory", "pids"].iter().all(is_usable) && !refuses_v1
+}
+
+/// The lines of kubeadm's output that say what went wrong.
+fn complaint(stderr: &str) -> String {
+    let is_error = |line: &&str| line.starts_with("[ERROR") || line.starts_with("error");
+    let errors: Vec<_> = stderr.lines().map(str::trim).filter(is_error).collect();
+    if errors.is_empty() { text::tail(stderr, 8) } else { errors.join("\n") }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::facts::fixture::*;
+
+    #[test]
+    fn system_verification_is_ignored_only_with_proof_that_it_errs() {
+        let errs = |host: Fixture, version: &str| {
+            let settings = Settings::from_toml(&format!("kubernetes-version = '{version}'")).unwrap();
+            system_verification_errs(&Engine::new(host.host(), &settings).unwrap())
+        };
+        assert!(errs(Fixture::ready().remove(KERNEL_CONFIG), "1.35"));
+        assert!(!errs(Fixture::ready(), "1.35"));
+        assert!(errs(Fixture::ready_on_v1().remove(KERNEL_CONFIG), "1.34"));
+        assert!(!errs(Fixture::ready_on_v1().remove(KERNEL_CONFIG), "1.35"));
+        assert!(!errs(Fixture::ready_on_v1().remove(KERNEL_CONFIG).drop_lines(MOUNTS, "pids"), "1.34"));
+    }
+
+    #[test]
+    fn what_is_missing_is_named() {
+        let error = |settings: &str| {
+            Kubeadm { flags: Vec::new() }.validate(&Settings::from_toml(settings).unwrap()).unwrap_err()
+        };
+        assert!(error("").contains("--server"));
+        assert!(error("server = 'a'").contains("--token-file"));
+        assert!(error("server = 'a'\ntoken = 'b'").contains("--ca-cert-hash"));
+        assert!(error(&(Cluster::new().settings() + "ignore-preflight = 'All'")).contains("never ignored whole"));
+    }
+}

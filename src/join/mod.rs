@@ -1,0 +1,96 @@
+//! Joining: ask the cluster, fix the host, hand over to the target's own program, and wait for the Node.
+
+mod kubeadm;
+mod wait;
+
+pub use kubeadm::{Kubeadm, Pasted};
+
+use crate::apply::{Event, Progress, Session};
+use crate::checks::Status;
+use crate::engine::{Confirm, Consent, Engine, Exit, Mode, Outcome};
+use crate::facts::Wanted;
+use crate::settings::Settings;
+use crate::values::Known;
+
+/// The program that makes a host a node.
+pub trait Target {
+    /// Says what is missing from the settings. An error is one of usage.
+    fn validate(&self, settings: &Settings) -> Known<()>;
+
+    /// Runs the join itself.
+    fn delegate(&self, engine: &Engine, session: &mut Session, progress: Progress) -> Known<()>;
+}
+
+pub struct Join<'a> {
+    pub target: &'a dyn Target,
+    pub consent: Consent,
+    pub confirm: Confirm<'a>,
+    pub progress: Progress<'a>,
+    pub dry_run: bool,
+}
+
+/// These have to pass, not just not fail, before anything on the host is touched.
+const ADMISSION: &[&str] = &["cluster.reachable", "cluster.ca", "cluster.token"];
+
+impl<'a> Join<'a> {
+    /// An error is one of usage.
+    pub fn run(mut self, mut engine: Engine<'a>) -> Known<Outcome> {
+        let mode = if self.dry_run { Mode::Preview } else { Mode::Apply };
+        if engine.facts.is_member()? {
+            return Ok(wait::for_node(&mut engine, mode, self.progress));
+        }
+        self.target.validate(engine.settings)?;
+        if !self.dry_run && !self.consent.yes && self.confirm.is_none() {
+            return Err(
+                "there is no terminal to ask on: pass --yes to join, or --dry-run to see what would happen".to_owned()
+            );
+        }
+        let server = engine.facts.server()?.unwrap_or_default();
+        let mut preview = engine.preview(&self.consent);
+        if let Some(why) = refusal(&preview) {
+            return Ok(engine.check(mode).unfinished(why));
+        }
+        preview.joined = Some(server.clone());
+        if self.dry_run {
+            return Ok(preview);
+        }
+        if let Some(confirm) = self.confirm.filter(|_| !self.consent.yes) {
+            if !confirm(&preview) {
+                return Ok(engine.check(mode).unfinished("the join was declined"));
+            }
+            self.consent.confirm(&preview);
+        }
+        Ok(self.change(engine, server))
+    }
+
+    fn change(mut self, mut engine: Engine<'a>, server: String) -> Outcome {
+        let mut session = match Session::open(engine.host, engine.settings, "join", self.progress) {
+            Ok(session) => session,
+            Err(why) => return engine.check(Mode::Apply).failed(why),
+        };
+        let fixed = engine.fix(&mut session, &mut self.consent, self.confirm);
+        if fixed.exit() != Exit::Done {
+            return fixed.unfinished("the host is not ready, so the join was not tried").closing(session);
+        }
+        (self.progress)(Event::Started(format!("join {server}")));
+        if let Err(why) = self.target.delegate(&engine, &mut session, self.progress) {
+            return fixed.failed(why).closing(session);
+        }
+        (self.progress)(Event::Finished(format!("join {server}")));
+        // The host now has its own kubelet config and certificate, which speak for the cluster.
+        engine.look_again();
+        engine.wanted = Wanted::resolve(&engine.facts);
+        let mut outcome = wait::for_node(&mut engine, Mode::Apply, self.progress);
+        (outcome.steps, outcome.fixed, outcome.joined) = (fixed.steps, fixed.fixed, Some(server));
+        outcome.closing(session)
+    }
+}
+
+/// Why the cluster will not have this host, whatever is fixed on it.
+fn refusal(outcome: &Outcome) -> Option<String> {
+    let refuses = |id: &str, status| {
+        status == Status::Fail && id.starts_with("cluster.") || status == Status::Unknown && ADMISSION.contains(&id)
+    };
+    let one = outcome.findings.iter().find(|one| refuses(one.check.id, one.status()))?;
+    Some(one.finding.summary().to_owned())
+}

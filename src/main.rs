@@ -1,0 +1,19 @@
+//! nodeready takes a Linux host to a Ready Kubernetes node, or says exactly why it cannot.
+//!
+//! Data flows one way through the modules below; `docs/architecture.md` gives the order.
+
+mod apply;
+mod checks;
+mod cli;
+mod engine;
+mod facts;
+mod host;
+mod join;
+mod plan;
+mod report;
+mod settings;
+mod values;
+
+fn main() -> std::process::ExitCode {
+    cli::main()
+}

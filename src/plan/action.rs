@@ -1,0 +1,128 @@
+//! Changes to the running host. They are stored in the journal, so their serialised form is part of its format.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::Risk;
+use crate::facts::services::Init;
+use crate::values::Image;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum Action {
+    /// Has systemd read its units and fstab again.
+    Reload,
+    LoadModule {
+        name: String,
+    },
+    UnloadModule {
+        name: String,
+    },
+    Mount {
+        file_system: String,
+        options: String,
+        path: String,
+    },
+    Unmount {
+        path: String,
+    },
+    Remount {
+        path: String,
+        options: String,
+        writable: bool,
+    },
+    SetSysctl {
+        key: String,
+        value: String,
+    },
+    SwapOff {
+        device: String,
+    },
+    SwapOn {
+        device: String,
+        priority: i32,
+    },
+    Start(Service),
+    Restart(Service),
+    Stop(Service),
+    /// With `first`, nothing else is changed until the image is there.
+    Pull {
+        socket: String,
+        image: Image,
+        first: bool,
+    },
+    Pin {
+        socket: String,
+        image: Image,
+        pinned: bool,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Service {
+    pub name: String,
+    pub init: Init,
+    /// For a runtime: it has not started until this socket answers one way or the other.
+    pub cri_socket: Option<String>,
+    /// The start has failed unless CRI works.
+    pub must_answer: bool,
+}
+
+impl Service {
+    pub fn new(name: &str, init: Init) -> Self {
+        Self { name: name.to_owned(), init, cri_socket: None, must_answer: false }
+    }
+}
+
+impl Action {
+    pub fn sysctl(key: &str, value: &str) -> Self {
+        Self::SetSysctl { key: key.to_owned(), value: value.to_owned() }
+    }
+
+    pub fn service(&self) -> Option<&Service> {
+        match self {
+            Self::Start(service) | Self::Restart(service) | Self::Stop(service) => Some(service),
+            _ => None,
+        }
+    }
+
+    /// Whether having to do it a second time means that something has undone it.
+    pub fn sets_a_state(&self) -> bool {
+        matches!(self, Self::LoadModule { .. } | Self::Mount { .. } | Self::SetSysctl { .. } | Self::SwapOff { .. })
+    }
+
+    pub(super) fn usual_risk(&self) -> Risk {
+        match self {
+            Self::Restart(_)
+            | Self::Stop(_)
+            | Self::SwapOff { .. }
+            | Self::Unmount { .. }
+            | Self::UnloadModule { .. } => Risk::Restart,
+            _ => Risk::Safe,
+        }
+    }
+}
+
+impl fmt::Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Reload => write!(f, "reload systemd"),
+            Self::LoadModule { name } => write!(f, "load the module {name}"),
+            Self::UnloadModule { name } => write!(f, "unload the module {name}"),
+            Self::Mount { file_system, path, .. } => write!(f, "mount {file_system} on {path}"),
+            Self::Unmount { path } => write!(f, "unmount {path}"),
+            Self::Remount { path, writable, .. } => {
+                write!(f, "make {path} {}", if *writable { "writable" } else { "read-only" })
+            }
+            Self::SetSysctl { key, value } => write!(f, "set {key} to {value}"),
+            Self::SwapOff { device } => write!(f, "turn off swap on {device}"),
+            Self::SwapOn { device, .. } => write!(f, "turn on swap on {device}"),
+            Self::Start(service) => write!(f, "start {}", service.name),
+            Self::Restart(service) => write!(f, "restart {}", service.name),
+            Self::Stop(service) => write!(f, "stop {}", service.name),
+            Self::Pull { image, .. } => write!(f, "pull {image}"),
+            Self::Pin { image, pinned, .. } => write!(f, "{} {image}", if *pinned { "pin" } else { "unpin" }),
+        }
+    }
+}

@@ -1,0 +1,94 @@
+use std::fmt;
+
+use serde::Serialize;
+
+use super::{Action, Edit};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Risk {
+    /// Adds something; interrupts nothing.
+    Safe,
+    /// Restarts a service, or changes what running programs use.
+    Restart,
+    /// Takes effect at the next boot.
+    Reboot,
+    /// Deletes state, opens the host up, or may cut somebody off.
+    Destructive,
+}
+
+impl fmt::Display for Risk {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Self::Safe => "safe",
+            Self::Restart => "restart",
+            Self::Reboot => "reboot",
+            Self::Destructive => "destructive",
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Change {
+    /// Edits the file that `path` leads to, and makes it if there is none.
+    Edit {
+        path: String,
+        edit: Edit,
+    },
+    Link {
+        path: String,
+        target: String,
+    },
+    Unlink {
+        path: String,
+    },
+    /// Changes the running host, and does not outlast it.
+    Live(Action),
+}
+
+impl Change {
+    pub fn edit(path: impl Into<String>, edit: impl Into<Edit>) -> Self {
+        Self::Edit { path: path.into(), edit: edit.into() }
+    }
+
+    pub fn link(path: impl Into<String>, target: impl Into<String>) -> Self {
+        Self::Link { path: path.into(), target: target.into() }
+    }
+}
+
+impl From<Action> for Change {
+    fn from(action: Action) -> Self {
+        Self::Live(action)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Fix {
+    pub summary: String,
+    pub risk: Risk,
+    /// Why the risk is what it is on this host.
+    pub reason: Option<String>,
+    pub changes: Vec<Change>,
+}
+
+impl Fix {
+    /// It has the class of its riskiest change.
+    pub fn new(summary: impl Into<String>, changes: impl IntoIterator<Item = Change>) -> Self {
+        let changes: Vec<_> = changes.into_iter().collect();
+        let risk = |change: &Change| if let Change::Live(action) = change { action.usual_risk() } else { Risk::Safe };
+        Self {
+            summary: summary.into(),
+            risk: changes.iter().map(risk).max().unwrap_or(Risk::Safe),
+            reason: None,
+            changes,
+        }
+    }
+
+    /// Raises the class to at least `risk`, if there is a reason to.
+    pub fn risking(self, risk: Risk, reason: Option<impl Into<String>>) -> Self {
+        match reason {
+            Some(reason) if risk >= self.risk => Self { risk, reason: Some(reason.into()), ..self },
+            _ => self,
+        }
+    }
+}

@@ -1,0 +1,187 @@
+//! Folds the changes of several fixes into steps: one write a file, and one restart a service.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Action, Change, Fix, Service, Step, inverse, owner};
+use crate::facts::Facts;
+use crate::facts::fstab::FSTAB;
+use crate::facts::services::Init;
+use crate::host::{Content, Node};
+use crate::values::{Known, path};
+
+const HEADER: &str = "# Written by nodeready. `nodeready history` says when, and `nodeready undo` takes it back.\n";
+
+/// A step, and the checks that it is for.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Planned {
+    pub checks: Vec<String>,
+    pub step: Step,
+}
+
+/// The steps that these fixes come to, in order. What would change nothing is left out, and under `--root` all that is live.
+pub fn fold<'a>(facts: &Facts, fixes: impl IntoIterator<Item = (&'static str, &'a Fix)>) -> Known<Vec<Planned>> {
+    let mut plan = Folding { facts, steps: Vec::new() };
+    for (check, fix) in fixes {
+        for change in &fix.changes {
+            plan.add(check, change)?;
+        }
+    }
+    let mut steps = plan.steps;
+    steps.retain(|planned| !matches!(&planned.step, Step::Write { before, after, .. } if before == after));
+    steps.sort_by_key(|planned| planned.step.stage());
+    Ok(steps)
+}
+
+struct Folding<'a> {
+    facts: &'a Facts<'a>,
+    steps: Vec<Planned>,
+}
+
+impl Folding<'_> {
+    fn add(&mut self, check: &str, change: &Change) -> Known<()> {
+        match change {
+            Change::Live(action) => self.act(check, action),
+            Change::Edit { path, edit } => self.write(check, &self.facts.canonical(path)?, |path, old| {
+                let old = match old {
+                    Node::File(content) => content.clone(),
+                    Node::Absent => Content::default().with_text(HEADER.to_owned()),
+                    _ => return Err(format!("{path} is not a file")),
+                };
+                let text = edit.apply(&old.text).map_err(|why| format!("cannot edit {path}: {why}"))?;
+                match owner::named_in(&old.text).filter(|_| text != old.text) {
+                    Some(owner) => {
+                        Err(format!("{owner} manages {path} and would overwrite an edit: make the change there"))
+                    }
+                    None => Ok(Node::File(old.with_text(text))),
+                }
+            }),
+            Change::Link { path, target } => self.relink(check, path, Node::Link(target.clone())),
+            Change::Unlink { path } => self.relink(check, path, Node::Absent),
+        }
+    }
+
+    fn relink(&mut self, check: &str, path: &str, new: Node) -> Known<()> {
+        let path = path::join(&self.facts.canonical(path::parent(path))?, path::name(path));
+        self.write(check, &path, |path, old| match old {
+            Node::Absent | Node::Link(_) => Ok(new),
+            _ => Err(format!("{path} is in the way: it is not a link")),
+        })
+    }
+
+    fn write(&mut self, check: &str, path: &str, change: impl FnOnce(&str, &Node) -> Known<Node>) -> Known<()> {
+        if ["/dev/", "/proc/", "/sys/"].iter().any(|kernel| path.starts_with(kernel)) {
+            return Err(format!("a link leads to {path}, which is not a file to edit"));
+        }
+        let planned = self.steps.iter().enumerate().find_map(|(at, planned)| match &planned.step {
+            Step::Write { path: own, before, after } if own == path => Some((at, before.clone(), after.clone())),
+            _ => None,
+        });
+        let (at, before, old) = match planned {
+            Some((at, before, old)) => (Some(at), before, old),
+            None => self.facts.node(path).map(|node| (None, node.clone(), node))?,
+        };
+        let after = change(path, &old)?;
+        if after == old {
+            return Ok(());
+        }
+        if old == Node::Absent && path != "/" {
+            self.write(check, path::parent(path), as_folder)?;
+        }
+        self.put(at, check, Step::Write { path: path.to_owned(), before, after });
+        if self.facts.init() == Init::Systemd && (path == FSTAB || path.starts_with("/etc/systemd/")) {
+            self.act(check, &Action::Reload)?;
+        }
+        Ok(())
+    }
+
+    fn act(&mut self, check: &str, new: &Action) -> Known<()> {
+        if !self.facts.is_live() {
+            return Ok(());
+        }
+        let merged = self.steps.iter().enumerate().find_map(|(at, planned)| match &planned.step {
+            Step::Do { action, .. } => Some((Some(at), merge(action, new)?)),
+            Step::Write { .. } => None,
+        });
+        let (at, action) = merged.unwrap_or((None, new.clone()));
+        let undo = inverse::of(&action, self.facts)?;
+        self.put(at, check, Step::Do { action, undo });
+        Ok(())
+    }
+
+    fn put(&mut self, at: Option<usize>, check: &str, step: Step) {
+        match at.and_then(|at| self.steps.get_mut(at)) {
+            Some(planned) => {
+                planned.step = step;
+                if !planned.checks.iter().any(|own| own == check) {
+                    planned.checks.push(check.to_owned());
+                }
+            }
+            None => self.steps.push(Planned { checks: vec![check.to_owned()], step }),
+        }
+    }
+}
+
+fn as_folder(path: &str, old: &Node) -> Known<Node> {
+    if matches!(old, Node::Absent | Node::Folder) { Ok(Node::Folder) } else { Err(format!("{path} is not a folder")) }
+}
+
+/// The one action that does the work of both, if there is one.
+fn merge(old: &Action, new: &Action) -> Option<Action> {
+    match (old, new) {
+        _ if old == new => Some(old.clone()),
+        (Action::Pull { socket, image, .. }, Action::Pull { image: other, .. }) if image == other => {
+            Some(Action::Pull { socket: socket.clone(), image: image.clone(), first: true })
+        }
+        (Action::Start(one) | Action::Restart(one), Action::Start(other) | Action::Restart(other))
+            if one.name == other.name =>
+        {
+            let service = Service { must_answer: one.must_answer || other.must_answer, ..one.clone() };
+            let was_down = matches!(old, Action::Start(_)) || matches!(new, Action::Start(_));
+            Some(if was_down { Action::Start(service) } else { Action::Restart(service) })
+        }
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::facts::fixture::Fixture;
+    use crate::plan::Edit;
+
+    fn append(path: &str, line: &str) -> Fix {
+        Fix::new("", [Change::edit(path, Edit::Append(line.to_owned()))])
+    }
+
+    #[test]
+    fn edits_to_one_file_become_one_write_after_its_folders() {
+        let host = Fixture::empty().folder("/etc").link("/alias", "/etc/a/b/list");
+        let (one, two) = (append("/etc/a/b/list", "one"), append("/alias", "two"));
+        let steps = host.with_facts("", |facts| fold(facts, [("x", &one), ("y", &two), ("z", &one)]).unwrap());
+        let described: Vec<_> = steps.iter().map(|planned| planned.step.to_string()).collect();
+        assert_eq!(described, ["make the folder /etc/a", "make the folder /etc/a/b", "create /etc/a/b/list"]);
+        assert_eq!(steps[2].checks, ["x", "y"]);
+        assert!(steps[2].step.diff().unwrap().ends_with("+one\n+two\n"));
+    }
+
+    #[test]
+    fn a_managed_or_masked_file_is_not_edited() {
+        let host = Fixture::empty().file("/etc/owned", "# Managed by Puppet\n").link("/etc/masked", "/dev/null");
+        let error = |path| host.with_facts("", |facts| fold(facts, [("x", &append(path, "a"))]).unwrap_err());
+        assert!(error("/etc/owned").starts_with("Puppet manages /etc/owned"));
+        assert!(error("/etc/masked").contains("/dev/null"));
+    }
+
+    #[test]
+    fn a_service_restarts_once_and_must_answer_if_anybody_says_so() {
+        let service = |must_answer| Service { must_answer, ..Service::new("containerd", Init::Systemd) };
+        assert_eq!(
+            merge(&Action::Restart(service(true)), &Action::Restart(service(false))),
+            Some(Action::Restart(service(true)))
+        );
+        assert_eq!(
+            merge(&Action::Restart(service(false)), &Action::Restart(Service::new("kubelet", Init::Systemd))),
+            None
+        );
+    }
+}

@@ -1,0 +1,53 @@
+//! What takes an action back, worked out before it is taken.
+
+use super::{Action, Service};
+use crate::facts::Facts;
+use crate::facts::sysctl::{IP_FORWARD, key_path};
+use crate::host::cri::Stored;
+use crate::values::Known;
+
+/// Sysctls that the kernel overwrites when another is set.
+const SIDE_EFFECTS: &[(&str, &[&str])] = &[
+    (IP_FORWARD, &["net/ipv4/conf/*/forwarding", "net/ipv4/conf/all/accept_redirects"]),
+    ("net.ipv6.conf.all.forwarding", &["net/ipv6/conf/*/forwarding"]),
+];
+
+pub fn of(action: &Action, facts: &Facts) -> Known<Vec<Action>> {
+    Ok(match action {
+        Action::Reload => vec![Action::Reload],
+        // By name, and only what this brings in: `modprobe -r` would take `bridge` along, and every bridge with it.
+        Action::LoadModule { name } => {
+            facts.module(name)?.brings.into_iter().map(|name| Action::UnloadModule { name }).collect()
+        }
+        Action::Mount { path, .. } => vec![Action::Unmount { path: path.clone() }],
+        Action::Remount { path, options, writable } => {
+            vec![Action::Remount { path: path.clone(), options: options.clone(), writable: !writable }]
+        }
+        Action::SetSysctl { key, .. } => {
+            let mut keys = vec![key.clone()];
+            for pattern in SIDE_EFFECTS.iter().filter(|(own, _)| own == key).flat_map(|(_, patterns)| *patterns) {
+                keys.extend(facts.sysctl_keys(pattern)?.into_iter().filter(|other| *other != key_path(key)));
+            }
+            keys.iter()
+                .filter_map(|key| facts.sysctl(key).transpose().map(|old| Ok(Action::sysctl(key, &old?.value))))
+                .collect::<Known<_>>()?
+        }
+        Action::SwapOff { device } => {
+            let active = facts.active_swap()?.into_iter().filter(|area| area.device == *device);
+            active.map(|area| Action::SwapOn { device: area.device, priority: area.priority }).collect()
+        }
+        Action::Start(service) => vec![Action::Stop(service.clone())],
+        // With its old config it may well have had no CRI.
+        Action::Restart(service) => vec![Action::Restart(Service { must_answer: false, ..service.clone() })],
+        Action::Pin { socket, image, .. } if facts.stored(image) == Ok(Stored::Yes) => {
+            vec![Action::Pin { socket: socket.clone(), image: image.clone(), pinned: false }]
+        }
+        // Images are left; the rest occur only as inverses.
+        Action::Pull { .. }
+        | Action::Pin { .. }
+        | Action::UnloadModule { .. }
+        | Action::Unmount { .. }
+        | Action::SwapOn { .. }
+        | Action::Stop(_) => Vec::new(),
+    })
+}

@@ -1,0 +1,17 @@
+//! A fix is data: changes that say what should be. A plan folds them into steps that know what is, and so how to go back.
+
+mod action;
+mod edit;
+mod fix;
+mod fold;
+mod inverse;
+mod owner;
+mod step;
+mod toml_edit;
+
+pub use action::{Action, Service};
+pub use edit::Edit;
+pub use fix::{Change, Fix, Risk};
+pub use fold::{Planned, fold};
+pub use step::Step;
+pub use toml_edit::{Scalar, TomlEdit};

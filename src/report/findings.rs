@@ -1,0 +1,112 @@
+//! Findings as text: each cause once, with what follows from it underneath.
+
+use super::page::{DIM, Page, style_of};
+use crate::checks::{Status, View};
+use crate::engine::{Assessed, Outcome};
+use crate::values::text::{and_list, count};
+
+const INDENT: usize = 6;
+const MAX_EVIDENCE: usize = 6;
+
+pub fn write(page: &mut Page, outcome: &Outcome, verbose: bool) {
+    for one in roots(outcome).into_iter().filter(|one| one.status().is_fault()) {
+        page.gap();
+        fault(page, outcome, one);
+    }
+    for status in [Status::Unknown, Status::Pass, Status::Skip] {
+        let some: Vec<_> =
+            outcome.findings.iter().filter(|one| one.status() == status && one.finding.cause.is_none()).collect();
+        if some.is_empty() || status == Status::Skip && !verbose {
+            continue;
+        }
+        page.gap();
+        if status == Status::Pass && !verbose {
+            let mut areas: Vec<_> = some.iter().filter_map(|one| one.check.id.split('.').next()).collect();
+            areas.dedup();
+            headline(page, status, &format!("{}: {} (-v lists them)", count(some.len(), "check"), areas.join(", ")));
+            continue;
+        }
+        for one in some {
+            headline(page, status, &format!("{}  {}", one.check.id, one.finding.summary()));
+            one.finding.advice.iter().for_each(|advice| page.field(INDENT, "to do", advice));
+        }
+    }
+}
+
+/// The findings that follow from no other, those that do the most harm first.
+pub fn roots(outcome: &Outcome) -> Vec<&Assessed> {
+    let harm = |root: &Assessed| consequences(outcome, root).map(Assessed::status).chain([root.status()]).max();
+    let mut roots: Vec<_> = outcome.findings.iter().filter(|one| one.finding.cause.is_none()).collect();
+    // Where the cluster will not have the host, nothing else matters yet.
+    let is_refusal = |root: &Assessed| root.check.id.starts_with("cluster.") && root.check.id != "cluster.node-ready";
+    roots.sort_by_key(|root| std::cmp::Reverse((harm(root), is_refusal(root))));
+    roots
+}
+
+fn consequences<'a>(outcome: &'a Outcome, root: &'a Assessed) -> impl Iterator<Item = &'a Assessed> {
+    outcome.findings.iter().filter(|one| one.causes(&outcome.findings).any(|cause| cause.check.id == root.check.id))
+}
+
+fn headline(page: &mut Page, status: Status, text: &str) {
+    let label = if status == Status::Unknown { "?".to_owned() } else { format!("{status:?}").to_uppercase() };
+    page.hanging(0, style_of(status), &label, INDENT, text);
+}
+
+fn fault(page: &mut Page, outcome: &Outcome, one: &Assessed) {
+    let finding = &one.finding;
+    headline(page, one.status(), &format!("{}  {}", one.check.id, finding.summary()));
+    let has_evidence = |view: &&View| !view.evidence.is_empty();
+    match (finding.now.as_ref().filter(has_evidence), finding.after_reboot.as_ref().filter(has_evidence)) {
+        (Some(now), Some(later)) if now.evidence != later.evidence => {
+            evidence(page, "now", now);
+            evidence(page, "after reboot", later);
+        }
+        (now, later) => now.or(later).into_iter().for_each(|view| evidence(page, "evidence", view)),
+    }
+    let (blocked, broken): (Vec<_>, Vec<_>) =
+        consequences(outcome, one).partition(|other| other.status() == Status::Unknown);
+    for other in broken {
+        page.field(INDENT, "causes", &format!("{}: {}", other.check.id, other.finding.summary()));
+    }
+    if !blocked.is_empty() {
+        page.field(
+            INDENT,
+            "blocks",
+            &format!("{} (not checked until this is fixed)", and_list(blocked.iter().map(|other| other.check.id))),
+        );
+    }
+    if let Some(run) = one.reverted_run {
+        page.field(INDENT, "note", &format!("run {run} fixed this, and something has changed it back since"));
+    }
+    match &finding.fix {
+        Some(_) if one.steps.is_empty() && !outcome.is_live => {
+            page.field(INDENT, "fix", "none is needed in the files; a boot mends it")
+        }
+        Some(fix) => {
+            page.field(INDENT, "fix", &fix.summary);
+            page.field(
+                INDENT,
+                "risk",
+                &fix.reason.as_ref().map_or(fix.risk.to_string(), |reason| format!("{}: {reason}", fix.risk)),
+            );
+        }
+        None => {}
+    }
+    finding.advice.iter().for_each(|advice| page.field(INDENT, "to do", advice));
+}
+
+fn evidence(page: &mut Page, label: &str, view: &View) {
+    for (at, piece) in view.evidence.iter().take(MAX_EVIDENCE).enumerate() {
+        let text: String = piece.text.chars().take(300).collect();
+        page.field(INDENT, if at == 0 { label } else { "" }, &format!("{}: {text}", piece.place()));
+    }
+    if view.evidence.len() > MAX_EVIDENCE {
+        page.hanging(
+            INDENT,
+            DIM,
+            "",
+            14,
+            &format!("and {} more (--format json has all)", view.evidence.len() - MAX_EVIDENCE),
+        );
+    }
+}

@@ -1,0 +1,16 @@
+//! Outcomes as text for people and as JSON for programs. Everything here returns a string.
+
+pub mod catalogue;
+mod findings;
+pub mod json;
+mod page;
+pub mod progress;
+pub mod runs;
+pub mod text;
+
+/// The version of the JSON documents. Fields may be added without changing it.
+const SCHEMA: u32 = 1;
+
+fn document(value: &serde_json::Value) -> String {
+    format!("{value:#}\n")
+}

@@ -1,0 +1,136 @@
+//! `history` and `undo`.
+
+use serde_json::{Value, json};
+
+use super::SCHEMA;
+use super::page::{BOLD, PLAIN, Page};
+use crate::apply::{Ending, Refusal, Reverted, Run};
+use crate::plan::Step;
+use crate::values::text::{and_list, count};
+
+fn state(run: &Run) -> &'static str {
+    match (&run.ending, run.undone) {
+        (_, Some(_)) => "undone",
+        (Some(Ending::Done), _) => "done",
+        (Some(Ending::Failed(_)), _) => "failed",
+        (None, _) => "cut short",
+    }
+}
+
+fn checks(run: &Run) -> Vec<&String> {
+    let mut checks: Vec<_> = run.steps.iter().flat_map(|planned| &planned.checks).collect();
+    checks.sort();
+    checks.dedup();
+    checks
+}
+
+fn changes(run: &Run) -> Vec<String> {
+    run.steps
+        .iter()
+        .map(|planned| planned.step.to_string())
+        .chain(run.join.iter().map(|server| format!("join {server}")))
+        .collect()
+}
+
+fn error(run: &Run) -> Option<&str> {
+    if let Some(Ending::Failed(error)) = &run.ending { Some(error) } else { None }
+}
+
+pub fn history_text(runs: &[Run], verbose: bool) -> String {
+    let mut page = Page::default();
+    if runs.is_empty() {
+        page.paragraph(0, "No run has changed this host.");
+    }
+    for run in runs {
+        let summary = format!(
+            "{:<4} {:.0}  {}: {}, {}",
+            run.id,
+            run.started,
+            run.command,
+            count(changes(run).len(), "change"),
+            state(run)
+        );
+        page.line(0, BOLD, &summary);
+        if verbose {
+            changes(run).iter().for_each(|change| page.paragraph(5, change));
+        } else if !run.steps.is_empty() {
+            page.paragraph(5, &and_list(checks(run)));
+        }
+        error(run).into_iter().flat_map(str::lines).for_each(|line| page.paragraph(5, line));
+    }
+    page.0
+}
+
+pub fn history_json(runs: &[Run]) -> String {
+    let run = |run: &Run| {
+        json!({
+            "id": run.id, "started": run.started, "command": run.command, "state": state(run), "undone": run.undone,
+            "error": error(run), "checks": checks(run), "changes": changes(run),
+        })
+    };
+    super::document(&json!({"schema": SCHEMA, "runs": runs.iter().map(run).collect::<Value>()}))
+}
+
+/// What an undo would do.
+pub fn undo_plan(run: &Run, steps: &[Step]) -> String {
+    let mut page = Page::default();
+    page.line(0, BOLD, &format!("To take back run {} ({} of {:.0})", run.id, run.command, run.started));
+    steps.iter().for_each(|step| page.step(step));
+    page.0
+}
+
+pub fn undo_text(run: u32, result: &Reverted) -> String {
+    let mut page = Page::default();
+    let verdict =
+        if result.errors.is_empty() { "is undone" } else { "is only partly undone; mend the errors and undo it again" };
+    page.line(0, BOLD, &format!("Run {run} {verdict}."));
+    reverted(&mut page, "", &Reverted { done: Vec::new(), ..result.clone() });
+    page.0
+}
+
+pub(super) fn reverted(page: &mut Page, label: &str, reverted: &Reverted) {
+    for (label, lines) in [(label, &reverted.done), ("left", &reverted.left), ("error", &reverted.errors)] {
+        for (at, line) in lines.iter().flat_map(|text| text.lines()).enumerate() {
+            page.field(0, if at == 0 { label } else { "" }, line);
+        }
+    }
+}
+
+pub fn undo_json(run: Option<u32>, result: &Reverted) -> String {
+    let Reverted { done, left, errors } = result;
+    super::document(
+        &json!({"schema": SCHEMA, "run": run, "changed": !done.is_empty(), "changes": done, "left": left, "errors": errors}),
+    )
+}
+
+pub fn refusal_words(refusal: &Refusal) -> String {
+    match refusal {
+        Refusal::NothingToUndo => "There is nothing to undo.".to_owned(),
+        Refusal::NoSuchRun(run) => format!("There is no run {run}; `nodeready history` lists them."),
+        Refusal::AlreadyUndone(run) => format!("Run {run} is undone already."),
+        Refusal::Joined(run) => format!(
+            "Run {run} is not undone: the host has joined a cluster since it began, and pods depend on its changes. \
+             The node has to leave first: drain it, then run `kubeadm reset`."
+        ),
+        Refusal::EditedSince(run, edits) => {
+            let paths =
+                edits.iter().filter_map(|edit| if let Step::Write { path, .. } = edit { Some(path) } else { None });
+            format!(
+                "Run {run} is not undone: {} changed after it. Undo any later run first, or pass --force to lose those changes.",
+                and_list(paths)
+            )
+        }
+    }
+}
+
+pub fn refusal_text(refusal: &Refusal) -> String {
+    let mut page = Page::default();
+    page.paragraph(0, &refusal_words(refusal));
+    if let Refusal::EditedSince(_, edits) = refusal {
+        for edit in edits {
+            page.line(2, PLAIN, &format!("somebody did this: {edit}"));
+            page.diff(edit);
+        }
+    }
+    page.0
+}

@@ -1,0 +1,199 @@
+//! The report for a tired operator: verdict and root cause first, and what to type last.
+
+use super::findings;
+use super::page::{BOLD, DIM, PLAIN, Page, RED, style_of};
+use crate::checks::Status;
+use crate::engine::{Exit, Mode, Outcome};
+use crate::settings::Source;
+use crate::values::text::{and_list, count};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Detail {
+    Verdict,
+    Usual,
+    All,
+}
+
+/// How to call the tool again on the same host with the same settings.
+pub struct Again {
+    /// `nodeready`, with `sudo` where it takes that.
+    pub program: String,
+    /// The flags to repeat, quoted for a shell, with a space in front.
+    pub flags: String,
+    /// `--root` alone, likewise.
+    pub root: String,
+}
+
+pub fn render(outcome: &Outcome, detail: Detail, again: &Again) -> String {
+    let mut page = Page::default();
+    verdict(&mut page, outcome);
+    failure(&mut page, outcome);
+    if detail != Detail::Verdict {
+        findings::write(&mut page, outcome, detail == Detail::All);
+        changes(&mut page, outcome);
+        tally(&mut page, outcome);
+        next_steps(&mut page, outcome, again);
+    }
+    page.0
+}
+
+/// What the operator is asked to agree to.
+pub fn question(preview: &Outcome) -> String {
+    let mut page = Page::default();
+    verdict(&mut page, preview);
+    findings::write(&mut page, preview, false);
+    changes(&mut page, preview);
+    page.gap();
+    page.0
+}
+
+fn verdict(page: &mut Page, outcome: &Outcome) {
+    let host = outcome.host_name.as_deref().unwrap_or("this host");
+    let target = outcome.wanted.target.value;
+    let is_counted =
+        |one: &&crate::engine::Assessed| outcome.counts(one.status()) || one.status().is_fault() && !outcome.is_ready();
+    let cause = findings::roots(outcome)
+        .into_iter()
+        .find(is_counted)
+        .map(|one| one.finding.summary())
+        .filter(|_| !outcome.is_ready());
+    let (label, status, sentence) = match (outcome.exit(), cause.or(outcome.unfinished.as_deref())) {
+        (Exit::Failed, _) => ("FAILED", Status::Fail, format!("an operation on {host} went wrong")),
+        (Exit::Reboot, _) => ("REBOOT", Status::Warn, format!("{host} needs a reboot")),
+        (Exit::Done, Some(_)) if !outcome.is_live => {
+            ("DONE", Status::Pass, format!("{host} will be ready for {target} once it boots"))
+        }
+        (Exit::Done, _) if outcome.joined.is_some() && outcome.mode == Mode::Apply => {
+            ("JOINED", Status::Pass, format!("{host} is a member of the cluster"))
+        }
+        (Exit::Done, _) if outcome.is_member => {
+            ("READY", Status::Pass, format!("{host} is a member of a {target} cluster"))
+        }
+        (Exit::Done, _) => {
+            ("READY", Status::Pass, format!("nothing that was checked keeps {host} from joining with {target}"))
+        }
+        (_, why) if outcome.is_member => {
+            ("NOT READY", Status::Fail, format!("{host}: {}", why.unwrap_or("it will not be after a reboot")))
+        }
+        (_, why) => (
+            "NOT READY",
+            Status::Fail,
+            format!("{host} cannot join with {target}: {}", why.unwrap_or("it will not be ready after a reboot")),
+        ),
+    };
+    let width = label.len() + 2;
+    page.hanging(0, style_of(status), label, width, &format!("{sentence}."));
+}
+
+fn failure(page: &mut Page, outcome: &Outcome) {
+    let Some(failure) = &outcome.failure else { return };
+    page.gap();
+    for (at, line) in failure.error.lines().enumerate() {
+        page.hanging(0, RED, if at == 0 { "error" } else { "" }, 14, line);
+    }
+    let reverted = &failure.rolled_back;
+    if reverted.done.is_empty() {
+        page.field(0, "rolled back", "nothing");
+    }
+    super::runs::reverted(page, "rolled back", reverted);
+}
+
+fn changes(page: &mut Page, outcome: &Outcome) {
+    if outcome.mode == Mode::Preview && outcome.changed() {
+        page.gap();
+        page.line(0, BOLD, "The plan");
+        outcome.steps.iter().for_each(|planned| page.step(&planned.step));
+        if !outcome.deferred.is_empty() {
+            page.paragraph(2, &format!("then look again at {}, and fix what that shows", and_list(&outcome.deferred)));
+        }
+        if let Some(server) = &outcome.joined {
+            page.paragraph(2, &format!("then, if nothing fails, join {server}; `undo` cannot take that back"));
+        }
+    } else if !outcome.fixed.is_empty() {
+        page.gap();
+        page.hanging(
+            0,
+            style_of(Status::Pass),
+            "DID",
+            6,
+            &format!("{} for {}", count(outcome.steps.len(), "change"), and_list(&outcome.fixed)),
+        );
+    }
+    if !outcome.withheld.is_empty() {
+        page.gap();
+    }
+    for (id, flags) in &outcome.withheld {
+        page.hanging(0, style_of(Status::Warn), "HELD", 6, &format!("the fix for {id} needs {flags}"));
+    }
+}
+
+fn tally(page: &mut Page, outcome: &Outcome) {
+    let number = |status, blocked| {
+        outcome
+            .findings
+            .iter()
+            .filter(|one| {
+                one.status() == status && (status != Status::Unknown || one.finding.cause.is_some() == blocked)
+            })
+            .count()
+    };
+    let parts = [
+        (number(Status::Fail, false), "failed"),
+        (number(Status::Warn, false), "warned"),
+        (number(Status::Unknown, true), "blocked"),
+        (number(Status::Unknown, false), "unknown"),
+        (number(Status::Pass, false), "passed"),
+        (number(Status::Skip, false), "skipped"),
+    ];
+    let parts: Vec<_> =
+        parts.iter().filter(|(number, _)| *number > 0).map(|(number, word)| format!("{number} {word}")).collect();
+    let done = outcome.run.map_or("Nothing was changed.".to_owned(), |run| format!("This was run {run}."));
+    page.gap();
+    page.paragraph(0, &format!("{}. {done}", parts.join(", ")));
+    let wanted = &outcome.wanted;
+    let from = |source: &Source| match source {
+        Source::Assumed => " (assumed)".to_owned(),
+        Source::Host(_) | Source::Cluster => format!(" (from {source})"),
+        _ => String::new(),
+    };
+    let version = wanted
+        .version
+        .as_ref()
+        .map_or("of an unknown version".to_owned(), |version| format!("{}{}", version.value, from(&version.source)));
+    page.hanging(
+        0,
+        DIM,
+        "",
+        0,
+        &format!("Judged for {}{} and Kubernetes {version}.", wanted.target.value, from(&wanted.target.source)),
+    );
+}
+
+fn next_steps(page: &mut Page, outcome: &Outcome, Again { program, flags, root }: &Again) {
+    let mut steps = Vec::new();
+    if let Some(first) = findings::roots(outcome).into_iter().find(|one| one.status().is_fault()) {
+        steps.push(("Why it matters", format!("nodeready explain {}", first.check.id)));
+    }
+    if let Some(run) = outcome.run.filter(|_| outcome.joined.is_none() && !outcome.steps.is_empty()) {
+        steps.push(("Take it back", format!("{program} undo {run}{root}")));
+    }
+    let can_fix = outcome.findings.iter().any(|one| !one.steps.is_empty());
+    match outcome.mode {
+        Mode::Check if can_fix => {
+            steps.push(("See the diffs", format!("{program} fix --dry-run{flags}")));
+            steps.push(("Fix it", format!("{program} fix{flags}")));
+        }
+        Mode::Preview if outcome.changed() => steps.push(("Do it", "the same command without --dry-run".to_owned())),
+        Mode::Apply if outcome.exit() == Exit::Reboot => {
+            steps.push(("Finish", "reboot, then run the same command again".to_owned()))
+        }
+        Mode::Apply if outcome.is_member && can_fix && outcome.withheld.is_empty() && outcome.run.is_none() => {
+            steps.push(("Fix it", format!("{program} fix{flags}")));
+        }
+        _ => {}
+    }
+    if !steps.is_empty() {
+        page.gap();
+    }
+    steps.iter().for_each(|(label, command)| page.line(0, PLAIN, &format!("{label:17}{command}")));
+}

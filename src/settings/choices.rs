@@ -1,0 +1,57 @@
+//! Settings that take one of a few words.
+
+use std::fmt;
+use std::str::FromStr;
+
+macro_rules! choice {
+    ($(#[$doc:meta])* $name:ident { $($variant:ident = $word:literal),+ }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum $name { $($variant),+ }
+
+        impl FromStr for $name {
+            type Err = String;
+
+            fn from_str(text: &str) -> Result<Self, String> {
+                match text.to_lowercase().as_str() {
+                    $($word => Ok(Self::$variant),)+
+                    _ => Err(format!("expected one of {}", [$($word),+].join(", "))),
+                }
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.write_str(match self { $(Self::$variant => $word),+ })
+            }
+        }
+    };
+}
+
+choice! {
+    /// The program that makes the host a node.
+    Target { Kubeadm = "kubeadm", K3s = "k3s" }
+}
+
+choice! {
+    Role { Worker = "worker", ControlPlane = "control-plane" }
+}
+
+choice! {
+    CgroupDriver { Systemd = "systemd", Cgroupfs = "cgroupfs" }
+}
+
+choice! {
+    /// How kube-proxy programs Services. `None` is a cluster without it.
+    ProxyMode { Iptables = "iptables", Ipvs = "ipvs", Nftables = "nftables", None = "none" }
+}
+
+choice! {
+    /// How much the CNI depends on something. `Likely` stands while the CNI is not known.
+    Need { Required = "required", Likely = "likely", Unused = "unused" }
+}
+
+choice! {
+    /// How far `join` follows the Node.
+    Wait { Ready = "ready", Registered = "registered", None = "none" }
+}

@@ -1,0 +1,151 @@
+//! Profiles, the settings file, the environment and flags, folded into one typed value.
+//!
+//! A setting has one name everywhere: `node-name` in a file, `--node-name`, `NODEREADY_NODE_NAME`.
+
+mod choices;
+mod layer;
+mod profiles;
+mod reader;
+#[cfg(test)]
+mod tests;
+mod token;
+mod types;
+
+use std::time::Duration;
+
+pub use choices::*;
+pub use layer::{Entry, Source, Sourced};
+pub use types::*;
+
+use self::reader::Reader;
+use self::token::TokenSource;
+use crate::host::{Host, operator};
+use crate::values::{Image, Known, Secret, Version};
+
+const DEFAULT_FILE: &str = "/etc/nodeready/config.toml";
+
+#[derive(Debug)]
+pub struct Settings {
+    pub only: Vec<Sourced<String>>,
+    pub skip: Vec<Sourced<String>>,
+    pub allow: Vec<Sourced<String>>,
+    pub strict: bool,
+
+    pub target: Option<Sourced<Target>>,
+    pub role: Role,
+    pub kubernetes_version: Option<Sourced<Version>>,
+    pub image_repository: Option<Sourced<Repository>>,
+    pub sandbox_image: Option<Sourced<Image>>,
+    pub images: Vec<Image>,
+    pub cgroup_driver: Option<Sourced<CgroupDriver>>,
+    pub proxy_mode: Option<Sourced<ProxyMode>>,
+    pub ipv6: Option<bool>,
+    pub cni_bin_dir: Option<Sourced<AbsolutePath>>,
+    pub cri_socket: Option<AbsolutePath>,
+    pub bridge_netfilter: Need,
+    pub modules: Vec<Name>,
+    pub kernel_symbols: Vec<Name>,
+
+    pub server: Option<Server>,
+    pub pins: Vec<Pin>,
+    pub skip_ca_verification: bool,
+    /// An error waits here until the token is needed: a member has no use for it, and its file may be long gone.
+    pub token: Option<Known<Secret>>,
+
+    pub node_name: Option<NodeName>,
+    pub node_ip: Option<NodeIp>,
+    pub node_labels: Vec<Label>,
+    pub node_taints: Vec<Taint>,
+    pub kubelet_args: Vec<KubeletArg>,
+    pub ignore_preflight: Vec<Name>,
+    pub kubeadm_patches: Option<AbsolutePath>,
+    pub wait: Wait,
+    pub timeout: Duration,
+}
+
+impl Settings {
+    /// Reads `file`, or else the host's own settings file, and lays the environment and `flags` over it.
+    pub fn load(host: &Host, file: Option<&str>, flags: &[Entry]) -> Known<Self> {
+        let (path, bytes) = match file {
+            Some(path) => (path, operator::file(path)?),
+            None => (DEFAULT_FILE, host.read(DEFAULT_FILE)?.unwrap_or_default()),
+        };
+        let entries = layer::parse(path, &bytes, |line| Source::File { path: path.to_owned(), line })?;
+        let (mut settings, token) = Self::fold(entries, &operator::variable, flags)?;
+        // A root talks to no cluster, and may neither read nor run anything outside itself.
+        if let Some(Sourced { value, source }) = token.filter(|_| host.is_live() && settings.server.is_some()) {
+            settings.token = Some(value.fetch().map_err(|why| format!("{source}: {why}")));
+        }
+        Ok(settings)
+    }
+
+    /// For commands that must work however broken the settings file is.
+    pub fn from_flags(flags: &[Entry]) -> Known<Self> {
+        Ok(Self::fold(Vec::new(), &|_| None, flags)?.0)
+    }
+
+    fn fold(
+        file: Vec<Entry>,
+        environment: &dyn Fn(&str) -> Option<String>,
+        flags: &[Entry],
+    ) -> Known<(Self, Option<Sourced<TokenSource>>)> {
+        let mut read = Reader { weak: file, environment, flags, keys: Vec::new() };
+        let from_profiles = profiles::expand(&read.many("profile")?, &mut Vec::new())?;
+        one_target(&from_profiles)?;
+        read.weak.splice(0..0, from_profiles);
+        let settings = Self {
+            only: read.many("only")?,
+            skip: read.many("skip")?,
+            allow: read.many("allow")?,
+            strict: read.value("strict")?.unwrap_or(false),
+            target: read.one("target")?,
+            role: read.value("role")?.unwrap_or(Role::Worker),
+            kubernetes_version: read.one("kubernetes-version")?,
+            image_repository: read.one("image-repository")?,
+            sandbox_image: read.one("sandbox-image")?,
+            images: read.values("image")?,
+            cgroup_driver: read.one("cgroup-driver")?,
+            proxy_mode: read.one("proxy-mode")?,
+            ipv6: read.value("ipv6")?,
+            cni_bin_dir: read.one("cni-bin-dir")?,
+            cri_socket: read.value("cri-socket")?,
+            bridge_netfilter: read.value("bridge-netfilter")?.unwrap_or(Need::Likely),
+            modules: read.values("modules")?,
+            kernel_symbols: read.values("kernel-symbols")?,
+            server: read.value("server")?,
+            pins: read.values("ca-cert-hash")?,
+            skip_ca_verification: read.value("unsafe-skip-ca-verification")?.unwrap_or(false),
+            token: None,
+            node_name: read.value("node-name")?,
+            node_ip: read.value("node-ip")?,
+            node_labels: read.values("node-label")?,
+            node_taints: read.values("node-taint")?,
+            kubelet_args: read.values("kubelet-arg")?,
+            ignore_preflight: read.values("ignore-preflight")?,
+            kubeadm_patches: read.value("kubeadm-patches")?,
+            wait: read.value("wait")?.unwrap_or(Wait::Ready),
+            timeout: read.value("timeout")?.map_or(Duration::from_secs(300), |Span(span)| span),
+        };
+        let token = TokenSource::read(&mut read)?;
+        read.finish()?;
+        Ok((settings, token))
+    }
+
+    /// Settings from the text of a file alone.
+    #[cfg(test)]
+    pub fn from_toml(text: &str) -> Known<Self> {
+        let entries =
+            layer::parse("test.toml", text.as_bytes(), |line| Source::File { path: "test.toml".into(), line })?;
+        let (settings, token) = Self::fold(entries, &|_| None, &[])?;
+        Ok(Self { token: token.map(|token| token.value.fetch()), ..settings })
+    }
+}
+
+fn one_target(from_profiles: &[Entry]) -> Known<()> {
+    let mut targets = from_profiles.iter().filter(|entry| entry.key == "target");
+    let first = targets.next();
+    match first.zip(targets.find(|other| first.is_some_and(|first| first.text != other.text))) {
+        Some((first, other)) => Err(format!("{} and {} name different targets; keep one", first.source, other.source)),
+        None => Ok(()),
+    }
+}

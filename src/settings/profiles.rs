@@ -1,0 +1,40 @@
+//! Profiles: settings files with a name, compiled in or given by path.
+
+use super::layer::{self, Entry, Source, Sourced};
+use crate::host::operator;
+use crate::values::{Known, text};
+
+macro_rules! built_in {
+    ($($name:literal),+) => { &[$(($name, include_str!(concat!("../../profiles/", $name, ".toml")))),+] };
+}
+
+pub const BUILT_IN: &[(&str, &str)] = built_in!["kubeadm", "k3s", "flannel", "wireguard", "calico", "cilium", "ipvs"];
+
+/// The entries of these profiles and of those that they name in turn, weakest first.
+pub fn expand(names: &[Sourced<String>], seen: &mut Vec<String>) -> Known<Vec<Entry>> {
+    let mut entries = Vec::new();
+    for name in names {
+        if seen.contains(&name.value) {
+            continue;
+        }
+        seen.push(name.value.clone());
+        let (includes, own): (Vec<_>, Vec<_>) = read(name)?.into_iter().partition(|entry| entry.key == "profile");
+        let includes = includes.into_iter().filter(|entry| !entry.text.is_empty());
+        entries
+            .extend(expand(&includes.map(|entry| Sourced::new(entry.text, entry.source)).collect::<Vec<_>>(), seen)?);
+        entries.extend(own);
+    }
+    Ok(entries)
+}
+
+fn read(Sourced { value: name, source }: &Sourced<String>) -> Known<Vec<Entry>> {
+    if let Some((_, profile)) = BUILT_IN.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)) {
+        return layer::parse(name, profile.as_bytes(), |_| Source::Profile(name.to_lowercase()));
+    }
+    if name.contains('/') || name.ends_with(".toml") {
+        let bytes = operator::file(name).map_err(|why| format!("{source}: {why}"))?;
+        return layer::parse(name, &bytes, |line| Source::File { path: name.clone(), line });
+    }
+    let known = text::and_list(BUILT_IN.iter().map(|(name, _)| name));
+    Err(format!("{source}: unknown profile `{name}`; there are {known}, or give a path"))
+}

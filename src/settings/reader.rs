@@ -1,0 +1,82 @@
+//! Turns entries into typed values. It learns the valid keys from the ones that it is asked for.
+
+use std::str::FromStr;
+
+use super::layer::{Entry, Source, Sourced};
+use crate::values::{Known, text};
+
+/// Keys that take several values in one flag or variable, with commas between.
+const COMMA_SEPARATED: &[&str] = &[
+    "profile",
+    "only",
+    "skip",
+    "allow",
+    "ca-cert-hash",
+    "node-label",
+    "node-taint",
+    "image",
+    "modules",
+    "kernel-symbols",
+];
+
+pub struct Reader<'a> {
+    /// Weaker than the environment: profiles, then the settings file.
+    pub weak: Vec<Entry>,
+    pub environment: &'a dyn Fn(&str) -> Option<String>,
+    pub flags: &'a [Entry],
+    pub keys: Vec<&'static str>,
+}
+
+impl Reader<'_> {
+    /// The strongest value. The weaker ones must be valid too.
+    pub fn one<T: FromStr<Err: ToString>>(&mut self, key: &'static str) -> Known<Option<Sourced<T>>> {
+        let entries = self.entries(key);
+        if let Some(entry) = entries.iter().find(|entry| entry.listed) {
+            return Err(format!("{}: `{key}` takes one value, not a list", entry.source));
+        }
+        Ok(entries.iter().map(|entry| typed(entry, entry.text.trim())).collect::<Known<Vec<_>>>()?.pop())
+    }
+
+    pub fn value<T: FromStr<Err: ToString>>(&mut self, key: &'static str) -> Known<Option<T>> {
+        Ok(self.one(key)?.map(|one| one.value))
+    }
+
+    /// The values of all layers, weakest first.
+    pub fn many<T: FromStr<Err: ToString>>(&mut self, key: &'static str) -> Known<Vec<Sourced<T>>> {
+        let splits = COMMA_SEPARATED.contains(&key);
+        let mut values = Vec::new();
+        for entry in self.entries(key) {
+            for item in entry.text.split(|c| splits && c == ',').map(str::trim).filter(|item| !item.is_empty()) {
+                values.push(typed(&entry, item)?);
+            }
+        }
+        Ok(values)
+    }
+
+    pub fn values<T: FromStr<Err: ToString>>(&mut self, key: &'static str) -> Known<Vec<T>> {
+        Ok(self.many(key)?.into_iter().map(|one| one.value).collect())
+    }
+
+    /// Refuses any key that nothing asked for.
+    pub fn finish(self) -> Known<()> {
+        let Some(entry) = self.weak.iter().find(|entry| !self.keys.contains(&entry.key.as_str())) else {
+            return Ok(());
+        };
+        let nearest = text::nearest(&entry.key, self.keys).unwrap_or_default();
+        Err(format!("{}: unknown key `{}`; the nearest valid key is `{nearest}`", entry.source, entry.key))
+    }
+
+    fn entries(&mut self, key: &'static str) -> Vec<Entry> {
+        self.keys.push(key);
+        let name = format!("NODEREADY_{}", key.to_uppercase().replace('-', "_"));
+        let variable = (self.environment)(&name).map(|text| Entry::new(key, text, Source::Variable(name)));
+        self.weak.iter().chain(&variable).chain(self.flags).filter(|entry| entry.key == key).cloned().collect()
+    }
+}
+
+fn typed<T: FromStr<Err: ToString>>(entry: &Entry, text: &str) -> Known<Sourced<T>> {
+    let Entry { key, source, .. } = entry;
+    let shown = if key.contains("token") { String::new() } else { format!(" `{}`", text::redact(text)) };
+    let value = text.parse().map_err(|why: T::Err| format!("{source}: invalid {key}{shown}: {}", why.to_string()))?;
+    Ok(Sourced::new(value, source.clone()))
+}

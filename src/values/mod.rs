@@ -1,0 +1,23 @@
+//! Plain values that every layer shares. Nothing here knows about a host.
+
+mod evidence;
+mod image;
+pub mod path;
+mod secret;
+pub mod text;
+mod version;
+
+pub use evidence::Evidence;
+pub use image::Image;
+pub use secret::Secret;
+pub use version::Version;
+
+/// A value, or why it could not be had, in words for the operator.
+pub type Known<T> = Result<T, String>;
+
+/// Settings for property tests: quick, and the same cases on every run.
+#[cfg(test)]
+pub fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { cases: 200, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}
