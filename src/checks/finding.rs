@@ -147,7 +147,7 @@ impl Finding {
     pub fn summary(&self) -> &str {
         let view = match (&self.now, &self.after_reboot) {
             (Some(now), Some(later)) if !now.is_fault() && later.is_fault() => Some(later),
-            (Some(now), Some(later)) if now.status == Status::Unknown && later.status == Status::Pass => Some(later),
+            (Some(now), Some(later)) if now.status == Status::Unknown => Some(later),
             (now, later) => now.as_ref().or(later.as_ref()),
         };
         view.map_or("", |view| &view.summary)

@@ -1,8 +1,10 @@
 //! One pass over the catalogue.
 
+use std::collections::HashMap;
+
 use super::Engine;
 use crate::apply::{self, Run};
-use crate::checks::{CATALOGUE, Check, Finding, Status, View};
+use crate::checks::{self, CATALOGUE, Check, Finding, Status, View};
 use crate::plan::{self, Planned, Step};
 
 pub struct Assessed {
@@ -60,14 +62,25 @@ fn evaluate(engine: &Engine, check: &Check) -> Finding {
 
 /// A cause that a check names stands only if it is itself at fault. A check that cannot tell is blocked by a need that fails.
 fn link_causes(all: &mut [Assessed]) {
-    let statuses: Vec<_> = all.iter().map(|one| (one.check.id, one.status())).collect();
-    let status = |id: &str| statuses.iter().find(|(own, _)| *own == id).map_or(Status::Skip, |(_, status)| *status);
+    let statuses: HashMap<_, _> = all.iter().map(|one| (one.check.id, one.status())).collect();
     for one in all {
         one.finding.cause = match one.status() {
-            Status::Unknown => one.check.needs.iter().copied().find(|need| status(need) == Status::Fail),
-            own => one.finding.cause.filter(|cause| own.is_fault() && status(cause).is_fault()),
+            Status::Unknown => blocker(one.check, &statuses),
+            own => one
+                .finding
+                .cause
+                .filter(|cause| own.is_fault() && statuses.get(cause).is_some_and(|status| status.is_fault())),
         };
     }
+}
+
+/// The first need that fails, or that is itself blocked.
+fn blocker(check: &Check, statuses: &HashMap<&str, Status>) -> Option<&'static str> {
+    check.needs.iter().copied().find(|need| match statuses.get(need) {
+        Some(Status::Fail) => true,
+        Some(Status::Unknown) => checks::find(need).is_some_and(|need| blocker(need, statuses).is_some()),
+        _ => false,
+    })
 }
 
 /// A check that was only evaluated for another's sake counts, and is fixed, only if it is that one's cause.

@@ -97,8 +97,10 @@ impl Query for Get {
 
 impl Get {
     fn tls(&self) -> Known<TlsConfig> {
+        let builder =
+            TlsConfig::builder().unversioned_rustls_crypto_provider(rustls::crypto::ring::default_provider().into());
         let Trust::Ca { pem, credentials } = &self.trust else {
-            return Ok(TlsConfig::builder().disable_verification(true).build());
+            return Ok(builder.disable_verification(true).build());
         };
         let client = match credentials {
             Credentials::Certificate { pem, key } => {
@@ -108,7 +110,7 @@ impl Get {
             }
             _ => None,
         };
-        Ok(TlsConfig::builder().root_certs(RootCerts::new_with_certs(&certificates(pem))).client_cert(client).build())
+        Ok(builder.root_certs(RootCerts::new_with_certs(&certificates(pem))).client_cert(client).build())
     }
 }
 

@@ -1,12 +1,13 @@
 //! Findings as text: each cause once, with what follows from it underneath.
 
-use super::page::{DIM, Page, style_of};
+use super::page::{LABEL_WIDTH, PLAIN, Page, style_of};
 use crate::checks::{Status, View};
 use crate::engine::{Assessed, Outcome};
 use crate::values::text::{and_list, count};
 
 const INDENT: usize = 6;
 const MAX_EVIDENCE: usize = 6;
+const MAX_QUOTE: usize = 300;
 
 pub fn write(page: &mut Page, outcome: &Outcome, verbose: bool) {
     for one in roots(outcome).into_iter().filter(|one| one.status().is_fault()) {
@@ -39,7 +40,7 @@ pub fn roots(outcome: &Outcome) -> Vec<&Assessed> {
     let mut roots: Vec<_> = outcome.findings.iter().filter(|one| one.finding.cause.is_none()).collect();
     // Where the cluster will not have the host, nothing else matters yet.
     let is_refusal = |root: &Assessed| root.check.id.starts_with("cluster.") && root.check.id != "cluster.node-ready";
-    roots.sort_by_key(|root| std::cmp::Reverse((harm(root), is_refusal(root))));
+    roots.sort_by_key(|root| std::cmp::Reverse((harm(root), is_refusal(root), consequences(outcome, root).count())));
     roots
 }
 
@@ -95,18 +96,22 @@ fn fault(page: &mut Page, outcome: &Outcome, one: &Assessed) {
     finding.advice.iter().for_each(|advice| page.field(INDENT, "to do", advice));
 }
 
-fn evidence(page: &mut Page, label: &str, view: &View) {
-    for (at, piece) in view.evidence.iter().take(MAX_EVIDENCE).enumerate() {
-        let text: String = piece.text.chars().take(300).collect();
-        page.field(INDENT, if at == 0 { label } else { "" }, &format!("{}: {text}", piece.place()));
+fn evidence(page: &mut Page, mut label: &str, view: &View) {
+    let mut last_file = None;
+    for piece in view.evidence.iter().take(MAX_EVIDENCE) {
+        let text: String = piece.text.chars().take(MAX_QUOTE).collect();
+        // A value under /proc/sys is a whole file, and its line number says nothing.
+        match piece.line.filter(|_| !piece.path.starts_with("/proc/sys/")) {
+            Some(line) => {
+                if last_file.replace(&piece.path) != Some(&piece.path) {
+                    page.field(INDENT, std::mem::take(&mut label), &piece.place());
+                }
+                page.line(INDENT + LABEL_WIDTH, PLAIN, &format!("{line:>4} | {text}"));
+            }
+            None => page.field(INDENT, std::mem::take(&mut label), &format!("{}: {text}", piece.path)),
+        }
     }
     if view.evidence.len() > MAX_EVIDENCE {
-        page.hanging(
-            INDENT,
-            DIM,
-            "",
-            14,
-            &format!("and {} more (--format json has all)", view.evidence.len() - MAX_EVIDENCE),
-        );
+        page.field(INDENT, "", &format!("and {} more (--format json has all)", view.evidence.len() - MAX_EVIDENCE));
     }
 }

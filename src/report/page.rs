@@ -9,7 +9,7 @@ use crate::plan::Step;
 use crate::values::text::printable;
 
 const WIDTH: usize = 80;
-const LABEL_WIDTH: usize = 14;
+pub const LABEL_WIDTH: usize = 14;
 
 pub const PLAIN: Style = Style::new();
 pub const BOLD: Style = Style::new().bold();

@@ -1,7 +1,7 @@
 //! The report for a tired operator: verdict and root cause first, and what to type last.
 
 use super::findings;
-use super::page::{BOLD, DIM, PLAIN, Page, RED, style_of};
+use super::page::{BOLD, DIM, LABEL_WIDTH, PLAIN, Page, RED, style_of};
 use crate::checks::Status;
 use crate::engine::{Exit, Mode, Outcome};
 use crate::settings::Source;
@@ -89,7 +89,7 @@ fn failure(page: &mut Page, outcome: &Outcome) {
     let Some(failure) = &outcome.failure else { return };
     page.gap();
     for (at, line) in failure.error.lines().enumerate() {
-        page.hanging(0, RED, if at == 0 { "error" } else { "" }, 14, line);
+        page.hanging(0, RED, if at == 0 { "error" } else { "" }, LABEL_WIDTH, line);
     }
     let reverted = &failure.rolled_back;
     if reverted.done.is_empty() {

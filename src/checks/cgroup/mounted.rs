@@ -103,6 +103,6 @@ mod tests {
 
     #[test]
     fn without_a_mount_table_it_cannot_tell() {
-        CHECK.on(Fixture::empty()).is(Status::Unknown, "not running");
+        CHECK.on(Fixture::empty()).is(Status::Unknown, "a boot script may").has_no_fix();
     }
 }

@@ -67,7 +67,7 @@ fn judge(facts: &Facts, settings: &CriSettings, goal: CgroupDriver, follows: boo
     if let Some(first) = odd.first() {
         let names = and_list(odd.iter().map(|handler| &handler.name));
         let summary = format!(
-            "pods will be killed again and again: containerd has {names} on the {} cgroup driver, and the kubelet uses {kubelet}",
+            "containerd has {names} on the {} driver and the kubelet is on {kubelet}, which kills pods again and again",
             driver(first)
         );
         return View::fail(summary).citing(cite(&odd));
@@ -130,7 +130,7 @@ mod tests {
     #[test]
     fn a_new_kubelet_follows_containerd_2() {
         CHECK.on(cgroupfs().containerd("2.1.9")).is(Status::Warn, "follows").fixed();
-        CHECK.with(cgroupfs().containerd("2.1.9"), "kubernetes-version = '1.30'").is(Status::Fail, "killed");
+        CHECK.with(cgroupfs().containerd("2.1.9"), "kubernetes-version = '1.30'").is(Status::Fail, "kills pods");
     }
 
     #[test]

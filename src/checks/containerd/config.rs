@@ -36,11 +36,15 @@ fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
         }
         _ => later.clone(),
     };
-    let needs_a_person = flaws.iter().any(|flaw| flaw.repair.is_empty());
-    let is_beyond_us = flaws.iter().any(|flaw| flaw.harm >= Harm::BreaksCri && flaw.repair.is_empty());
-    let repairs = flaws.into_iter().flat_map(|flaw| flaw.repair).filter(|_| !is_beyond_us).collect();
-    let finding = Finding::new(now, later).fix(judging::then_restart(facts, "correct the config", repairs, false));
-    Ok(if needs_a_person { finding.advise("correct that line, then restart containerd") } else { finding })
+    let repairs = flaws::repairs(facts);
+    let needs_a_person = repairs.is_none() || flaws.iter().any(|flaw| flaw.repair.is_empty());
+    let finding = Finding::new(now, later).fix(judging::then_restart(
+        facts,
+        "correct the config",
+        repairs.unwrap_or_default(),
+        false,
+    ));
+    Ok(if needs_a_person { finding.advise("correct those lines, then restart containerd") } else { finding })
 }
 
 #[cfg(test)]
@@ -107,7 +111,7 @@ mod tests {
     #[test]
     fn an_import_wipes_the_table_on_containerd_1_only() {
         let drop_in = format!("version = 2\n[{CRI}]\nenable_selinux = true\n");
-        restores(CHECK.on(importing("1.7.24", &drop_in)).is(Status::Warn, "50-a.toml replaces the whole table"));
+        restores(CHECK.on(importing("1.7.24", &drop_in)).is(Status::Warn, "50-a.toml replaces a whole table"));
         CHECK.on(importing("2.1.9", &drop_in)).is(Status::Pass, "");
     }
 

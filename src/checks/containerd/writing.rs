@@ -116,7 +116,10 @@ pub fn lengthen_names(file: &ConfigFile) -> Vec<TomlEdit> {
     let mut edits = Vec::new();
     for entry in &file.entries {
         match &entry.key[..] {
-            // An unquoted long name starts with a table called `io`.
+            // A long name without its quotes is five tables deep.
+            [plugins, name @ ..] if plugins == "plugins" && name.len() == 5 && name[0] == "io" => {
+                edits.push(TomlEdit::Move { from: entry.key.clone(), to: key(&["plugins", &name.join(".")]) });
+            }
             [plugins, name] if plugins == "plugins" && !name.contains('.') && name != "io" => {
                 edits.push(TomlEdit::Move { from: entry.key.clone(), to: key(&["plugins", &long_name(name)]) });
             }

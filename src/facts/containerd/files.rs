@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use toml::Value;
 use toml::de::{DeTable, DeValue};
 
-use super::Installation;
+use super::{Edited, Installation};
 use crate::facts::Facts;
 use crate::values::{Evidence, Known, path, text};
 
@@ -13,6 +13,7 @@ const MAX_FILES: usize = 1000;
 
 pub struct ConfigFile {
     pub path: String,
+    pub text: String,
     pub version: Option<i64>,
     pub has_byte_order_mark: bool,
     /// Its imports as absolute paths or patterns.
@@ -88,6 +89,7 @@ impl ConfigFile {
         entries.sort_by_key(|entry| entry.evidence.line);
         let mut config = Self {
             path: path.to_owned(),
+            text: file.to_owned(),
             version: None,
             has_byte_order_mark: source.len() < file.len(),
             imports: Vec::new(),
@@ -124,7 +126,11 @@ fn flatten(
 }
 
 impl Facts<'_> {
-    pub(super) fn config_files(&self, installation: &Installation) -> Known<(Vec<ConfigFile>, Option<LoadError>)> {
+    pub(super) fn config_files(
+        &self,
+        installation: &Installation,
+        edited: &Edited,
+    ) -> Known<(Vec<ConfigFile>, Option<LoadError>)> {
         let mut files: Vec<ConfigFile> = Vec::new();
         let mut pending = VecDeque::from([(installation.config_path.clone(), None)]);
         while let Some((path, by)) = pending.pop_front() {
@@ -134,7 +140,8 @@ impl Facts<'_> {
             if files.len() == MAX_FILES {
                 return Err(format!("containerd's config imports more than {}", text::count(MAX_FILES, "file")));
             }
-            let file = match self.host.text(&path)?.map(|text| ConfigFile::parse(&path, &text)) {
+            let text = edited.get(&path).map_or_else(|| self.host.text(&path), |text| Ok(Some(text.clone())))?;
+            let file = match text.map(|text| ConfigFile::parse(&path, &text)) {
                 Some(Ok(file)) => file,
                 Some(Err(error)) => return Ok((files, Some(error))),
                 None if by.is_none() && !installation.config_is_named => break,

@@ -6,6 +6,7 @@ mod running;
 pub mod schema;
 mod settings;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 pub use effective::{CriEntry, Fate, Table};
@@ -18,6 +19,9 @@ use crate::values::{Known, Version, path};
 
 const DEFAULT_CONFIG: &str = "/etc/containerd/config.toml";
 pub const DEFAULT_SOCKET: &str = "/run/containerd/containerd.sock";
+
+/// Text by path.
+pub type Edited = HashMap<String, String>;
 
 #[derive(Clone, Debug)]
 pub struct Installation {
@@ -101,14 +105,17 @@ impl Facts<'_> {
     }
 
     pub fn containerd_config(&self) -> Known<Arc<Config>> {
-        self.remember("containerd config", || {
-            let installation = self.containerd()?;
-            let (files, load_error) = self.config_files(&installation)?;
-            let rules = installation.version.clone().unwrap_or_else(|_| self.likely_release(&installation, &files));
-            let cri = effective::classify(&files, &rules);
-            let settings = CriSettings::from_files(&cri, &installation, &rules);
-            Ok(Arc::new(Config { rules, root_path: installation.config_path, files, load_error, cri, settings }))
-        })
+        self.remember("containerd config", || self.containerd_config_with(&Edited::new()).map(Arc::new))
+    }
+
+    /// The config as it would be if some files had other text, which is how a repair is tried before it is made.
+    pub fn containerd_config_with(&self, edited: &Edited) -> Known<Config> {
+        let installation = self.containerd()?;
+        let (files, load_error) = self.config_files(&installation, edited)?;
+        let rules = installation.version.clone().unwrap_or_else(|_| self.likely_release(&installation, &files));
+        let cri = effective::classify(&files, &rules);
+        let settings = CriSettings::from_files(&cri, &installation, &rules);
+        Ok(Config { rules, root_path: installation.config_path, files, load_error, cri, settings })
     }
 
     /// The socket that the kubelet is to use.

@@ -45,7 +45,7 @@ fn unread_tables(config: &Config, entries: &[&CriEntry]) -> Option<Flaw> {
         .iter()
         .rev()
         .filter(|other| config.rules.series() < (2, 3) || other.path == file.path)
-        .find(|file| file.version > Some(1));
+        .find(|file| file.version > Some(1) && config.merged_version() > 1);
     let move_all = |table| {
         entries
             .iter()
@@ -102,7 +102,10 @@ fn one_key(config: &Config, entry: &CriEntry) -> Option<Flaw> {
         Fate::Wiped { by } => {
             let copy =
                 TomlEdit::Copy { key: writing::spell(config, by, &entry.key), toml: entry.entry.value.to_string() };
-            (format!("{by} replaces the whole table that sets `{name}`"), Some(Change::edit(by, copy)))
+            (
+                format!("{by} replaces a whole table of {}, whose keys are lost", entry.file()),
+                Some(Change::edit(by, copy)),
+            )
         }
         Fate::WrongTable => (format!("`{name}` is in the wrong table"), put_right(&entry.key)),
         Fate::MisnamedTable => (

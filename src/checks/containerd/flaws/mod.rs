@@ -5,7 +5,9 @@ mod loading;
 mod validation;
 
 use crate::checks::prelude::*;
-use crate::facts::containerd::Config;
+use crate::facts::containerd::{Config, Edited};
+
+const MAX_PASSES: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Harm {
@@ -56,4 +58,28 @@ pub fn find(config: &Config) -> Vec<Flaw> {
 
 pub fn worst(config: &Config) -> Option<Harm> {
     find(config).iter().map(|flaw| flaw.harm).max()
+}
+
+/// Every repair, and those of the flaws that they uncover, tried in memory. `None` unless the result would load.
+pub fn repairs(facts: &Facts) -> Option<Vec<Change>> {
+    let (mut edited, mut changes) = (Edited::new(), Vec::new());
+    for _ in 0..MAX_PASSES {
+        let config = facts.containerd_config_with(&edited).ok()?;
+        // How the files are read comes first, since the other repairs depend on it.
+        let Some(flaws) = [Harm::Fatal, Harm::Misread, Harm::Ignored].into_iter().find_map(|least| {
+            let flaws: Vec<_> =
+                find(&config).into_iter().filter(|flaw| flaw.harm >= least && !flaw.repair.is_empty()).collect();
+            (!flaws.is_empty()).then_some(flaws)
+        }) else {
+            return (worst(&config) < Some(Harm::BreaksCri)).then_some(changes);
+        };
+        for change in flaws.into_iter().flat_map(|flaw| flaw.repair) {
+            if let Change::Edit { path, edit } = &change {
+                let text = edit.apply(edited.get(path).or(config.file(path).map(|file| &file.text))?).ok()?;
+                edited.insert(path.clone(), text);
+            }
+            changes.push(change);
+        }
+    }
+    None
 }

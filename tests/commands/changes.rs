@@ -1,0 +1,97 @@
+//! `fix`, `undo` and `history`.
+
+use std::fs::File;
+
+use crate::tree::{CONFIG, Tree};
+
+#[test]
+fn fix_holds_once_and_undo_gives_everything_back() {
+    let tree = Tree::stock();
+    let before = tree.contents();
+
+    let dry = tree.run("fix --dry-run");
+    assert_eq!(dry.code, 1);
+    assert!(
+        dry.stdout.contains("+SystemdCgroup = true") && dry.stdout.contains("+/dev/vdb none swap sw,noauto 0 0"),
+        "{}",
+        dry.stdout
+    );
+    assert!(tree.contents() == before && !tree.path("var/lib/nodeready").exists());
+
+    let first = tree.run("fix --yes --format json");
+    assert_eq!((first.code, &first.json()["changed"], &first.json()["run"]), (0, &true.into(), &1.into()));
+    assert_eq!(first.stderr.matches("edit /etc/containerd/config.toml").count(), 1, "edits to one file merge");
+    assert!(tree.read(CONFIG).starts_with("# ours\n"));
+    assert_eq!(tree.run("check").code, 0);
+
+    let fixed = tree.contents();
+    assert_eq!(tree.run("fix --yes --format json").json()["changed"], false);
+    assert_eq!(tree.contents(), fixed);
+    assert_eq!(tree.run("history --format json").json()["runs"].as_array().unwrap().len(), 1);
+
+    assert_eq!(tree.run("undo").code, 2, "nobody to ask");
+    assert_eq!(tree.run("undo --yes").code, 0);
+    assert_eq!(tree.contents(), before);
+    assert!(tree.run("history").stdout.contains("undone"));
+}
+
+#[test]
+fn undo_shows_an_edit_that_it_would_lose() {
+    let tree = Tree::stock();
+    tree.run("fix --yes");
+    tree.write(CONFIG, &(tree.read(CONFIG) + "# mine\n"));
+    let refused = tree.run("undo --yes");
+    assert!(refused.code == 1 && refused.stdout.contains("+# mine"), "{}", refused.stdout);
+    assert_eq!(tree.run("undo --yes --force").code, 0);
+    assert_eq!(tree.read(CONFIG), "# ours\nversion = 2\n");
+}
+
+#[test]
+fn without_a_terminal_fix_says_what_to_pass() {
+    let tree = Tree::stock();
+    let before = tree.contents();
+    let said = tree.run("fix");
+    assert!(said.code == 2 && said.stderr.contains("--yes"));
+    assert_eq!(tree.contents(), before);
+}
+
+#[test]
+fn on_a_terminal_fix_shows_its_diffs_and_asks() {
+    for (answer, changes) in [("n", false), ("y", true)] {
+        let tree = Tree::stock();
+        let mut terminal = rexpect::session::spawn_command(tree.command("fix"), Some(60_000)).unwrap();
+        assert!(terminal.exp_string("Go ahead?").unwrap().contains("SystemdCgroup = true"));
+        terminal.send_line(answer).unwrap();
+        terminal.exp_eof().unwrap();
+        assert_eq!(tree.read(CONFIG).contains("SystemdCgroup"), changes);
+    }
+}
+
+#[test]
+fn a_second_writer_is_refused() {
+    let tree = Tree::stock();
+    tree.write("var/lib/nodeready/lock", "");
+    let lock = File::open(tree.path("var/lib/nodeready/lock")).unwrap();
+    lock.lock().unwrap();
+    let before = tree.contents();
+    let said = tree.run("fix --yes");
+    assert!(said.code == 4 && said.stdout.contains("another nodeready"), "{}", said.stdout);
+    assert_eq!(tree.contents(), before);
+}
+
+/// The fixture is never regenerated: each later release has to read it as it is.
+#[test]
+fn a_journal_of_format_1_is_read_and_undone() {
+    let tree = Tree::stock();
+    tree.write("var/lib/nodeready/format", "1\n");
+    tree.write("var/lib/nodeready/runs/000001.jsonl", include_str!("../state/format-1/000001.jsonl"));
+    tree.write("etc/sysctl.d/90-nodeready.conf", "net.ipv4.ip_forward = 1\n");
+    let run = tree.run("history --format json").json()["runs"][0].clone();
+    assert_eq!((run["state"].as_str(), run["changes"].as_array().unwrap().len()), (Some("failed"), 15));
+    let undone = tree.run("undo --yes --format json");
+    assert_eq!(
+        (undone.code, undone.json()["left"].clone()),
+        (0, serde_json::json!(["the image registry.k8s.io/pause:3.10.1"]))
+    );
+    assert!(!tree.path("etc/sysctl.d").exists());
+}

@@ -1,0 +1,8 @@
+//! The binary as users call it: on trees under `--root`, and against servers on loopback.
+#![allow(clippy::disallowed_methods, clippy::disallowed_types, clippy::unwrap_used)]
+
+mod changes;
+mod reports;
+mod servers;
+mod tree;
+mod usage;
