@@ -6,6 +6,7 @@ use super::services;
 use crate::facts::Facts;
 use crate::facts::modules::Presence;
 use crate::facts::sysctl::key_path;
+use crate::host::cri::Stored;
 use crate::host::{Guard, Node, Program};
 use crate::plan::Action;
 use crate::settings::Settings;
@@ -90,6 +91,9 @@ impl Hands<'_> {
             Action::SetSysctl { key, value } => facts.sysctl(key)?.is_some_and(|sysctl| sysctl.value == *value),
             Action::SwapOff { device } => !swaps_on(device)?,
             Action::SwapOn { device, .. } => swaps_on(device)?,
+            Action::Pull { image, .. } => facts.stored(image)? != Stored::No,
+            // CRI hears of a new label a moment later, so only the first look counts.
+            Action::Pin { image, pinned, .. } if (facts.stored(image)? == Stored::Pinned) == *pinned => true,
             _ => return Ok(None),
         }))
     }

@@ -22,11 +22,19 @@ impl Selection {
             };
             patterns.iter().map(check).collect()
         };
-        Ok(Self { only: checked(&settings.only)?, skip: checked(&settings.skip)? })
+        let selection = Self { only: checked(&settings.only)?, skip: checked(&settings.skip)? };
+        if CATALOGUE.iter().any(|check| selection.selects(check)) {
+            Ok(selection)
+        } else {
+            Err("`only` and `skip` leave no check to run".to_owned())
+        }
     }
 
     pub fn unknown_id(id: &str) -> String {
-        let nearest = text::nearest(id, CATALOGUE.iter().map(|check| check.id)).unwrap_or_default();
+        let area = format!("{id}.*");
+        let is_area = CATALOGUE.iter().any(|check| path::matches(&area, check.id));
+        let nearest =
+            if is_area { &area } else { text::nearest(id, CATALOGUE.iter().map(|check| check.id)).unwrap_or_default() };
         format!("no check is called `{id}`; the nearest is `{nearest}`, and `nodeready list` shows all")
     }
 

@@ -89,10 +89,10 @@ impl Facts<'_> {
         }
         let saved = match self.output(&save, &[]) {
             Ok(saved) => saved,
-            // A tree cannot be asked. There, legacy tables that exist and nft_compat's users stand for rules.
+            // A tree cannot be asked. There, legacy tables that exist and nf_tables' users stand for rules.
             Err(_) if !self.is_live() => {
                 let any = backend == Backend::Legacy
-                    || self.loaded_modules().get("nft_compat").is_some_and(|users| *users > 0);
+                    || self.loaded_modules().get("nf_tables").is_some_and(|users| *users > 0);
                 return Ok(Rules { any, drops_forwarded: any, evidence: sign });
             }
             Err(why) => return Err(why),

@@ -19,6 +19,8 @@ pub enum Init {
 pub struct Definition {
     pub path: String,
     pub masked: bool,
+    /// An `ExecStart` that a drop-in added without clearing the first, for which systemd refuses the unit.
+    pub second_start: Option<Evidence>,
     /// The link that would have it start at boot, if it says where that belongs.
     pub enabling_link: Option<String>,
 }
@@ -55,6 +57,11 @@ impl Facts<'_> {
             Init::Systemd => Ok(self.unit(&format!("{name}.service"))?.map(|unit| Definition {
                 path: unit.path.clone(),
                 masked: unit.masked,
+                second_start: unit
+                    .values("ExecStart")
+                    .get(1)
+                    .filter(|_| unit.value("Type") != Some("oneshot"))
+                    .map(|line| line.evidence.clone()),
                 enabling_link: unit
                     .names("WantedBy")
                     .first()
@@ -63,7 +70,7 @@ impl Facts<'_> {
             Init::OpenRc => {
                 let path = format!("/etc/init.d/{name}");
                 let enabling_link = Some(format!("/etc/runlevels/default/{name}"));
-                Ok(self.exists(&path).then_some(Definition { path, masked: false, enabling_link }))
+                Ok(self.exists(&path).then_some(Definition { path, masked: false, second_start: None, enabling_link }))
             }
             Init::Other => Err("the init system is neither systemd nor OpenRC".to_owned()),
         }

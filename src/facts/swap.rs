@@ -35,6 +35,8 @@ pub enum Origin {
         unit: String,
         evidence: Evidence,
     },
+    /// The line that has Azure's agent make a swap file.
+    AzureAgent(Evidence),
     /// systemd found a swap partition on the root disk.
     GptAuto {
         device: String,
@@ -49,7 +51,9 @@ impl Origin {
             Self::Unit { name, links } => {
                 Evidence::new(links.first().unwrap_or(name), format!("{name} starts at boot"))
             }
-            Self::Zram { evidence, .. } | Self::GptAuto { evidence, .. } => evidence.clone(),
+            Self::AzureAgent(evidence) | Self::Zram { evidence, .. } | Self::GptAuto { evidence, .. } => {
+                evidence.clone()
+            }
         }
     }
 }
@@ -97,6 +101,16 @@ impl Facts<'_> {
                 origins.push(Origin::Unit { name: (*name).to_owned(), links: vec![link.path] });
             }
         }
+        let is_on = |name| {
+            Known::Ok(
+                self.variable("/etc/waagent.conf", name)?.filter(|setting| setting.value.eq_ignore_ascii_case("y")),
+            )
+        };
+        origins.extend(
+            is_on("ResourceDisk.Format")?
+                .and(is_on("ResourceDisk.EnableSwap")?)
+                .map(|setting| Origin::AzureAgent(setting.evidence)),
+        );
         if is_systemd {
             origins.extend(self.swap_units()?);
             origins.extend(self.zram_swap()?);
@@ -106,6 +120,13 @@ impl Facts<'_> {
             }
         }
         Ok(origins)
+    }
+
+    /// The line by which the kubelet's own unit turns all swap off before each start.
+    pub fn swap_off_before_kubelet(&self) -> Option<Evidence> {
+        let unit = self.unit("kubelet.service").ok()??;
+        let turns_off = |command: &str| command.contains("swapoff -a") || command.contains("swapoff --all");
+        unit.values("ExecStartPre").into_iter().find(|line| turns_off(&line.value)).map(|line| line.evidence.clone())
     }
 
     fn swap_units(&self) -> Known<Vec<Origin>> {
@@ -175,7 +196,7 @@ impl Facts<'_> {
         Ok(origins)
     }
 
-    fn is_masked(&self, unit: &str) -> Known<bool> {
+    pub fn is_masked(&self, unit: &str) -> Known<bool> {
         Ok(self.host.read(&format!("/etc/systemd/system/{unit}"))?.is_some_and(|file| file.is_empty()))
     }
 

@@ -137,13 +137,28 @@ fn repository(facts: &Facts) -> Known<Sourced<String>> {
         _ => {}
     }
     // With nobody to ask, a mirror that containerd already names is likelier right than upstream's registry.
-    let mirror = facts.containerd_config().ok().and_then(|config| {
-        let setting = config.settings.sandbox_image.clone()?;
-        let image: Image = setting.value.parse().ok()?;
-        (!UPSTREAM_REPOSITORIES.contains(&image.repository()))
-            .then(|| Sourced::new(image.repository().to_owned(), Source::Host(setting.evidence.place())))
-    });
-    Ok(mirror.unwrap_or(assumed(REPOSITORY.to_owned())))
+    let mirror = operators_pause(facts).filter(|pause| is_mirrored(&pause.value));
+    Ok(mirror.map_or(assumed(REPOSITORY.to_owned()), |pause| {
+        Sourced::new(pause.value.repository().to_owned(), pause.source)
+    }))
+}
+
+/// A sandbox image that containerd's files name, in effect or not, and that is not upstream's.
+fn operators_pause(facts: &Facts) -> Option<Sourced<Image>> {
+    let config = facts.containerd_config().ok()?;
+    let entry = config
+        .in_effect(&["sandbox_image"])
+        .or_else(|| config.cri.iter().rfind(|entry| entry.is(&["sandbox_image"])))?;
+    let image: Image = entry.entry.value.as_str()?.parse().ok()?;
+    (!UPSTREAM_REPOSITORIES.contains(&image.repository()))
+        .then(|| Sourced::new(image, Source::Host(entry.entry.evidence.place())))
+}
+
+/// Whether it looks like upstream's pause in a mirror, which would have upstream's other tags too.
+fn is_mirrored(image: &Image) -> bool {
+    let has_version =
+        image.tag.as_ref().is_some_and(|tag| tag.parse::<Version>().is_ok_and(|version| version.suffix.is_empty()));
+    image.name.ends_with("/pause") && !image.name.starts_with("localhost/") && has_version && image.digest.is_none()
 }
 
 /// The images that carry the cluster's version. A member runs its own already, at whatever version it was given.
@@ -172,6 +187,10 @@ fn sandbox_image(
         return Ok(image);
     }
     let repository = repository?;
+    // Somebody's own build, such as one baked into the machine's image, is not ours to rename on a guess.
+    if let Some(own) = operators_pause(facts).filter(|_| repository.source == Source::Assumed) {
+        return Ok(own);
+    }
     let version = version.ok_or("the Kubernetes version is not known; pass --kubernetes-version or --server")?;
     let asked = || {
         let kubeadm = facts

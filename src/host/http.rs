@@ -97,8 +97,8 @@ impl Query for Get {
 
 impl Get {
     fn tls(&self) -> Known<TlsConfig> {
-        let builder =
-            TlsConfig::builder().unversioned_rustls_crypto_provider(rustls::crypto::aws_lc_rs::default_provider().into());
+        let builder = TlsConfig::builder()
+            .unversioned_rustls_crypto_provider(rustls::crypto::aws_lc_rs::default_provider().into());
         let Trust::Ca { pem, credentials } = &self.trust else {
             return Ok(builder.disable_verification(true).build());
         };

@@ -80,7 +80,7 @@ fn fault(page: &mut Page, outcome: &Outcome, one: &Assessed) {
         page.field(INDENT, "note", &format!("run {run} fixed this, and something has changed it back since"));
     }
     match &finding.fix {
-        Some(_) if one.steps.is_empty() && !outcome.is_live => {
+        Some(_) if one.steps.is_empty() && !outcome.is_live && finding.lasting_status() == Status::Pass => {
             page.field(INDENT, "fix", "none is needed in the files; a boot mends it")
         }
         Some(fix) => {

@@ -40,7 +40,9 @@ fn read_request(stream: impl Read) -> String {
 fn impostor(own: &CertifiedKey<KeyPair>, claimed: String) -> (u16, Arc<Mutex<String>>) {
     let key = PrivateKeyDer::try_from(own.signing_key.serialize_der()).unwrap();
     let tls = Arc::new(
-        rustls::ServerConfig::builder()
+        rustls::ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into())
+            .with_safe_default_protocol_versions()
+            .unwrap()
             .with_no_client_auth()
             .with_single_cert(vec![own.cert.der().clone()], key)
             .unwrap(),

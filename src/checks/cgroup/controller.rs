@@ -65,7 +65,7 @@ fn describe(name: &str, state: &Controller) -> (String, Option<String>) {
             "boot with systemd.unified_cgroup_hierarchy=1".to_owned(),
         ),
         Controller::NotDelegated => (
-            "is in the kernel, but was not handed to this container",
+            "is in the kernel, but not on offer in this cgroup tree, as happens in a container",
             format!("on the outer host, delegate {name} to the container's cgroup (Delegate= in its unit)"),
         ),
     };

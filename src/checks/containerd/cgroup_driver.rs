@@ -2,7 +2,7 @@ use super::{judging, writing};
 use crate::checks::prelude::*;
 use crate::facts::containerd::{Config, CriSettings, Handler};
 use crate::plan::{Scalar, Service};
-use crate::settings::CgroupDriver;
+use crate::settings::{CgroupDriver, Source};
 
 pub const CHECK: Check = Check {
     id: "containerd.cgroup-driver",
@@ -30,8 +30,17 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
         return Ok(Finding::from(view).advise("pass --kubelet-arg cgroup-driver=cgroupfs"));
     }
     let goal = if facts.init() == Init::OpenRc { CgroupDriver::Cgroupfs } else { told };
-    let finding =
-        judging::both_views(facts, &config, &["SystemdCgroup"], |settings| judge(facts, settings, goal, follows));
+    let finding = judging::both_views(facts, &config, &["SystemdCgroup"], |settings| {
+        let source = Some(&wanted.cgroup_driver.source).filter(|source| !follows && **source != Source::Assumed);
+        judge(facts, settings, goal, follows)
+            .citing(source.map(|source| Evidence::new(source.to_string(), format!("sets the kubelet to {told}"))))
+    });
+    let finding = match (told, facts.init()) {
+        (CgroupDriver::Cgroupfs, Init::Systemd) => {
+            finding.advise("better on a systemd host: set the kubelet to systemd instead")
+        }
+        _ => finding,
+    };
     let summary = format!("set SystemdCgroup = {} for each handler", goal == CgroupDriver::Systemd);
     let mut fix = judging::mend(facts, &finding, &summary, || edits(&config, goal));
     // A kubelet that follows the runtime asks for the driver only when it starts.
@@ -111,6 +120,9 @@ mod tests {
         CHECK.on(Fixture::ready()).is(Status::Pass, "systemd");
         let host = CHECK.on(cgroupfs()).is(Status::Fail, "config.toml:10").risks(Risk::Restart).fixed();
         assert!(host.text(CONTAINERD_CONFIG).ends_with("  SystemdCgroup = true # why\n"));
+        CHECK
+            .on(Fixture::ready().file("/etc/default/kubelet", "KUBELET_EXTRA_ARGS=--cgroup-driver=cgroupfs"))
+            .is(Status::Fail, "/etc/default/kubelet:1");
         CHECK.with(cgroupfs(), "cgroup-driver = 'cgroupfs'").is(Status::Pass, "cgroupfs");
     }
 

@@ -111,6 +111,19 @@ mod tests {
     }
 
     #[test]
+    fn the_distributions_own_default_counts() {
+        let defaults = format!("[{CRI}.cni]\nbin_dir = '/usr/lib/cni'\n");
+        CHECK
+            .on(Fixture::ready().prints("/usr/bin/containerd config default", &defaults))
+            .is(Status::Warn, "/usr/lib/cni")
+            .fixed();
+        CHECK
+            .on(Fixture::ready().file("/usr/bin/containerd", "\0/usr/lib/cni\0"))
+            .is(Status::Warn, "/usr/lib/cni")
+            .fixed();
+    }
+
+    #[test]
     fn a_network_that_works_is_left_working() {
         CHECK.on(using("bridge")).is(Status::Pass, "network in use");
         CHECK

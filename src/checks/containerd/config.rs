@@ -170,6 +170,37 @@ mod tests {
     }
 
     #[test]
+    fn values_that_containerd_rejects_fail() {
+        let adding = |release, text: String| CHECK.on(on(release).append(CONTAINERD_CONFIG, &text));
+        restores(
+            CHECK
+                .on(on("1.7.24").replace(CONTAINERD_CONFIG, "= 2\n", "= 2\noom_score = '-999'\n"))
+                .is(Status::Fail, "a number"),
+        );
+        restores(
+            adding("1.7.24", format!("[{CRI}.registry.mirrors.a]\nendpoint = 'https://m'\n"))
+                .is(Status::Fail, "a list"),
+        );
+        adding("1.7.24", format!("[{CRI}.containerd]\nsnapshotter = 'overlay2'\n")).is(Status::Fail, "overlay2");
+        adding("1.7.24", format!("[{CRI}.containerd]\nsnapshotter = 'soci'\n[proxy_plugins.soci]\n"))
+            .is(Status::Pass, "");
+        adding("2.2.1", format!("[{CRI}.registry.mirrors.a]\n")).is(Status::Fail, "beside config_path");
+        adding("2.2.2", format!("[{CRI}.registry.mirrors.a]\n")).is(Status::Pass, "");
+    }
+
+    #[test]
+    fn a_config_that_is_too_new_keeps_its_values_when_it_is_taken_back() {
+        let config = format!("version = 3\n[{RUNTIME}.cni]\nbin_dirs = ['/srv/cni']\n");
+        assert!(
+            CHECK
+                .on(on("1.7.24").file(CONTAINERD_CONFIG, &config))
+                .fixed()
+                .text(CONTAINERD_CONFIG)
+                .contains("bin_dir = \"/srv/cni\"")
+        );
+    }
+
+    #[test]
     fn a_bad_edit_under_a_running_containerd_warns() {
         CHECK.on(on("1.7.24").cri_runs(true).append(CONTAINERD_CONFIG, "oops")).is(Status::Warn, "not valid TOML");
         CHECK

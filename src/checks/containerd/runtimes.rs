@@ -22,7 +22,7 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     let config = judging::config(facts)?;
     let search_path = facts.containerd()?.search_path;
     let installed = |name: &str| facts.program_in(name, &search_path).is_some();
-    let rule = |settings: &CriSettings| judge(settings, &config, &installed);
+    let rule = |settings: &CriSettings| judge(facts, settings, &config, &installed);
     let finding = judging::both_views(facts, &config, &["default_runtime_name", "runtime_type", "BinaryName"], rule);
     let (summary, edits) = repair(&config, wanted, &installed);
     let lacks_runc = !installed("runc")
@@ -32,10 +32,10 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
             .is_some_and(|handler| handler.binary_name.is_none());
     let fix = judging::mend(facts, &finding, &summary, || edits);
     let finding = finding.fix(fix).caused_by(lacks_runc.then_some("containerd.installed"));
-    Ok(if finding.fix.is_none() { finding.advise("install that program, or remove the handler") } else { finding })
+    Ok(if finding.fix.is_none() { finding.advise("install what is missing, or remove the handler") } else { finding })
 }
 
-fn judge(settings: &CriSettings, config: &Config, installed: &dyn Fn(&str) -> bool) -> View {
+fn judge(facts: &Facts, settings: &CriSettings, config: &Config, installed: &dyn Fn(&str) -> bool) -> View {
     let default = &settings.default_handler;
     let mut views = Vec::new();
     if settings.handler(&default.value).is_none() {
@@ -57,6 +57,12 @@ fn judge(settings: &CriSettings, config: &Config, installed: &dyn Fn(&str) -> bo
             );
         }
     }
+    // CRI reads every handler's spec when it loads.
+    let specs = settings.handlers.iter().filter_map(|handler| handler.base_runtime_spec.as_ref());
+    views.extend(specs.filter(|spec| !facts.exists(&spec.value)).map(|spec| {
+        View::fail(format!("CRI does not load without the base_runtime_spec {}", spec.value))
+            .citing([spec.evidence.clone()])
+    }));
     View::combined(views, format!("each handler has its programs; {} is the default", default.value))
 }
 
@@ -202,6 +208,13 @@ mod tests {
             .on(adding(".runtimes.kata", "runtime_type = 'io.containerd.kata.v2'"))
             .is(Status::Warn, "containerd-shim-kata-v2")
             .has_no_fix();
+        CHECK
+            .on(Fixture::ready().replace(
+                CONTAINERD_CONFIG,
+                "  runtime_type",
+                "  base_runtime_spec = '/gone.json'\n  runtime_type",
+            ))
+            .is(Status::Fail, "/gone.json");
         CHECK.on(adding(".runtimes.win", "runtime_type = 'io.containerd.runhcs.v1'")).is(Status::Pass, "");
         CHECK
             .on(Fixture::ready().append(CONTAINERD_CONFIG, "BinaryName = '/usr/local/sbin/runc'"))

@@ -124,6 +124,13 @@ mod tests {
     }
 
     #[test]
+    fn without_a_cluster_an_image_of_the_operators_own_is_left_alone() {
+        for image in ["rancher/mirrored-pause:3.6", "localhost/kubernetes/pause", "r.example/pause:3.9-eksbuild.1"] {
+            CHECK.on(Fixture::ready().replace(CONTAINERD_CONFIG, PAUSE, image)).is(Status::Pass, image);
+        }
+    }
+
+    #[test]
     fn a_node_with_pods_gets_the_new_image_first() {
         let host = unset("1.7.24").cri_runs(true).running_a_pod().image(PAUSE, Stored::No);
         let fix = CHECK.on(host).finding.fix.unwrap();

@@ -25,8 +25,9 @@ fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
         Ok(definition) => at_boot(facts, definition.as_ref())?,
         Err(why) => (View::unknown(why), Vec::new()),
     };
-    let can_start =
-        definition.as_ref().is_ok_and(|definition| definition.as_ref().is_some_and(|definition| !definition.masked));
+    let can_start = definition.as_ref().is_ok_and(|definition| {
+        definition.as_ref().is_some_and(|definition| !definition.masked && definition.second_start.is_none())
+    });
     let is_unloadable = facts.containerd_config().is_ok_and(|config| flaws::worst(&config) >= Some(Harm::BreaksCri));
     let changed = facts.changed_since_containerd_started().unwrap_or_default();
     let (now, fix) = match facts.activity(NAME) {
@@ -75,6 +76,13 @@ fn at_boot(facts: &Facts, definition: Option<&Definition>) -> Known<(View, Vec<C
             Vec::new(),
         ));
     }
+    if let Some(line) = &definition.second_start {
+        return Ok((
+            View::fail("systemd refuses containerd's unit: an empty `ExecStart=` must come before a new one")
+                .citing([line.clone()]),
+            Vec::new(),
+        ));
+    }
     Ok(match facts.starts_at_boot(NAME)?.or(facts.pulled_in_at_boot(NAME)?) {
         Some(evidence) => (View::pass("containerd starts at boot").citing([evidence]), Vec::new()),
         None => (
@@ -116,7 +124,12 @@ mod tests {
     }
 
     #[test]
-    fn a_masked_service_is_left_to_its_owner() {
+    fn a_masked_or_refused_unit_is_left_to_its_owner() {
+        let drop_in = Fixture::ready().file(
+            "/etc/systemd/system/containerd.service.d/a.conf",
+            "[Service]\nExecStart=/usr/bin/containerd -l debug",
+        );
+        CHECK.on(drop_in).is(Status::Fail, "a.conf:2").has_no_fix();
         CHECK
             .on(Fixture::ready().link("/etc/systemd/system/containerd.service", "/dev/null"))
             .is(Status::Fail, "masked")

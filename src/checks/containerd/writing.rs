@@ -21,7 +21,7 @@ const SHORT_NAMES: &[(&str, &str)] = &[
     ("tracing", "io.containerd.internal.v1.tracing"),
     ("otlp", "io.containerd.tracing.processor.v1.otlp"),
 ];
-const SNAPSHOTTERS: &[&str] = &["aufs", "btrfs", "devmapper", "native", "overlayfs", "zfs"];
+pub const SNAPSHOTTERS: &[&str] = &["aufs", "blockfile", "btrfs", "devmapper", "erofs", "native", "overlayfs", "zfs"];
 
 pub fn long_name(short: &str) -> String {
     match SHORT_NAMES.iter().find(|(name, _)| *name == short) {

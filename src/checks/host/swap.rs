@@ -20,6 +20,9 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     if let Some(source) = &wanted.swap_allowed_by {
         return Ok(View::pass(format!("the kubelet allows swap ({source})")).into());
     }
+    if let Some(evidence) = facts.swap_off_before_kubelet() {
+        return Ok(View::pass("the kubelet's unit turns swap off before each start").citing([evidence]).into());
+    }
     let (active, origins) = (facts.active_swap(), facts.swap_at_boot());
     let now = View::or_unknown(active.clone().map(|active| {
         match &active[..] {
@@ -33,6 +36,11 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     }));
     let later = View::or_unknown(origins.clone().map(|origins| {
         match &origins[..] {
+            [] if now.is_fault()
+                && !facts.fstab().is_ok_and(|fstab| fstab.iter().any(|entry| entry.kind == "swap")) =>
+            {
+                View::unknown("nothing that is known turned this swap on, so a script may do it again at boot")
+            }
             [] => View::pass("swap will be off after a reboot"),
             _ => View::fail("swap will be on after a reboot, and the kubelet will refuse to start")
                 .citing(origins.iter().map(Origin::evidence)),
@@ -42,7 +50,7 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     let lasting = origins.iter().flatten().flat_map(keep_off);
     if let Some(shortage) = shortage(facts, &active) {
         let fix = Fix::new("keep swap off from the next boot", lasting).risking(Risk::Reboot, Some(&shortage));
-        let awaits_reboot = fix.changes.is_empty();
+        let awaits_reboot = finding.lasting_status() == Status::Pass;
         return Ok(Finding { awaits_reboot, ..finding }
             .fix(fix)
             .advise(format!("free some memory, or reboot: {shortage}")));
@@ -76,6 +84,9 @@ fn keep_off(origin: &Origin) -> Vec<Change> {
         Origin::GptAuto { device, .. } => {
             vec![Change::edit(FSTAB, Edit::Append(format!("{device} none swap noauto 0 0")))]
         }
+        Origin::AzureAgent(evidence) => Vec::from_iter(evidence.line.map(|line| {
+            Change::edit(&evidence.path, Edit::Replace { line, text: "ResourceDisk.EnableSwap=n".into() })
+        })),
         Origin::Zram { unit, .. } => vec![mask(unit)],
         // A link that a package ships comes back with its next upgrade.
         Origin::Unit { links, .. } => {
@@ -113,7 +124,8 @@ mod tests {
             ["turn off swap on /swap file"]
         );
         let tight = CHECK.on(swapping(950_000)).is(Status::Fail, "927 MiB are swapped out");
-        assert!(tight.finding.awaits_reboot && tight.finding.fix.is_none());
+        assert!(!tight.finding.awaits_reboot && tight.finding.fix.is_none(), "nobody knows what turned it on");
+        assert!(CHECK.on(swapping(950_000).file(FSTAB, "/swap none swap noauto")).finding.awaits_reboot);
     }
 
     #[test]
@@ -121,6 +133,7 @@ mod tests {
         CHECK
             .on(swapping(0).file("/etc/default/kubelet", "KUBELET_EXTRA_ARGS=--fail-swap-on=false"))
             .is(Status::Pass, "/etc/default/kubelet:1");
+        CHECK.on(swapping(0).service("kubelet", "ExecStartPre=/sbin/swapoff -a")).is(Status::Pass, "before each start");
         CHECK.with(swapping(0), "kubelet-arg = 'fail-swap-on=false'").is(Status::Pass, "--kubelet-arg");
         let cluster = Cluster { kubelet: "failSwapOn: false", ..Cluster::new() };
         CHECK.with(cluster.serving(swapping(0)), &cluster.settings()).is(Status::Pass, "the cluster");
@@ -143,6 +156,10 @@ mod tests {
         let unit = Fixture::ready()
             .file("/etc/systemd/system/big.swap", "[Swap]")
             .link("/etc/systemd/system/swap.target.wants/big.swap", "../big.swap");
+        CHECK
+            .on(Fixture::ready().file("/etc/waagent.conf", "ResourceDisk.Format=y\nResourceDisk.EnableSwap=y\n"))
+            .is(Status::Warn, "waagent.conf:2")
+            .fixed();
         CHECK.on(unit).is(Status::Warn, "big.swap").fixed();
         CHECK.on(Fixture::ready().service("dphys-swapfile", "")).is(Status::Warn, "dphys").fixed();
         CHECK

@@ -36,6 +36,11 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
             (is_in || would_load && is_frozen.is_none(), needs::is_there_after_reboot(&module, wanted));
         let fault =
             |problem| View::new(Status::fault(is_required), format!("{name} {problem}")).citing(evidence(&module));
+        if !works_now && is_frozen.is_some() {
+            mending.advice = Some(
+                "list the modules in /etc/modules-load.d, which is read before that lock is set, and reboot".to_owned(),
+            );
+        }
         if !works_now && facts.is_booted() {
             now.push(match &is_frozen {
                 Some(frozen) => {

@@ -44,7 +44,12 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
         .version
         .as_ref()
         .map_or("the cluster's version".to_owned(), |version| format!("version {}", version.value));
-    let advice = now.is_fault().then(|| format!("install the kubelet and kubeadm packages at {version}"));
+    let advice = match &definition {
+        Ok(Some(service)) if service.masked => {
+            Some("find out who masked it, then run `systemctl unmask kubelet`".to_owned())
+        }
+        _ => now.is_fault().then(|| format!("install the kubelet and kubeadm packages at {version}")),
+    };
     let mut finding = Finding { advice, ..now.into() };
     if let Ok(Some(service)) = definition
         && !service.masked

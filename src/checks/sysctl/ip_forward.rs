@@ -47,6 +47,11 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
 }
 
 fn at_boot(facts: &Facts, family: &str, key: &str, changes: &mut Vec<Change>) -> Known<View> {
+    if facts.is_masked("systemd-sysctl.service")? && facts.turns_forwarding_on()?.is_none() {
+        return Ok(View::fail(
+            "systemd-sysctl.service is masked, so forwarding will be off after a reboot until you unmask it",
+        ));
+    }
     let winner = facts.sysctl_at_boot(key)?;
     let evidence = match &winner {
         Some(winner) if is_on(&winner.value) => return Ok(View::pass("").citing([winner.evidence.clone()])),
@@ -116,6 +121,14 @@ mod tests {
             CHECK.on(ufw).is(Status::Warn, "ufw").fixed().text("/etc/ufw/sysctl.conf"),
             "net/ipv4/ip_forward=1\n"
         );
+    }
+
+    #[test]
+    fn a_masked_sysctl_service_reads_no_file() {
+        CHECK
+            .on(Fixture::ready().link("/etc/systemd/system/systemd-sysctl.service", "/dev/null"))
+            .is(Status::Warn, "masked")
+            .has_no_fix();
     }
 
     #[test]

@@ -114,7 +114,8 @@ impl Facts<'_> {
         let (files, load_error) = self.config_files(&installation, edited)?;
         let rules = installation.version.clone().unwrap_or_else(|_| self.likely_release(&installation, &files));
         let cri = effective::classify(&files, &rules);
-        let settings = CriSettings::from_files(&cri, &installation, &rules);
+        let settings =
+            CriSettings::from_files(&cri, &installation, &rules, || self.default_cni_dirs(&installation, &rules));
         Ok(Config { rules, root_path: installation.config_path, files, load_error, cri, settings })
     }
 
@@ -139,13 +140,37 @@ impl Facts<'_> {
             .unwrap_or(DEFAULT_SOCKET.to_owned())
     }
 
-    /// Where no version can be had: 2.0 dropped the old shims, and newer config versions need newer releases.
+    /// Where no version can be had: newer config versions need newer releases, and 2.0 dropped the old shims.
     fn likely_release(&self, installation: &Installation, files: &[ConfigFile]) -> Version {
-        let has_old_shim = self.program_in("containerd-shim-runc-v1", &installation.search_path).is_some();
-        match files.iter().filter_map(|file| file.version).max() {
-            _ if has_old_shim => Version::new(1, 7),
+        let has_old_shim = self.program_in("containerd-shim-runc-v1", path::parent(&installation.program)).is_some();
+        match files.first().and_then(|root| root.version) {
             Some(4..) => Version::new(2, 3),
+            None | Some(1 | 2) if has_old_shim => Version::new(1, 7),
             _ => Version::new(2, 1),
         }
+    }
+
+    /// Debian builds containerd with a default of its own. A running host can ask; in a tree the binary shows it.
+    fn default_cni_dirs(&self, installation: &Installation, rules: &Version) -> Option<Vec<String>> {
+        const DEBIANS: &str = "/usr/lib/cni";
+        self.remember("default CNI folders", || {
+            let Ok(defaults) = self.output(&installation.program, &["config", "default"]) else {
+                let binary = self.host.read(&installation.program).ok()??;
+                let is_debians =
+                    rules.major < 2 && binary.windows(DEBIANS.len()).any(|bytes| bytes == DEBIANS.as_bytes());
+                return is_debians.then(|| vec![DEBIANS.to_owned()]);
+            };
+            let plugins = defaults.parse::<toml::Table>().ok()?.remove("plugins")?;
+            let cni = plugins.as_table()?.values().find_map(|plugin| plugin.get("cni"))?;
+            let listed = cni.get("bin_dirs").and_then(toml::Value::as_array).into_iter().flatten();
+            Some(
+                listed
+                    .chain(cni.get("bin_dir"))
+                    .filter_map(toml::Value::as_str)
+                    .filter(|dir| !dir.is_empty())
+                    .map(str::to_owned)
+                    .collect(),
+            )
+        })
     }
 }

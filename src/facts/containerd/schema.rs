@@ -17,6 +17,7 @@ pub enum Plugin {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Flag,
+    Number,
     Text,
     List,
     /// Not checked.
@@ -27,6 +28,7 @@ impl Kind {
     pub fn admits(self, value: &Value) -> bool {
         match self {
             Self::Flag => value.is_bool(),
+            Self::Number => value.is_integer(),
             Self::Text => value.is_str(),
             Self::List => value.is_array(),
             Self::Any => true,
@@ -48,7 +50,7 @@ pub const NEWEST: (u32, u32) = (2, 3);
 
 const HANDLER: &str = "containerd.runtimes.*.";
 
-use Kind::{Any, Flag, List, Text};
+use Kind::{Any, Flag, List, Number, Text};
 use Plugin::{Images, Runtime, Server};
 
 #[rustfmt::skip]
@@ -56,14 +58,15 @@ const GROUPS: &[Group] = &[
     Group("", Runtime, Flag, ALWAYS, "enable_selinux disable_apparmor restrict_oom_score_adj disable_proc_mount \
         tolerate_missing_hugetlb_controller disable_hugetlb_controller device_ownership_from_security_context \
         ignore_image_defined_volumes netns_mounts_under_state_dir enable_unprivileged_ports enable_unprivileged_icmp"),
-    Group("", Runtime, Any, ALWAYS, "selinux_category_range max_container_log_line_size unset_seccomp_profile \
-        drain_exec_sync_io_timeout ignore_deprecation_warnings"),
+    Group("", Runtime, Number, ALWAYS, "selinux_category_range max_container_log_line_size cni.max_conf_num"),
+    Group("", Runtime, Text, ALWAYS, "unset_seccomp_profile drain_exec_sync_io_timeout"),
+    Group("", Runtime, List, ALWAYS, "ignore_deprecation_warnings"),
     Group("", Runtime, Flag, since(1, 7), "enable_cdi"),
     Group("", Runtime, List, since(1, 7), "cdi_spec_dirs"),
     Group("", Runtime, Any, since(2, 2), "stats_retention_period enable_criu enable_experimental_restore_via_create"),
     Group("", Runtime, Flag, BEFORE_2, "systemd_cgroup disable_cgroup"),
     Group("cni.", Runtime, Text, ALWAYS, "bin_dir conf_dir conf_template ip_pref"),
-    Group("cni.", Runtime, Any, ALWAYS, "max_conf_num setup_serially use_internal_loopback"),
+    Group("cni.", Runtime, Flag, ALWAYS, "setup_serially use_internal_loopback"),
     Group("cni.", Runtime, List, since(2, 1), "bin_dirs"),
     Group("containerd.", Runtime, Text, ALWAYS, "default_runtime_name"),
     Group("containerd.", Runtime, Flag, ALWAYS, "ignore_blockio_not_enabled_errors ignore_rdt_not_enabled_errors"),
@@ -77,7 +80,9 @@ const GROUPS: &[Group] = &[
     Group(HANDLER, Runtime, Any, ALWAYS, "cni_max_conf_num disable_pause_image_pull options.**"),
     Group("", Images, Text, ALWAYS, "sandbox_image image_pull_progress_timeout registry.config_path containerd.snapshotter"),
     Group("containerd.", Images, Flag, ALWAYS, "disable_snapshot_annotations discard_unpacked_layers"),
-    Group("", Images, Any, ALWAYS, "max_concurrent_downloads image_pull_with_sync_fs stats_collect_period \
+    Group("", Images, Number, ALWAYS, "max_concurrent_downloads"),
+    Group("", Images, List, ALWAYS, "registry.mirrors.*.endpoint"),
+    Group("", Images, Any, ALWAYS, "image_pull_with_sync_fs stats_collect_period \
         image_decryption.key_model registry.mirrors.** registry.configs.** registry.auths.** registry.headers.**"),
     Group("", Images, Any, since(2, 0), "pinned_images.** runtime_platforms.** use_local_image_pull concurrent_layer_fetch_buffer"),
     Group("", Server, Any, ALWAYS, "disable_tcp_service stream_server_address stream_server_port stream_idle_timeout \

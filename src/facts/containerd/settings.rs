@@ -23,6 +23,7 @@ pub struct Handler {
     /// Empty where the table leaves it out.
     pub runtime_type: Setting<String>,
     pub runtime_path: Option<Setting<String>>,
+    pub base_runtime_spec: Option<Setting<String>>,
     pub binary_name: Option<Setting<String>>,
     pub systemd_cgroup: Setting<bool>,
     pub has_options: bool,
@@ -58,7 +59,12 @@ impl CriSettings {
         self.handlers.iter().find(|handler| handler.name == name)
     }
 
-    pub(super) fn from_files(entries: &[CriEntry], installation: &Installation, rules: &Version) -> Self {
+    pub(super) fn from_files(
+        entries: &[CriEntry],
+        installation: &Installation,
+        rules: &Version,
+        default_cni_dirs: impl FnOnce() -> Option<Vec<String>>,
+    ) -> Self {
         let in_effect = entries.iter().filter(|entry| entry.fate == Fate::InEffect);
         let mut values: Values = in_effect
             .map(|entry| {
@@ -75,6 +81,10 @@ impl CriSettings {
             (..2, _) => *key == ["containerd", "runtimes"],
             _ => false,
         });
+        let is_set = |name: &str| {
+            values.get(&vec!["cni".to_owned(), name.to_owned()]).is_some_and(|dir| dir.value.as_str() != Some(""))
+        };
+        let cni_dirs = (!is_set("bin_dir") && !is_set("bin_dirs")).then(default_cni_dirs).flatten();
         let mut default = |key: &str, value: Value| {
             let evidence = Evidence::new(
                 origin,
@@ -86,6 +96,9 @@ impl CriSettings {
             default("containerd.runtimes.runc", toml::Table::new().into());
             default("containerd.runtimes.runc.runtime_type", RUNC_V2.into());
             default("containerd.runtimes.runc.options", toml::Table::new().into());
+        }
+        if let Some(dirs) = cni_dirs {
+            default("cni.bin_dirs", dirs.into());
         }
         if let Some(image) = installation.version.as_ref().ok().and_then(releases::containerd_pause) {
             default("sandbox_image", image.into());
@@ -120,6 +133,7 @@ impl CriSettings {
                 name: name.to_owned(),
                 runtime_type,
                 runtime_path: text(&own(&["runtime_path"])),
+                base_runtime_spec: text(&own(&["base_runtime_spec"])),
                 binary_name: text(&own(&["options", "BinaryName"])),
                 systemd_cgroup,
                 has_options: get(&own(&["options"])).is_some(),

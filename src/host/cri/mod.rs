@@ -113,7 +113,7 @@ impl Guard<'_> {
         let name = Image { tag: image.tag.clone().filter(|_| image.digest.is_none()), ..image.clone() }.to_string();
         let labels = pinned.then(|| (PIN_LABEL.to_owned(), "pinned".to_owned())).into_iter().collect();
         let request = UpdateImageRequest {
-            image: Some(LabelledImage { name, labels }),
+            image: Some(LabelledImage { name, labels, target: Some(Empty {}) }),
             update_mask: Some(FieldMask { paths: vec![format!("labels.{PIN_LABEL}")] }),
         };
         call(socket, "/containerd.services.images.v1.Images/Update", request, DEADLINE).map(|Empty {}| ())

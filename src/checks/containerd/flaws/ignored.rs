@@ -112,6 +112,15 @@ fn one_key(config: &Config, entry: &CriEntry) -> Option<Flaw> {
             format!("a table that is meant as [plugins.\"{}\"] is misspelt or lacks its quotes", entry.table.name()),
             put_right(&entry.key),
         ),
+        Fate::OtherRelease if entry.is(&["cni", "bin_dirs"]) && config.in_effect(&["cni", "bin_dir"]).is_none() => {
+            meant = writing::key(&["cni", "bin_dir"]);
+            let value = Scalar::Text(entry.entry.strings().next()?.to_owned());
+            let set = TomlEdit::Set { key: writing::spell(config, entry.file(), &meant), value };
+            (
+                format!("containerd {} ignores `bin_dirs`, and has only `bin_dir`", config.rules),
+                Some(Change::edit(entry.file(), set)),
+            )
+        }
         Fate::OtherRelease => (format!("containerd {} ignores `{name}`", config.rules), Some(writing::remove(entry))),
         Fate::Unknown => match schema::correct(&entry.key) {
             Some(key) => {

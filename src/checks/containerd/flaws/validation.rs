@@ -1,19 +1,35 @@
 //! Flaws for which the CRI plugin refuses to load. containerd stays up, and only its log says so.
 
-use toml::Value;
-
-use super::super::writing::{self, handler_key};
+use super::super::writing::{self, SNAPSHOTTERS, handler_key};
 use super::{Flaw, Harm};
 use crate::checks::prelude::*;
-use crate::facts::containerd::schema::Kind;
-use crate::facts::containerd::{Config, CriEntry, Fate, Table};
+use crate::facts::containerd::schema::{self, Kind};
+use crate::facts::containerd::{Config, CriEntry, Entry, Fate, Table};
 use crate::plan::{Scalar, TomlEdit};
 
 const LEGACY_SHIM: &str = "io.containerd.runtime.v1.linux";
+const TOP_LEVEL: &[(&str, Kind)] = &[
+    ("root", Kind::Text),
+    ("state", Kind::Text),
+    ("oom_score", Kind::Number),
+    ("imports", Kind::List),
+    ("disabled_plugins", Kind::List),
+    ("required_plugins", Kind::List),
+];
 
 pub fn flaws(config: &Config) -> Vec<Flaw> {
+    let in_effect = config.cri.iter().filter(|entry| entry.fate == Fate::InEffect);
     let mut flaws: Vec<_> =
-        config.cri.iter().filter(|entry| entry.fate == Fate::InEffect).filter_map(wrong_type).collect();
+        in_effect.filter_map(|entry| wrong_type(&entry.entry, entry.spec.as_ref()?.kind, Harm::BreaksCri)).collect();
+    for (name, kind) in TOP_LEVEL {
+        flaws.extend(
+            config
+                .entries()
+                .filter(|entry| entry.is(&[name]))
+                .filter_map(|entry| wrong_type(entry, *kind, Harm::Fatal)),
+        );
+    }
+    flaws.extend(unknown_snapshotter(config));
     flaws.extend(legacy_shim_keys(config));
     flaws.extend(registry_conflict(config));
     flaws.extend(two_cni_dirs(config));
@@ -29,21 +45,32 @@ fn given<'a>(config: &'a Config, key: &[impl AsRef<str>]) -> Option<&'a CriEntry
     config.in_effect(key).filter(|entry| entry.entry.says_something())
 }
 
-fn wrong_type(entry: &CriEntry) -> Option<Flaw> {
-    let kind = entry.spec.as_ref()?.kind;
-    if kind.admits(&entry.entry.value) {
+fn wrong_type(entry: &Entry, kind: Kind, harm: Harm) -> Option<Flaw> {
+    if kind.admits(&entry.value) {
         return None;
     }
-    let (expected, meant) = match (kind, &entry.entry.value) {
-        (Kind::Flag, Value::String(text)) => {
-            ("true or false, without quotes", text.to_lowercase().parse().ok().map(Scalar::Flag))
+    let text = entry.value.as_str();
+    let (expected, meant) = match kind {
+        Kind::Flag => {
+            ("true or false, without quotes", text.and_then(|text| text.to_lowercase().parse().ok()).map(Scalar::Flag))
         }
-        (Kind::Flag, _) => ("true or false", None),
-        (Kind::List, value) => ("a list", value.as_str().map(|item| Scalar::List(vec![item.to_owned()]))),
-        _ => ("text in quotes", None),
+        Kind::Number => ("a number, without quotes", text.and_then(|text| text.parse().ok()).map(Scalar::Number)),
+        Kind::List => ("a list", text.map(|item| Scalar::List(vec![item.to_owned()]))),
+        Kind::Text | Kind::Any => ("text in quotes", None),
     };
-    let repair = meant.map(|value| Change::edit(entry.file(), TomlEdit::Set { key: entry.entry.key.clone(), value }));
-    Some(breaks(format!("`{}` must be {expected}", entry.key.last()?), &[entry]).repaired_by(repair))
+    let repair = meant.map(|value| Change::edit(&entry.evidence.path, TomlEdit::Set { key: entry.key.clone(), value }));
+    Some(
+        Flaw::new(harm, format!("`{}` must be {expected}", entry.key.last()?), [entry.evidence.clone()])
+            .repaired_by(repair),
+    )
+}
+
+fn unknown_snapshotter(config: &Config) -> Option<Flaw> {
+    let entry = given(config, &["containerd", "snapshotter"])?;
+    let name = entry.entry.value.as_str()?;
+    let is_known = SNAPSHOTTERS.contains(&name) || config.entries().any(|other| other.is(&["proxy_plugins", name]));
+    (!is_known && config.rules.series() <= schema::NEWEST)
+        .then(|| breaks(format!("containerd has no snapshotter called {name}"), &[entry]))
 }
 
 fn legacy_shim_keys(config: &Config) -> Vec<Flaw> {
@@ -66,7 +93,12 @@ fn legacy_shim_keys(config: &Config) -> Vec<Flaw> {
 }
 
 fn registry_conflict(config: &Config) -> Option<Flaw> {
-    let config_path = given(config, &["registry", "config_path"])?;
+    let config_path = config.in_effect(&["registry", "config_path"]);
+    // 2.2.0 and 2.2.1 have a default path, which clashes all the same.
+    let has_default = config.rules.series() == (2, 2) && !config.rules.at_least(2, 2, 2);
+    if !config_path.map_or(has_default, |entry| entry.entry.says_something()) {
+        return None;
+    }
     let conflicts = |entry: &&CriEntry| match entry.key.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["registry", "mirrors", _] => true,
         ["registry", "configs", _, "tls"] => config.rules.major < 2,
@@ -75,7 +107,7 @@ fn registry_conflict(config: &Config) -> Option<Flaw> {
     let old = config.cri.iter().filter(|entry| entry.fate == Fate::InEffect).find(conflicts)?;
     Some(breaks(
         format!("registry.{} cannot be set beside config_path; move it to a hosts.toml there", old.key[1]),
-        &[old, config_path],
+        &Vec::from_iter([old].into_iter().chain(config_path)),
     ))
 }
 
