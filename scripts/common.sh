@@ -61,7 +61,7 @@ prepare_lab() {
   [[ -z $obstacle ]] || die "The lab cannot run here: $obstacle."
   need_python
   apt_install qemu-system-x86 mmdebstrap debian-archive-keyring e2fsprogs iproute2 \
-    openssh-client openssl
+    openssh-client openssl gpg gpg-agent gpgconf apache2-utils zstd
   # On its own: installing the emulator may have to remove a backported qemu-utils.
   apt_install qemu-utils
 }

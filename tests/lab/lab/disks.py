@@ -16,9 +16,14 @@ PACKAGES = [
 ]
 
 
+def debian_tree(suite: str) -> Path:
+    """The tree of Debian's packages that a guest starts from."""
+    return software.debian(f"root-{suite}", suite, "minbase", PACKAGES)
+
+
 def stock(suite: str) -> Path:
     """A folder with `disk.raw`, `kernel` and `initrd`."""
-    debian = software.debian(f"root-{suite}", suite, "minbase", PACKAGES)
+    debian = debian_tree(suite)
     copies = {
         "usr/bin/kubeadm": software.kubernetes("kubeadm"),
         "usr/bin/kubelet": software.kubernetes("kubelet"),

@@ -2,7 +2,10 @@
 
 import shlex
 import shutil
+import socket
+import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from lab import commands, disks, keys, network, qemu
@@ -94,6 +97,21 @@ def shell(script: str) -> str:
 
 def write(path: str, content: str | bytes, mode: str = "644") -> None:
     run("install", "-D", f"--mode={mode}", "/dev/stdin", path, stdin=content)
+
+
+def copy(folder: Path, path: str) -> None:
+    """Copies a large folder over plain TCP: ssh's cipher is slow under emulation."""
+
+    def send(listener: socket.socket) -> None:
+        with listener.accept()[0] as stream:
+            subprocess.run(["tar", "-cC", folder, "."], stdout=stream.fileno(), check=True)
+
+    with network.listen() as listener, ThreadPoolExecutor(1) as thread:
+        listener.settimeout(60)
+        sent = thread.submit(send, listener)
+        source = f"/dev/tcp/{network.LAB_ADDRESS}/{listener.getsockname()[1]}"
+        run("bash", "-ec", f'mkdir -p "$0"; tar -xmC "$0" <{source}', path)
+        sent.result()
 
 
 def ssh_command(*remote: str) -> list[Word]:

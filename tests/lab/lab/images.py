@@ -2,7 +2,9 @@
 
 import gzip
 import hashlib
+import io
 import json
+import os
 import shutil
 import tarfile
 from dataclasses import dataclass
@@ -16,6 +18,10 @@ KUBE_PROXY = f"kube-proxy:v{software.KUBERNETES}"
 CNI = "cni:1"
 BUSYBOX = "busybox:1"
 
+OCI = "application/vnd.oci.image"
+MANIFEST = f"{OCI}.manifest.v1+json"
+INDEX = f"{OCI}.index.v1+json"
+
 # Process 1 gets no signal that it does not handle, and a guest's shutdown would wait for it.
 IDLE = ["/bin/busybox", "sh", "-c", "trap 'exit 0' INT TERM; /bin/busybox sleep 2147483647 & wait"]
 
@@ -25,6 +31,34 @@ class Image:
     name: str
     config: bytes
     layer: bytes
+
+    @property
+    def manifest(self) -> bytes:
+        manifest = {
+            "schemaVersion": 2,
+            "mediaType": MANIFEST,
+            "config": _describe(f"{OCI}.config.v1+json", self.config),
+            "layers": [_describe(f"{OCI}.layer.v1.tar+gzip", self.layer)],
+        }
+        return json.dumps(manifest).encode()
+
+    @property
+    def index(self) -> bytes:
+        platform = {key: json.loads(self.config)[key] for key in ("os", "architecture")}
+        entry = _describe(MANIFEST, self.manifest) | {
+            "platform": platform,
+            "annotations": {"io.containerd.image.name": self.name},
+        }
+        return json.dumps({"schemaVersion": 2, "mediaType": INDEX, "manifests": [entry]}).encode()
+
+    @property
+    def archive(self) -> bytes:
+        """An OCI layout in a tar file, as `ctr images export` writes it."""
+        blobs = (self.manifest, self.config, self.layer)
+        return _tar(
+            {"oci-layout": b'{"imageLayoutVersion": "1.0.0"}', "index.json": self.index}
+            | {f"blobs/{digest(blob).replace(':', '/')}": blob for blob in blobs}
+        )
 
 
 def build_all() -> list[Image]:
@@ -41,8 +75,33 @@ def build_all() -> list[Image]:
     ]
 
 
+def noise(name: str, size: int = 1024, architecture: str = "amd64") -> Image:
+    """An image that cannot run, with a layer that no runtime has seen."""
+    layer = _tar({"noise": os.urandom(size)})
+    config = {
+        "architecture": architecture,
+        "os": "linux",
+        "rootfs": {"type": "layers", "diff_ids": [digest(layer)]},
+    }
+    return Image(name, json.dumps(config).encode(), gzip.compress(layer, compresslevel=0))
+
+
 def digest(blob: bytes) -> str:
     return f"sha256:{hashlib.sha256(blob).hexdigest()}"
+
+
+def _describe(kind: str, blob: bytes) -> dict[str, object]:
+    return {"mediaType": kind, "digest": digest(blob), "size": len(blob)}
+
+
+def _tar(files: dict[str, bytes]) -> bytes:
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w") as archive:
+        for path, content in files.items():
+            member = tarfile.TarInfo(path)
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
+    return packed.getvalue()
 
 
 def _image(name: str, files: dict[str, Path], entrypoint: list[str]) -> Image:

@@ -5,7 +5,7 @@ import hashlib
 from pathlib import Path
 
 from lab.cache import cached
-from lab.commands import run
+from lab.commands import Word, run
 from lab.network import LAB_ADDRESS
 
 
@@ -31,8 +31,32 @@ def folder() -> Path:
     return cached("keys", build, LAB_ADDRESS)
 
 
+def authority(place: Path) -> Path:
+    """Fills a new folder with a `ca.crt` that no guest trusts, and a `server.crt` from it."""
+    place.mkdir(parents=True)
+    _certify(place / "ca", f"/CN={place.name} CA", "-addext", "keyUsage=critical,keyCertSign")
+    issue(place, "server", f"/CN={place.name}", f"subjectAltName=IP:{LAB_ADDRESS}")
+    return place
+
+
+def issue(place: Path, name: str, subject: str, extension: str) -> None:
+    """Adds NAME.crt and NAME.key to an authority's folder."""
+    _certify(
+        *(place / name, subject, "-CA", place / "ca.crt", "-CAkey", place / "ca.key"),
+        *("-addext", "basicConstraints=critical,CA:FALSE", "-addext", extension),
+    )
+
+
 def pin(certificate: Path) -> str:
     """A CA's hash, in the form that kubeadm takes."""
     pem = run("openssl", "x509", "-pubkey", "-noout", "-in", certificate)
     public_key = base64.b64decode("".join(pem.splitlines()[1:-1]))
     return f"sha256:{hashlib.sha256(public_key).hexdigest()}"
+
+
+def _certify(stem: Path, subject: str, *options: Word) -> None:
+    run(
+        *("openssl", "req", "-x509", "-nodes", "-days", "365", "-subj", subject, *options),
+        *("-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"),
+        *("-keyout", f"{stem}.key", "-out", f"{stem}.crt"),
+    )

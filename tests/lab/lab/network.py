@@ -4,6 +4,7 @@ import ctypes
 import hashlib
 import os
 import socket
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -48,13 +49,21 @@ def delete() -> None:
 
 def connect(port: int) -> socket.socket:
     """A connection to one of the lab's servers."""
+    return _from_inside(lambda: socket.create_connection((LAB_ADDRESS, port), timeout=60))
 
-    def from_inside() -> socket.socket:
+
+def listen(port: int = 0) -> socket.socket:
+    """A socket that the guest can connect to."""
+    return _from_inside(lambda: socket.create_server((LAB_ADDRESS, port)))
+
+
+def _from_inside(make: Callable[[], socket.socket]) -> socket.socket:
+    def enter_and_make() -> socket.socket:
         with HANDLE.open() as handle:
             if ctypes.CDLL(None, use_errno=True).setns(handle.fileno(), 0) != 0:
                 raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-        return socket.create_connection((LAB_ADDRESS, port), timeout=60)
+        return make()
 
     # setns moves only the calling thread, and a socket stays where it was made.
     with ThreadPoolExecutor(1) as thread:
-        return thread.submit(from_inside).result()
+        return thread.submit(enter_and_make).result()

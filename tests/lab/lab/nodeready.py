@@ -81,4 +81,6 @@ def _gist(report: Report) -> str:
     except (ValueError, KeyError):
         return report.stdout
     notable = [each for each in findings if each["status"] not in ("pass", "skip")]
-    return "".join(f"{each['status']:8}{each['id']}: {each['summary']}\n" for each in notable)
+    lines = [f"{each['status']:8}{each['id']}: {each['summary']}\n" for each in notable]
+    endings = {key: report.document.get(key) for key in ("unfinished", "error")}
+    return "".join(lines + [f"{key}: {text}\n" for key, text in endings.items() if text])

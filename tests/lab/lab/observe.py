@@ -36,6 +36,15 @@ def files() -> dict[str, str]:
     return found
 
 
+def programs() -> dict[str, str]:
+    """The installed packages, and the files where programs go that no package holds."""
+    listing = guest.shell(r"""
+        dpkg-query --show --showformat='package ${Package}\t${Version} ${Status}\n'
+        find /usr/local /opt /usr/lib/systemd/system -type f -printf '%p\t%M %s\n'
+    """)
+    return dict(line.split("\t") for line in listing.splitlines())
+
+
 def sysctls() -> dict[str, str]:
     # Newer versions exit 1 over the keys that cannot be read.
     listing = guest.shell("sysctl --all || sysctl kernel.ostype")

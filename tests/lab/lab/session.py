@@ -6,7 +6,7 @@ import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from lab import cluster, control_plane, daemons, guest, network, registry
+from lab import cluster, control_plane, daemons, guest, network, packages, registry
 from lab.cache import CACHE, RUN, remove
 from lab.commands import LabError
 
@@ -62,3 +62,15 @@ def fresh_guest(suite: str, *kernel_arguments: str) -> None:
     guest.stop()
     cluster.forget_nodes()
     guest.start(suite, *kernel_arguments)
+
+
+def bare_guest() -> None:
+    """A Debian 13 guest with no runtime and no Kubernetes, whose apt knows only the lab."""
+    fresh_guest("trixie")
+    guest.shell(f"""
+        systemctl disable --now kubelet
+        rm -r /usr/bin/kubeadm /usr/bin/kubelet /usr/lib/systemd/system/kubelet.service*
+        dpkg --purge {" ".join(packages.RUNTIME)}
+        rm -rf /etc/cni /etc/containerd /opt/containerd /run/containerd /var/lib/containerd
+    """)
+    packages.replace_debians_sources()

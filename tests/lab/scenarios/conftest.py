@@ -22,7 +22,7 @@ def pytest_runtest_makereport() -> Generator[None, pytest.TestReport, pytest.Tes
     """Adds to a failure what the next scenario's guest would wipe out."""
     report = yield
     if report.failed and guest.is_running():
-        journal = "journalctl --no-pager --lines=30 --unit=containerd --unit=kubelet"
+        journal = "journalctl --no-pager --lines=30 -u containerd -u kubelet -u k3s-agent"
         sources = {
             "guest's journal": guest.ssh_command(journal),
             "cluster": cluster.kubectl_command("get", "nodes,pods,events", "--all-namespaces"),
@@ -52,3 +52,20 @@ def debian13() -> None:
 @pytest.fixture
 def cluster_flags(debian13: None) -> list[str]:
     return nodeready.cluster_flags(tokens.issue())
+
+
+@pytest.fixture(scope="module")
+def _saved_bare() -> None:
+    session.bare_guest()
+    nodeready.push()
+    guest.save("bare")
+
+
+@pytest.fixture
+def bare(_saved_bare: None) -> None:
+    """A Debian 13 guest with nodeready, and no containerd, kubeadm or kubelet.
+
+    A module that uses it can start no other guest.
+    """
+    guest.restore("bare")
+    cluster.forget_nodes()

@@ -1,0 +1,41 @@
+#!/bin/sh
+# Stands in for k3s's installer, where the binary is in place and systemd runs.
+set -eu
+
+fatal() { echo "[ERROR]  $*" >&2; exit 1; }
+
+case ${INSTALL_K3S_SKIP_DOWNLOAD-} in
+  true | binary) ;;
+  *) fatal "Download failed" ;;
+esac
+[ -x /usr/local/bin/k3s ] || fatal "Executable k3s binary not found at /usr/local/bin/k3s"
+
+default=${K3S_URL:+agent}
+role=${1:-${default:-server}}
+if [ "$role" = server ]; then name=k3s; else name=k3s-$role; fi
+unit=/etc/systemd/system/$name.service
+
+install --mode=600 /dev/null "$unit.env"
+env | grep -E '^(K3S_|CONTAINERD_)|^(NO|HTTPS?)_PROXY=|^(no|https?)_proxy=' >"$unit.env" || true
+cat >"$unit" <<UNIT
+[Unit]
+Description=Stand-in for k3s
+After=network-online.target
+
+[Service]
+Type=notify
+EnvironmentFile=-$unit.env
+ExecStart=/usr/local/bin/k3s $role
+KillMode=process
+Delegate=yes
+TimeoutStartSec=0
+Restart=always
+RestartSec=5s
+
+[Install]
+WantedBy=multi-user.target
+UNIT
+
+[ "${INSTALL_K3S_SKIP_ENABLE-}" != true ] || exit 0
+systemctl enable "$unit"
+[ "${INSTALL_K3S_SKIP_START-}" = true ] || systemctl restart "$name"

@@ -1,0 +1,125 @@
+"""A host with no containerd, kubeadm or kubelet gets them: as packages, downloads or a bundle."""
+
+from pathlib import Path
+
+import pytest
+
+from lab import (
+    cluster,
+    commands,
+    files,
+    guest,
+    images,
+    keys,
+    network,
+    nodeready,
+    observe,
+    packages,
+    registry,
+    releases,
+    software,
+    tokens,
+)
+from lab.cache import RUN
+from lab.disks import HOSTNAME
+
+pytestmark = pytest.mark.usefixtures("bare")
+
+BUNDLE = "/srv/bundle"
+DOWNLOADED = [
+    *(f"/usr/local/bin/{name}" for name in ("kubeadm", "kubelet", "runc", *releases.CONTAINERD)),
+    *(f"/opt/cni/bin/{name}" for name in releases.PLUGINS),
+]
+
+
+def state() -> dict[str, str]:
+    return observe.files() | observe.programs()
+
+
+def with_versions() -> list[str]:
+    return ["env", *(f"{name}={version}" for name, version in releases.versions().items())]
+
+
+def assert_registered_at_the_clusters_version() -> None:
+    node = cluster.get("node", HOSTNAME)["status"]["nodeInfo"]
+    assert node["kubeletVersion"] == f"v{software.KUBERNETES}"
+    services = observe.services()
+    for unit in ("containerd", "kubelet"):
+        assert services[f"{unit} UnitFileState"] == "enabled", unit
+
+
+def make_bundle() -> Path:
+    """On the lab's host, which has no container runtime."""
+    folder = RUN / "bundle"
+    with files.serving(releases.for_kubeadm()):
+        commands.run(
+            *network.inside(*with_versions(), f"SSL_CERT_FILE={keys.folder() / 'ca.crt'}"),
+            *(nodeready.binary(), "bundle", folder, "--profile", "kubeadm"),
+            *("--kubernetes-version", software.KUBERNETES, "--download-mirror", releases.URL),
+            *("--image-repository", registry.ADDRESS, "--image", registry.reference(images.CNI)),
+        )
+    return folder
+
+
+def test_join_from_packages() -> None:
+    flags = ["--yes", "--wait", "registered", "--package-repository", packages.KUBERNETES_URL]
+
+    with files.serving(packages.repositories()):
+        report = nodeready.run("join", *flags, "--", *tokens.join_command(tokens.issue()))
+
+    assert (report.code, report.changed) == (0, True)
+    assert_registered_at_the_clusters_version()
+    installed = observe.programs()
+    for package in ("kubeadm", "kubelet"):
+        assert installed[f"package {package}"] == f"{packages.KUBERNETES_VERSION} hold ok installed"
+    assert installed["package containerd"].startswith(packages.debians_version("containerd"))
+    assert installed.keys().isdisjoint(DOWNLOADED)
+
+
+def test_download_with_a_wrong_checksum_installs_nothing_and_a_sound_one_does() -> None:
+    flags = ["--yes", "--install-from", "download", "--download-mirror", releases.URL]
+    flags += nodeready.cluster_flags(tokens.issue())
+    sound = releases.for_kubeadm()
+    runc = next(path for path in sound if path.endswith("/runc.amd64"))
+    before = state()
+
+    with files.serving(sound | {runc: files.read(sound[runc]) + b"\0"}):
+        refused = nodeready.run("fix", *flags, under=with_versions())
+
+    assert refused.code == 4
+    assert "checksum" in refused.document["error"]
+    assert observe.differences(before, state()) == []
+
+    with files.serving(sound):
+        fix = nodeready.run("fix", *flags, under=with_versions())
+
+    assert (fix.code, fix.status("containerd.cri")) == (0, "pass")
+    installed = observe.programs()
+    for program in DOWNLOADED:
+        assert installed[program].startswith("-rwxr-xr-x "), program
+    assert "package containerd" not in installed
+
+
+def test_join_from_a_bundle_with_no_registry_once_it_is_intact() -> None:
+    bundle = make_bundle()
+    guest.copy(bundle, BUNDLE)
+    join = ["--yes", "--offline", BUNDLE, "--", *tokens.join_command(tokens.issue())]
+    archive = min(bundle.glob("images/*.tar"), key=lambda file: file.stat().st_size)
+    copy, intact = f"{BUNDLE}/images/{archive.name}", archive.read_bytes()
+    guest.write(copy, intact[:-1] + b"!")
+    before = state()
+
+    with registry.stopped():
+        refused = nodeready.run("join", *join)
+
+        assert refused.code == 2
+        assert archive.name in refused.stderr
+        assert observe.differences(before, state()) == []
+
+        guest.write(copy, intact)
+        report = nodeready.run("join", *join)
+
+    assert (report.code, report.changed) == (0, True)
+    assert cluster.is_ready(HOSTNAME)
+    assert_registered_at_the_clusters_version()
+    assert "io.cri-containerd.pinned=pinned" in observe.images()[registry.reference(images.PAUSE)]
