@@ -3,8 +3,10 @@
 //! Data flows one way through the modules below; `docs/architecture.md` gives the order.
 
 mod apply;
+mod bundle;
 mod checks;
 mod cli;
+mod diagnose;
 mod engine;
 mod facts;
 mod host;

@@ -4,8 +4,10 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-const LAYERS: &[&str] =
-    &["values", "host", "settings", "facts", "plan", "checks", "apply", "engine", "join", "report", "cli"];
+const LAYERS: &[&str] = &[
+    "values", "host", "settings", "facts", "plan", "checks", "diagnose", "apply", "engine", "join", "bundle", "report",
+    "cli",
+];
 
 /// What of `host/` does I/O. The rest of it is plain data.
 const IO: &[&str] = &["Host", "Guard", "Query", "clock", "operator", "terminal"];

@@ -1,6 +1,8 @@
 //! Changing the host: each step is journalled and synced, then made, then verified. Only this layer takes the guard.
 
+mod images;
 mod journal;
+mod packages;
 mod perform;
 mod revert;
 mod services;
@@ -18,6 +20,11 @@ pub use undo::{Refusal, Undo};
 pub enum Event {
     Started(String),
     Finished(String),
+    /// How far the pulls that run side by side have got.
+    Pulled {
+        done: usize,
+        total: usize,
+    },
 }
 
 pub type Progress<'a> = &'a (dyn Fn(Event) + Sync);

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use super::services;
+use super::{images, packages, services};
 use crate::facts::Facts;
 use crate::facts::modules::Presence;
 use crate::facts::sysctl::key_path;
 use crate::host::cri::Stored;
-use crate::host::{Guard, Node, Program};
+use crate::host::{Content, Guard, Node, Program};
 use crate::plan::Action;
 use crate::settings::Settings;
 use crate::values::Known;
@@ -66,7 +66,18 @@ impl Hands<'_> {
             Action::SwapOn { device, priority } => self.run("swapon", &["-p", &priority.to_string(), device]).map(drop),
             Action::Start(service) | Action::Restart(service) => services::restart(self, service),
             Action::Stop(service) => services::stop(self, service),
-            Action::Pull { socket, image, .. } => guard.pull(socket, image),
+            Action::Launch(service) => services::launch(self, service),
+            Action::RefreshPackages { manager } => packages::refresh(self, *manager),
+            Action::InstallPackages { manager, packages, hold, up_to } => {
+                packages::install(self, *manager, packages, hold, *up_to)
+            }
+            Action::Install { source, sums, unpack, files, mode } => {
+                guard.install(source, sums.as_deref(), *unpack, files, *mode)
+            }
+            Action::StoreToken { path } => self.store_token(path),
+            Action::RemoveFile { path } => guard.put(path, &Node::Absent),
+            Action::Import { socket, archive, images } => images::import(self, socket, archive, images),
+            Action::Pull { socket, image, .. } => images::pull(self, socket, image),
             Action::Pin { socket, image, pinned } => guard.pin(socket, image, *pinned),
         }?;
         if self.holds(action)? == Some(false) {
@@ -74,6 +85,13 @@ impl Hands<'_> {
         } else {
             Ok(())
         }
+    }
+
+    fn store_token(&self, path: &str) -> Known<()> {
+        let token = self.settings.token.clone().ok_or("no token is given")??;
+        let mut content = Content::default().with_text(format!("{}\n", token.expose()));
+        content.mode = Some(0o600);
+        self.guard.put(path, &Node::File(content))
     }
 
     /// Whether the host is as the action would leave it. `None` for one that verifies itself.
@@ -91,6 +109,7 @@ impl Hands<'_> {
             Action::SetSysctl { key, value } => facts.sysctl(key)?.is_some_and(|sysctl| sysctl.value == *value),
             Action::SwapOff { device } => !swaps_on(device)?,
             Action::SwapOn { device, .. } => swaps_on(device)?,
+            Action::RemoveFile { path } => !facts.exists(path),
             Action::Pull { image, .. } => facts.stored(image)? != Stored::No,
             // CRI hears of a new label a moment later, so only the first look counts.
             Action::Pin { image, pinned, .. } if (facts.stored(image)? == Stored::Pinned) == *pinned => true,

@@ -13,7 +13,7 @@ pub struct Reverted {
     pub errors: Vec<String>,
 }
 
-/// The steps that take these back. Files come first and services last, so that a service starts on its old config.
+/// The steps that take these back. Files come before restarts, so that a service starts on its old config.
 pub fn inverse<'a>(steps: impl DoubleEndedIterator<Item = &'a Step>, same_boot: bool) -> Vec<Step> {
     let (mut files, mut reload, mut live, mut services) = (Vec::new(), None, Vec::new(), Vec::<Action>::new());
     for step in steps.rev() {
@@ -27,6 +27,7 @@ pub fn inverse<'a>(steps: impl DoubleEndedIterator<Item = &'a Step>, same_boot: 
         for action in undo {
             match (&action, action.service()) {
                 (Action::Reload, _) => reload = Some(action),
+                (Action::RemoveFile { .. }, _) => files.push(Step::Do { action, undo: Vec::new() }),
                 // What is mounted after a reboot was mounted by the init system, not by us.
                 (Action::Unmount { .. } | Action::Remount { .. }, _) if !same_boot => {}
                 // The earliest step knows how the service was to begin with.
@@ -38,21 +39,17 @@ pub fn inverse<'a>(steps: impl DoubleEndedIterator<Item = &'a Step>, same_boot: 
             }
         }
     }
+    // A service is stopped while its unit and its program are still there.
+    let (stops, services): (Vec<_>, Vec<_>) =
+        services.into_iter().partition(|action| matches!(action, Action::Stop(_)));
+    files.splice(0..0, stops.into_iter().map(|action| Step::Do { action, undo: Vec::new() }));
     files.extend(reload.into_iter().chain(live).chain(services).map(|action| Step::Do { action, undo: Vec::new() }));
     files
 }
 
-/// The images that these steps pulled. They are left, since pods may have come to use them.
-pub fn images<'a>(steps: impl Iterator<Item = &'a Step>) -> Vec<String> {
-    steps
-        .filter_map(|step| {
-            if let Step::Do { action: Action::Pull { image, .. }, .. } = step {
-                Some(format!("the image {image}"))
-            } else {
-                None
-            }
-        })
-        .collect()
+/// What these steps leave behind for good: images and packages.
+pub fn remainders<'a>(steps: impl Iterator<Item = &'a Step>) -> Vec<String> {
+    steps.filter_map(|step| if let Step::Do { action, .. } = step { action.remainder() } else { None }).collect()
 }
 
 /// Takes as many of the steps as it can, whatever becomes of the others.
@@ -85,6 +82,10 @@ fn is_moot(hands: &Hands, action: &Action) -> bool {
     match action {
         Action::SetSysctl { key, value } => {
             hands.facts().sysctl(key).is_ok_and(|now| now.is_none_or(|now| now.value == *value))
+        }
+        Action::RemoveFile { path } => !hands.facts().exists(path),
+        Action::Restart(service) | Action::Stop(service) => {
+            hands.facts().definition(&service.name).is_ok_and(|unit| unit.is_none())
         }
         Action::Unmount { path } => {
             hands.facts().mounts().is_ok_and(|mounts| !mounts.iter().any(|mount| mount.point == *path))

@@ -36,6 +36,14 @@ pub fn restart(hands: &Hands, service: &Service) -> Known<()> {
     }
 }
 
+/// k3s counts as started only once it has joined, and tries for ever, so waiting is left to the caller.
+pub fn launch(hands: &Hands, service: &Service) -> Known<()> {
+    match service.init {
+        Init::Systemd => hands.run("systemctl", &["restart", "--no-block", &unit(service)]).map(drop),
+        _ => control(hands, service, "restart"),
+    }
+}
+
 pub fn stop(hands: &Hands, service: &Service) -> Known<()> {
     control(hands, service, "stop")
 }

@@ -1,5 +1,8 @@
 //! One run that changes the host, under one lock and one journal.
 
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use super::journal::{self, Ending, Record};
 use super::perform::Hands;
 use super::{Event, Progress, Reverted, revert};
@@ -58,7 +61,7 @@ impl<'a> Session<'a> {
         let first = self.steps.len();
         for batch in steps.chunk_by(|one, other| is_pull(one) && is_pull(other)) {
             if batch.iter().all(is_pull) {
-                batch.chunks(PARALLEL_PULLS).try_for_each(|pulls| self.pull(pulls))?;
+                self.pull(batch)?;
                 continue;
             }
             for planned in batch {
@@ -71,11 +74,16 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    /// Runs the target's own join. `program` is given the path of a file that holds `config` and that only root can read.
-    pub fn join(&mut self, server: &str, config: &str, program: impl FnOnce(String) -> Program) -> Known<Output> {
-        let file = self.hands.guard.private_file(config)?;
+    /// Notes that the target's own programs take over from here.
+    pub fn begin_join(&mut self, server: &str) -> Known<()> {
         self.append(&Record::Join { server: server.to_owned() })?;
         self.has_joined = true;
+        Ok(())
+    }
+
+    /// Runs one of those. `program` is given the path of a file that holds `text` and that only root can read.
+    pub fn delegate(&self, text: &str, program: impl FnOnce(String) -> Program) -> Known<Output> {
+        let file = self.hands.guard.private_file(text)?;
         self.hands.guard.run(&program(file.path()))
     }
 
@@ -93,7 +101,8 @@ impl<'a> Session<'a> {
     }
 
     fn take(&self, step: &Step) -> Known<()> {
-        if matches!(step, Step::Do { action: Action::Pull { .. } | Action::SwapOff { .. }, .. }) {
+        if matches!(step, Step::Do { action, .. } if action.remainder().is_some() || matches!(action, Action::Install { .. } | Action::SwapOff { .. }))
+        {
             (self.progress)(Event::Started(step.to_string()));
         }
         match step {
@@ -107,18 +116,22 @@ impl<'a> Session<'a> {
     fn pull(&mut self, pulls: &[Planned]) -> Known<()> {
         let first = self.steps.len();
         pulls.iter().try_for_each(|planned| self.record(planned))?;
-        let session = &*self;
-        let results: Vec<_> = std::thread::scope(|scope| {
-            let running: Vec<_> = pulls.iter().map(|planned| scope.spawn(|| session.take(&planned.step))).collect();
-            running
-                .into_iter()
-                .map(|pull| pull.join().unwrap_or_else(|_| Err("it ended unexpectedly".to_owned())))
-                .collect()
+        let (session, next, done) = (&*self, AtomicUsize::new(0), AtomicUsize::new(0));
+        let results: Vec<OnceLock<Known<()>>> = pulls.iter().map(|_| OnceLock::new()).collect();
+        let work = || {
+            while let Some((planned, result)) = pulls.iter().zip(&results).nth(next.fetch_add(1, Ordering::Relaxed)) {
+                result.get_or_init(|| session.take(&planned.step));
+                (session.progress)(Event::Pulled {
+                    done: done.fetch_add(1, Ordering::Relaxed) + 1,
+                    total: pulls.len(),
+                });
+            }
+        };
+        (self.progress)(Event::Pulled { done: 0, total: pulls.len() });
+        std::thread::scope(|scope| (0..PARALLEL_PULLS).for_each(|_| drop(scope.spawn(work))));
+        let failed = (first..).zip(pulls).zip(results).filter_map(|((at, planned), result)| {
+            Some((at, format!("cannot {}: {}", planned.step, result.into_inner()?.err()?)))
         });
-        let failed = (first..)
-            .zip(pulls)
-            .zip(results)
-            .filter_map(|((at, planned), result)| Some((at, format!("cannot {}: {}", planned.step, result.err()?))));
         let (void, errors): (Vec<_>, Vec<_>) = failed.unzip();
         if errors.is_empty() { Ok(()) } else { self.void(void).and(Err(errors.join("\n"))) }
     }
@@ -134,7 +147,8 @@ impl<'a> Session<'a> {
         taken.pop_if(|step| matches!(step, Step::Write { path, after, .. } if self.hands.guard.host().node(path).as_ref() != Ok(after)));
         (self.progress)(Event::Started("roll back".to_owned()));
         let mut reverted = revert::take(&self.hands, &revert::inverse(taken.iter(), true), self.progress);
-        reverted.left.extend(revert::images(steps(&pulls).iter()));
+        // The step that failed has left nothing.
+        reverted.left.extend(revert::remainders(steps(&pulls).iter().chain(steps(&round).iter().rev().skip(1))));
         // What could not be taken back stays in the journal, for `undo` to try again.
         if reverted.errors.is_empty() {
             reverted.errors.extend(self.void(round).err());

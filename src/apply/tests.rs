@@ -94,7 +94,7 @@ fn a_later_format_and_a_damaged_record_are_refused() {
 }
 
 #[test]
-fn a_service_goes_back_last_and_to_its_first_state() {
+fn a_service_goes_back_to_its_first_state() {
     let service = || Service::new("containerd", Init::Systemd);
     let act = |action, undo| Step::Do { action, undo: vec![undo] };
     let mount = Action::Mount { file_system: "cgroup".into(), options: String::new(), path: "/m".into() };
@@ -105,6 +105,6 @@ fn a_service_goes_back_last_and_to_its_first_state() {
         act(Action::Restart(service()), Action::Restart(service())),
     ];
     let inverse = |same_boot| revert::inverse(steps.iter(), same_boot).iter().map(Step::to_string).collect::<Vec<_>>();
-    assert_eq!(inverse(true), ["edit /a", "unmount /m", "stop containerd"]);
-    assert_eq!(inverse(false), ["edit /a", "stop containerd"]);
+    assert_eq!(inverse(true), ["stop containerd", "edit /a", "unmount /m"]);
+    assert_eq!(inverse(false), ["stop containerd", "edit /a"]);
 }

@@ -66,7 +66,7 @@ impl<'a> Undo<'a> {
 
     pub fn take(self, progress: Progress) -> Reverted {
         let mut reverted = revert::take(&self.hands, &self.steps, progress);
-        reverted.left.extend(revert::images(self.run.steps.iter().map(|planned| &planned.step)));
+        reverted.left.extend(revert::remainders(self.run.steps.iter().map(|planned| &planned.step)));
         if reverted.errors.is_empty() {
             reverted
                 .errors

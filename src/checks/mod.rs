@@ -8,9 +8,11 @@ mod finding;
 mod harness;
 mod host;
 mod images;
+mod installing;
 mod iptables;
 mod kernel;
 mod kubelet;
+mod net;
 mod sysctl;
 
 pub use finding::{Finding, Status, View};
@@ -54,14 +56,26 @@ pub const CATALOGUE: &[Check] = &[
     containerd::cgroup_driver::CHECK,
     containerd::sandbox_image::CHECK,
     containerd::cni_dir::CHECK,
+    containerd::registry::CHECK,
+    containerd::sockets::CHECK,
+    containerd::k3s_template::CHECK,
+    images::registry::CHECK,
     images::present::CHECK,
     host::swap::CHECK,
+    net::ports::CHECK,
+    net::proxy::CHECK,
+    net::nat::CHECK,
+    net::cni_plugins::CHECK,
     kubelet::installed::CHECK,
+    kubelet::leftovers::CHECK,
+    kubelet::certificate::CHECK,
+    kubelet::service::CHECK,
     cluster::reachable::CHECK,
     cluster::ca::CHECK,
     cluster::token::CHECK,
     cluster::settings::CHECK,
     cluster::version_skew::CHECK,
+    cluster::node_name::CHECK,
     cluster::node_ready::CHECK,
 ];
 
@@ -79,6 +93,7 @@ mod prelude {
     pub use crate::values::{Evidence, Known};
 
     pub const ALL_TARGETS: &[Target] = &[Target::Kubeadm, Target::K3s];
+    pub const K3S: &[Target] = &[Target::K3s];
     pub const KUBEADM: &[Target] = &[Target::Kubeadm];
 }
 

@@ -1,4 +1,4 @@
-use super::flags::{Changes, Cluster, Common};
+use super::flags::{Changes, Cluster, Common, Sources};
 use super::{Stop, output};
 use crate::apply::Session;
 use crate::engine::{Confirm, Consent, Engine, Exit, Mode};
@@ -11,11 +11,13 @@ pub struct Args {
     changes: Changes,
     #[command(flatten)]
     cluster: Cluster,
+    #[command(flatten)]
+    sources: Sources,
 }
 
-pub fn run(common: &Common, Args { changes, cluster }: &Args) -> Result<Exit, Stop> {
+pub fn run(common: &Common, Args { changes, cluster, sources }: &Args) -> Result<Exit, Stop> {
     let host = if changes.dry_run { common.host()? } else { common.host_as_root("fix")? };
-    let flags = [common.entries(), cluster.entries(), changes.entries()].concat();
+    let flags = [common.entries(), cluster.entries(), sources.entries(), changes.entries()].concat();
     let settings = Settings::load(&host, common.config.as_deref(), &flags)?;
     let mut consent = Consent::new(&settings, changes.yes)?;
     let mut engine = Engine::new(&host, &settings)?;

@@ -71,6 +71,15 @@ pub struct Cluster {
     /// The join token. Other users can see it in the process list
     #[arg(long)]
     token: Option<String>,
+    /// A kubeconfig with the cluster's address and CA, in place of --server and the pin
+    #[arg(long, value_name = "FILE")]
+    discovery_file: Option<String>,
+    /// kubeadm's config for a cluster that does not exist yet
+    #[arg(long, value_name = "FILE")]
+    kubeadm_config: Option<String>,
+    /// The address at which other nodes reach this one through NAT (k3s)
+    #[arg(long, value_name = "ADDRESS")]
+    node_external_ip: Option<String>,
     /// Where the cluster's images come from [default: what the cluster says]
     #[arg(long, value_name = "REGISTRY[/PATH]")]
     image_repository: Option<String>,
@@ -83,6 +92,36 @@ pub struct Cluster {
     /// Count warnings and unknowns against being ready
     #[arg(long, help_heading = None)]
     strict: bool,
+}
+
+/// Where programs and images come from.
+#[derive(Args)]
+#[command(next_help_heading = "Sources")]
+pub struct Sources {
+    /// packages or download [default: packages, where the host has a package manager]
+    #[arg(long, value_name = "HOW")]
+    install_from: Option<String>,
+    /// The Kubernetes package repository; {minor} stands for the series [default: pkgs.k8s.io]
+    #[arg(long, value_name = "URL")]
+    package_repository: Option<String>,
+    /// What replaces https:// in the address of each download
+    #[arg(long, value_name = "URL|DIR")]
+    download_mirror: Option<String>,
+    /// A mirror to try before a registry. Repeats
+    #[arg(long, value_name = "REGISTRY=URL")]
+    registry_mirror: Vec<String>,
+    /// The CA of a registry or mirror. Repeats
+    #[arg(long, value_name = "HOST=FILE")]
+    registry_ca: Vec<String>,
+    /// A file with USER:PASSWORD for a registry or mirror. Repeats
+    #[arg(long, value_name = "HOST=FILE")]
+    registry_auth: Vec<String>,
+    /// An archive of images to import: tar, gzip or zstd. Repeats
+    #[arg(long, value_name = "FILE")]
+    image_archive: Vec<String>,
+    /// Take everything from this bundle, and contact nothing but the cluster
+    #[arg(long, value_name = "DIR")]
+    offline: Option<String>,
 }
 
 /// What may be changed.
@@ -134,9 +173,15 @@ impl Common {
 
 impl Cluster {
     pub fn entries(&self) -> Vec<Entry> {
-        let mut entries = entries!(self; server, ca_cert_hash, token_file, token_command, token, image_repository, image, kubelet_arg);
+        let mut entries = entries!(self; server, ca_cert_hash, token_file, token_command, token, discovery_file, kubeadm_config, node_external_ip, image_repository, image, kubelet_arg);
         entries.extend(self.strict.then(|| Entry::new("strict", "true", Source::Flag("strict".to_owned()))));
         entries
+    }
+}
+
+impl Sources {
+    pub fn entries(&self) -> Vec<Entry> {
+        entries!(self; install_from, package_repository, download_mirror, registry_mirror, registry_ca, registry_auth, image_archive, offline)
     }
 }
 

@@ -1,9 +1,9 @@
-use super::flags::{Changes, Cluster, Common, entries};
+use super::flags::{Changes, Cluster, Common, Sources, entries};
 use super::{Stop, output};
 use crate::engine::{Consent, Engine, Exit};
 use crate::host::terminal;
-use crate::join::{Join, Kubeadm, Pasted};
-use crate::settings::Settings;
+use crate::join::{Join, K3s, Kubeadm, Pasted};
+use crate::settings::{Entry, Settings, Source};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -19,39 +19,53 @@ pub struct Args {
     /// A taint for the Node. Repeats
     #[arg(long, value_name = "KEY[=VALUE]:EFFECT")]
     node_taint: Vec<String>,
+    /// A line for k3s's config. Repeats
+    #[arg(long, value_name = "NAME[=VALUE]", allow_hyphen_values = true)]
+    k3s_arg: Vec<String>,
+    /// Join as a control-plane node, or k3s server: short for --role control-plane
+    #[arg(long)]
+    control_plane: bool,
+    /// A file with the key of the uploaded control-plane certificates
+    #[arg(long, value_name = "FILE")]
+    certificate_key_file: Option<String>,
+    /// The address that this control-plane node advertises
+    #[arg(long, value_name = "ADDRESS")]
+    advertise_address: Option<String>,
     /// How far to follow the Node: ready, registered or none [default: ready]
     #[arg(long, value_name = "STATE")]
     wait: Option<String>,
     /// How long to wait for that [default: 5m]
     #[arg(long, value_name = "TIME")]
     timeout: Option<String>,
-    /// A `kubeadm join …` command, after `--`
+    /// A `kubeadm join …` or `k3s agent …` command, after `--`
     #[arg(trailing_var_arg = true, value_name = "COMMAND")]
     pasted: Vec<String>,
     #[command(flatten)]
     changes: Changes,
     #[command(flatten)]
     cluster: Cluster,
+    #[command(flatten)]
+    sources: Sources,
 }
 
 pub fn run(common: &Common, args: &Args) -> Result<Exit, Stop> {
-    let own = entries!(args; node_name, node_ip, node_label, node_taint, wait, timeout);
-    let flags = [common.entries(), args.cluster.entries(), args.changes.entries(), own].concat();
-    let pasted = Pasted::parse(&args.pasted, &flags)?;
-    let settings = Settings::load(&common.host()?, common.config.as_deref(), &[flags, pasted.settings].concat())?;
+    let mut own = entries!(args; node_name, node_ip, node_label, node_taint, k3s_arg, certificate_key_file, advertise_address, wait, timeout);
+    own.extend(
+        args.control_plane.then(|| Entry::new("role", "control-plane", Source::Flag("control-plane".to_owned()))),
+    );
+    let flags =
+        [common.entries(), args.cluster.entries(), args.sources.entries(), args.changes.entries(), own].concat();
+    let pasted = Pasted::parse(&args.pasted, flags)?;
+    let settings = Settings::load_for_join(&common.host()?, common.config.as_deref(), &pasted.settings)?;
     if common.root.is_some() {
         return Err("`join` needs a running host; prepare a tree with `fix --root`".to_owned().into());
     }
     let host = common.host_as_root("join")?;
     let consent = Consent::new(&settings, args.changes.yes)?;
     let engine = Engine::new(&host, &settings)?;
-    if engine.wanted.is_k3s() {
-        return Err("only kubeadm clusters can be joined; prepare a k3s node with `fix`, then run its installer"
-            .to_owned()
-            .into());
-    }
+    let (k3s, kubeadm) = (K3s::default(), Kubeadm { flags: pasted.flags });
     let join = Join {
-        target: &Kubeadm { flags: pasted.flags },
+        target: if engine.wanted.is_k3s() { &k3s } else { &kubeadm },
         consent,
         confirm: terminal::is_interactive().then_some(&output::confirm),
         progress: &common.progress(),

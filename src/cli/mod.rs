@@ -1,5 +1,6 @@
 //! The command line: a file a command.
 
+mod bundle;
 mod check;
 mod explain;
 mod fix;
@@ -39,7 +40,9 @@ enum Command {
     /// Repair what `check` finds. Asks first, and can be undone
     Fix(fix::Args),
     /// Ask the cluster what it wants, fix, pull images, join, and wait until the Node is Ready
-    Join(join::Args),
+    Join(Box<join::Args>),
+    /// Fetch the programs and images that `--offline` needs
+    Bundle(bundle::Args),
     /// Take back the last run, or the one named
     Undo(undo::Args),
     /// List the runs that changed this host
@@ -73,6 +76,7 @@ pub fn main() -> ExitCode {
         Command::Check(args) => check::run(&common, &args),
         Command::Fix(args) => fix::run(&common, &args),
         Command::Join(args) => join::run(&common, &args),
+        Command::Bundle(args) => bundle::run(&common, &args),
         Command::Undo(args) => undo::run(&common, &args),
         Command::History => history::run(&common),
         Command::Explain(args) => explain::run(&common, &args),

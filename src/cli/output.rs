@@ -8,6 +8,7 @@ use crate::host::terminal::{self, ColorChoice};
 use crate::report::text::{Again, Detail};
 use crate::report::{json, progress, text};
 use crate::settings::Entry;
+use crate::values::text::redact;
 
 impl Common {
     pub fn apply_color(&self) {
@@ -35,11 +36,11 @@ impl Common {
     }
 
     pub fn progress(&self) -> impl Fn(Event) + Sync {
-        let quiet = self.quiet;
-        move |event| {
-            if !quiet {
-                terminal::eprint(&progress::line(&event));
-            }
+        let (quiet, bar) = (self.quiet, terminal::Bar::default());
+        move |event| match event {
+            _ if quiet => {}
+            Event::Pulled { done, total } => bar.set("images", done, total),
+            _ => bar.eprint(&progress::line(&event)),
         }
     }
 
@@ -50,7 +51,7 @@ impl Common {
         let repeat = |entry: &Entry| match entry.key.as_str() {
             "token" | "token-command" => format!(" --{} …", entry.key),
             "strict" => " --strict".to_owned(),
-            key => flag(key, &entry.text),
+            key => flag(key, &redact(&entry.text)),
         };
         let flags: String =
             self.config.iter().map(|file| flag("config", file)).chain(flags.iter().map(repeat)).collect();

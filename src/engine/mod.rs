@@ -14,6 +14,8 @@ pub use outcome::{Exit, Mode, Outcome};
 pub use rounds::Confirm;
 pub use selection::Selection;
 
+use crate::apply::{self, Ending};
+use crate::facts::cluster::Statement;
 use crate::facts::{Facts, Wanted};
 use crate::host::Host;
 use crate::settings::Settings;
@@ -33,7 +35,10 @@ impl<'a> Engine<'a> {
     pub fn new(host: &'a Host, settings: &'a Settings) -> Known<Self> {
         let selection = Selection::new(settings)?;
         let facts = Facts::new(host, settings);
-        Ok(Self { host, settings, selection, wanted: Wanted::resolve(&facts), facts })
+        settings.kubeadm_config.iter().try_for_each(|file| Statement::from_kubeadm_config(file).map(drop))?;
+        let last_join = apply::history(host).unwrap_or_default().into_iter().rfind(|run| run.join.is_some());
+        let resumes_a_join = last_join.is_some_and(|run| run.ending != Some(Ending::Done));
+        Ok(Self { host, settings, selection, wanted: Wanted { resumes_a_join, ..Wanted::resolve(&facts) }, facts })
     }
 
     /// Forgets this round's facts.

@@ -4,7 +4,7 @@ use super::{Assessed, Engine};
 use crate::apply::{Failure, Session};
 use crate::checks::Status;
 use crate::facts::Wanted;
-use crate::plan::{Fix, Planned};
+use crate::plan::{Change, Fix, Planned};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
@@ -112,6 +112,21 @@ impl Outcome {
     /// In a preview, whether it would change anything.
     pub fn changed(&self) -> bool {
         !self.steps.is_empty() || self.joined.is_some() || self.run.is_some()
+    }
+
+    /// Under `--root`, what the fixes still take that only a running host can do.
+    pub fn left_to_do(&self) -> Vec<String> {
+        let changes = self
+            .findings
+            .iter()
+            .filter(|_| !self.is_live)
+            .filter_map(|one| one.finding.fix.as_ref())
+            .flat_map(|fix| &fix.changes);
+        changes
+            .filter_map(|change| {
+                if let Change::Live(action) = change { action.lasts().then(|| action.to_string()) } else { None }
+            })
+            .collect()
     }
 
     pub fn reboot_required(&self) -> bool {

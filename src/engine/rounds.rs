@@ -36,6 +36,7 @@ impl Engine<'_> {
             }
             tried.extend(round.fixed);
             self.look_again();
+            self.wanted.fill_gaps(&self.facts);
         };
         let steps = session.applied();
         tried.retain(|id| steps.iter().any(|planned| planned.checks.iter().any(|check| check == id)));

@@ -68,6 +68,16 @@ impl Fixture {
             .file(MOUNTS, &format!("2 1 0:2 / /sys/fs/cgroup ro - tmpfs tmpfs ro,mode=755\n{mounts}"))
     }
 
+    /// The same with k3s 1.33 in place of containerd, kubeadm and the kubelet.
+    pub fn ready_for_k3s() -> Self {
+        let host = ["kubeadm", "kubelet", "containerd"]
+            .iter()
+            .fold(Self::ready(), |host, name| host.remove(&format!("/usr/bin/{name}")));
+        host.program("/usr/local/bin/k3s")
+            .prints("/usr/local/bin/k3s --version", "k3s version v1.33.4+k3s1 (abc)")
+            .service("k3s-agent", "ExecStart=/usr/local/bin/k3s agent\nKillMode=process")
+    }
+
     pub fn on_openrc(self) -> Self {
         self.remove("/run/systemd").program("/sbin/openrc-run")
     }
@@ -129,6 +139,6 @@ impl Fixture {
     }
 
     pub fn with_facts<T>(&self, settings: &str, look: impl FnOnce(&Facts) -> T) -> T {
-        look(&Facts::new(self.host(), &Settings::from_toml(settings).unwrap()))
+        look(&Facts::new(self.host(), &Settings::from_toml(settings).unwrap().on(self.host())))
     }
 }

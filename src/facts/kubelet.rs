@@ -3,8 +3,9 @@
 use serde_json::Value;
 
 use super::unit::{self, Word};
-use super::{Facts, yaml};
-use crate::settings::{Source, Sourced};
+use super::{Facts, k3s, yaml};
+use crate::host::http::{Fault, Get, Trust};
+use crate::settings::{Role, Source, Sourced};
 use crate::values::{Known, Version};
 
 const KUBECONFIG: &str = "/etc/kubernetes/kubelet.conf";
@@ -13,6 +14,9 @@ const CONFIG: &str = "/var/lib/kubelet/config.yaml";
 impl Facts<'_> {
     /// The kubelet that its unit starts, or else the one on the path.
     pub fn kubelet_program(&self) -> Option<String> {
+        if self.is_k3s() {
+            return self.program("k3s");
+        }
         let started = self.kubelet_words().into_iter().next().filter(|word| word.text.ends_with("kubelet"));
         self.program(started.as_ref().map_or("kubelet", |word| &word.text))
     }
@@ -30,6 +34,9 @@ impl Facts<'_> {
     }
 
     pub fn kubelet_kubeconfig(&self) -> String {
+        if self.is_k3s() {
+            return format!("{}/agent/kubelet.kubeconfig", self.k3s_data_dir());
+        }
         unit::flag(&self.kubelet_words(), "--kubeconfig").map_or(KUBECONFIG.to_owned(), |word| word.text)
     }
 
@@ -39,7 +46,7 @@ impl Facts<'_> {
     }
 
     /// A flag that the kubelet has, or that the join will give it.
-    pub(super) fn kubelet_flag(&self, name: &str) -> Option<Sourced<String>> {
+    pub fn kubelet_flag(&self, name: &str) -> Option<Sourced<String>> {
         let joined = self.is_member() == Ok(true);
         let mut words = self.kubelet_words();
         // Before a join, kubeadm's file of flags is a leftover that the join replaces.
@@ -56,7 +63,7 @@ impl Facts<'_> {
     }
 
     /// A setting by its flag, or else by its key in the member's config file or the cluster's.
-    pub(super) fn kubelet_setting(&self, flag: &str, key: &str) -> Option<Sourced<String>> {
+    pub fn kubelet_setting(&self, flag: &str, key: &str) -> Option<Sourced<String>> {
         self.kubelet_flag(flag).or_else(|| {
             self.kubelet_configs().into_iter().rev().find_map(|Sourced { value, source }| {
                 let text = match value.get(key)? {
@@ -70,12 +77,15 @@ impl Facts<'_> {
 
     /// The KubeletConfiguration documents in effect, weakest first.
     pub(super) fn kubelet_configs(&self) -> Vec<Sourced<Value>> {
+        if self.is_k3s() {
+            return Vec::new();
+        }
         if self.is_member() != Ok(true) {
-            return self
+            let stated = self
                 .statement()
-                .iter()
-                .map(|cluster| Sourced::new(cluster.kubelet.clone(), Source::Cluster))
-                .collect();
+                .ok()
+                .and_then(|cluster| Some(Sourced::new(cluster.kubelet.clone()?, cluster.source.clone())));
+            return Vec::from_iter(stated);
         }
         let mut files = vec![self.kubelet_flag("config").map_or(CONFIG.to_owned(), |flag| flag.value)];
         files
@@ -87,8 +97,58 @@ impl Facts<'_> {
         files.into_iter().filter_map(read).collect()
     }
 
+    /// What the kubelet's health endpoint complains of; `None` where it is well, or turned off.
+    pub fn kubelet_complaint(&self) -> Known<Option<String>> {
+        let port =
+            self.kubelet_setting("healthz-port", "healthzPort").map_or(Ok(10248), |port| port.value.parse::<u16>());
+        let address = self.kubelet_setting("healthz-bind-address", "healthzBindAddress").map(|address| address.value);
+        let (Ok(port @ 1..), None | Some("127.0.0.1" | "0.0.0.0")) = (port, address.as_deref()) else {
+            return Ok(None);
+        };
+        Ok(match self.host.ask(&Get::new(format!("http://127.0.0.1:{port}/healthz"), Trust::Unverified))? {
+            Ok(reply) if reply.status == 200 => None,
+            Ok(reply) => Some(
+                reply
+                    .body
+                    .lines()
+                    .find(|line| line.starts_with("[-]"))
+                    .unwrap_or("it says that it is not healthy")
+                    .to_owned(),
+            ),
+            Err(Fault::Refused) => Some(format!("nothing listens on its health port, {port}")),
+            Err(fault) => Some(fault.to_string()),
+        })
+    }
+
+    /// What an earlier join has left that would stop this one, or have the kubelet show another cluster's certificate.
+    pub fn join_leftovers(&self) -> Known<Vec<String>> {
+        let mut files = self.glob("/etc/kubernetes/bootstrap-kubelet.conf")?;
+        // A control-plane node may have been handed its CA beforehand.
+        if self.settings.role == Role::Worker
+            && self.settings.kubeadm_config.is_none()
+            && !self.exists("/etc/kubernetes/pki/ca.key")
+        {
+            files.extend(self.glob("/etc/kubernetes/pki/ca.crt")?);
+        }
+        files.extend(self.glob("/var/lib/kubelet/pki/kubelet-client-*.pem")?);
+        Ok(files)
+    }
+
     fn kubelet_words(&self) -> Vec<Word> {
         self.remember("kubelet command", || {
+            if self.is_k3s() {
+                let args = self.k3s_setting("kubelet-arg").ok().flatten();
+                let words = |args: &k3s::Setting| {
+                    args.values
+                        .iter()
+                        .map(|arg| Word {
+                            text: format!("--{}", arg.trim_start_matches('-')),
+                            evidence: args.evidence.clone(),
+                        })
+                        .collect()
+                };
+                return args.as_ref().map(words).unwrap_or_default();
+            }
             let unit = self.unit("kubelet.service").ok().flatten();
             unit.and_then(|unit| self.command_line(&unit).ok()).unwrap_or_default()
         })

@@ -27,6 +27,8 @@ pub struct Definition {
 
 pub struct Activity {
     pub running: bool,
+    /// It is on its way up, or between two tries.
+    pub starting: bool,
     pub evidence: Evidence,
 }
 
@@ -113,8 +115,13 @@ impl Facts<'_> {
     }
 
     pub fn activity(&self, name: &str) -> Known<Activity> {
-        let activity =
-            |running, asked: String, said: &str| Ok(Activity { running, evidence: Evidence::new(asked, said) });
+        let activity = |running, asked: String, said: &str| {
+            Ok(Activity {
+                running,
+                starting: said.contains("=activating") || said.contains("starting"),
+                evidence: Evidence::new(asked, said),
+            })
+        };
         match self.init() {
             Init::Systemd => {
                 let state =

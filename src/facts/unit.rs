@@ -70,11 +70,21 @@ impl Facts<'_> {
             };
             let masked = file?.is_empty();
             let mut assignments = self.assignments(&path)?;
-            for drop_in in self.merged_conf_files(UNIT_FOLDERS.map(|folder| format!("{folder}/{name}.d")))? {
-                assignments.extend(self.assignments(&drop_in)?);
-            }
+            assignments.extend(self.drop_in_assignments(name)?);
             Ok(Some(Arc::new(Unit { path, masked, assignments })))
         })
+    }
+
+    /// A unit as it will be once it is installed, of which only the drop-ins may be there yet.
+    pub(super) fn unit_or_drop_ins(&self, name: &str) -> Known<Arc<Unit>> {
+        let drop_ins =
+            || Ok(Arc::new(Unit { path: String::new(), masked: false, assignments: self.drop_in_assignments(name)? }));
+        self.unit(name)?.map_or_else(drop_ins, Ok)
+    }
+
+    fn drop_in_assignments(&self, name: &str) -> Known<Vec<Variable>> {
+        let files = self.merged_conf_files(UNIT_FOLDERS.map(|folder| format!("{folder}/{name}.d")))?;
+        Ok(files.iter().map(|file| self.assignments(file)).collect::<Known<Vec<_>>>()?.into_iter().flatten().collect())
     }
 
     /// `ExecStart` with its variables filled in.

@@ -22,3 +22,16 @@ pub fn retry<T>(limit: Duration, mut attempt: impl FnMut() -> T, settled: impl F
         pause = (pause * 2).min(Duration::from_secs(1));
     }
 }
+
+/// Tries up to three times, unless an error is permanent. The pauses are random, so that a fleet does not retry in step.
+pub fn thrice<T, E>(mut attempt: impl FnMut() -> Result<T, E>, may_pass: impl Fn(&E) -> bool) -> Result<T, E> {
+    for pause in [1000, 3000] {
+        match attempt() {
+            Err(error) if may_pass(&error) => {
+                std::thread::sleep(Duration::from_millis(fastrand::u64(pause / 2..pause * 3 / 2)))
+            }
+            result => return result,
+        }
+    }
+    attempt()
+}

@@ -34,24 +34,36 @@ pub enum Node {
 }
 
 /// A file's bytes as editable text. Bytes that are not UTF-8 are held as Latin-1, which gives each one back.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Eq, Serialize, Deserialize)]
 pub struct Content {
     pub text: String,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     latin1: bool,
+    /// The permissions to give it. Without any, a file keeps its own, and a new one is readable by all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mode: Option<u32>,
+}
+
+/// A `chmod` is no edit.
+impl PartialEq for Content {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.text, self.latin1) == (&other.text, other.latin1)
+    }
 }
 
 impl Content {
-    fn from_bytes(bytes: Vec<u8>) -> Self {
+    fn from_bytes(bytes: Vec<u8>, mode: Option<u32>) -> Self {
         match String::from_utf8(bytes) {
-            Ok(text) => Self { text, latin1: false },
-            Err(error) => Self { text: error.as_bytes().iter().map(|&byte| char::from(byte)).collect(), latin1: true },
+            Ok(text) => Self { text, latin1: false, mode },
+            Err(error) => {
+                Self { text: error.as_bytes().iter().map(|&byte| char::from(byte)).collect(), latin1: true, mode }
+            }
         }
     }
 
     /// Other text, in this file's encoding.
     pub fn with_text(&self, text: String) -> Self {
-        Self::from_bytes(Self { text, latin1: self.latin1 }.to_bytes())
+        Self::from_bytes(Self { text, ..*self }.to_bytes(), self.mode)
     }
 
     pub(super) fn to_bytes(&self) -> Vec<u8> {
@@ -74,7 +86,7 @@ impl Host {
     }
 
     pub fn text(&self, path: &str) -> Known<Option<String>> {
-        Ok(self.read(path)?.map(|bytes| Content::from_bytes(bytes).text))
+        Ok(self.read(path)?.map(|bytes| Content::from_bytes(bytes, None).text))
     }
 
     /// The names in a folder, sorted; none where there is no such folder.
@@ -104,7 +116,7 @@ impl Host {
             } else if metadata.is_dir() {
                 Node::Folder
             } else {
-                Node::File(Content::from_bytes(read_plain_file(&place)?))
+                Node::File(Content::from_bytes(read_plain_file(&place)?, Some(metadata.mode() & 0o7777)))
             })
         };
         Ok(found(path, node())?.unwrap_or(Node::Absent))
@@ -204,7 +216,7 @@ mod tests {
         #![proptest_config(crate::values::seeded())]
         #[test]
         fn any_bytes_survive_an_edit(bytes in any::<Vec<u8>>()) {
-            let content = Content::from_bytes(bytes.clone());
+            let content = Content::from_bytes(bytes.clone(), None);
             let edited = content.with_text(format!("{}\n", content.text));
             prop_assert_eq!(edited.to_bytes(), [bytes, b"\n".to_vec()].concat());
         }

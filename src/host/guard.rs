@@ -64,7 +64,7 @@ impl<'a> Guard<'a> {
                     fs::set_permissions(&place, Permissions::from_mode(0o755))?;
                 }
                 Node::Link(target) => sibling().make_in(folder, |link| symlink(target, link))?.persist(&place)?,
-                Node::File(content) => replace_file(&place, folder, &content.to_bytes())?,
+                Node::File(content) => replace_file(&place, &mut &content.to_bytes()[..], content.mode)?,
             }
             File::open(folder)?.sync_all()
         };
@@ -147,9 +147,9 @@ fn sibling() -> tempfile::Builder<'static, 'static> {
 }
 
 /// Writes beside the file, gives the copy its owner, mode and attributes (SELinux label, ACL), syncs, renames.
-fn replace_file(place: &Path, folder: &Path, bytes: &[u8]) -> io::Result<()> {
-    let mut new = sibling().tempfile_in(folder)?;
-    new.write_all(bytes)?;
+pub(super) fn replace_file(place: &Path, content: &mut dyn io::Read, mode: Option<u32>) -> io::Result<()> {
+    let mut new = sibling().tempfile_in(place.parent().unwrap_or(place))?;
+    io::copy(content, &mut new)?;
     let old = fs::symlink_metadata(place).ok().filter(fs::Metadata::is_file);
     if let Some(old) = &old {
         fchown(new.as_file(), Some(old.uid()), Some(old.gid()))?;
@@ -160,7 +160,7 @@ fn replace_file(place: &Path, folder: &Path, bytes: &[u8]) -> io::Result<()> {
             xattr::set(new.path(), &name, &xattr::get(place, &name)?.unwrap_or_default())?;
         }
     }
-    new.as_file().set_permissions(old.map_or(Permissions::from_mode(0o644), |old| old.permissions()))?;
+    new.as_file().set_permissions(Permissions::from_mode(mode.or(old.map(|old| old.mode())).unwrap_or(0o644)))?;
     new.as_file().sync_all()?;
     new.persist(place)?;
     Ok(())
@@ -173,7 +173,7 @@ fn make_private_folder(folder: &Path) -> io::Result<()> {
     }
 }
 
-fn failed(verb: &str, path: &str) -> impl Fn(io::Error) -> String {
+pub(super) fn failed(verb: &str, path: &str) -> impl Fn(io::Error) -> String {
     let what = format!("cannot {verb} {path}");
     move |error| format!("{what}: {}", cause(&error))
 }

@@ -1,43 +1,74 @@
-//! One HTTPS request, with each way of failing told apart.
+//! One HTTP request, with each way of failing told apart.
 
 use std::io::ErrorKind;
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
+use ureq::http::{Response, Uri};
 use ureq::tls::{Certificate, ClientCert, PemItem, PrivateKey, RootCerts, TlsConfig, parse_pem};
-use ureq::{Agent, Error, Proxy, Timeout};
+use ureq::{Agent, Body, Error, Proxy, Timeout};
 
-use super::{Query, cause, proxy};
+use super::proxy::Proxies;
+use super::{Query, cause, operator};
 use crate::values::{Known, Secret, text};
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
 const DEADLINE: Duration = Duration::from_secs(15);
+const STALL_DEADLINE: Duration = Duration::from_secs(60);
 const MAX_REPLY_BYTES: u64 = 8 << 20;
+
+/// Where distributions keep the CAs that the host trusts.
+const CA_STORES: &[&str] = &[
+    "/etc/ssl/certs/ca-certificates.crt",
+    "/etc/pki/tls/certs/ca-bundle.crt",
+    "/etc/ssl/ca-bundle.pem",
+    "/etc/ssl/cert.pem",
+];
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Get {
     pub url: String,
     pub trust: Trust,
+    pub accept: Option<&'static str>,
+    #[serde(skip)]
+    pub proxies: Proxies,
 }
 
 /// Credentials go only with a CA, so none can be sent to a server that was not verified.
 #[derive(Clone, Debug, Serialize)]
 pub enum Trust {
     Unverified,
-    Ca { pem: String, credentials: Credentials },
+    /// This CA alone, over HTTPS alone, and no redirect is followed.
+    Ca {
+        pem: String,
+        credentials: Credentials,
+    },
+    /// The host's CAs and `pem`, for registries and downloads. A redirect is followed without the credentials.
+    Public {
+        pem: String,
+        credentials: Credentials,
+    },
 }
 
 #[derive(Clone, Debug, Serialize)]
 pub enum Credentials {
     Anonymous,
+    /// `user:password`.
+    Basic(Secret),
     Bearer(Secret),
-    Certificate { pem: String, key: Secret },
+    Certificate {
+        pem: String,
+        key: Secret,
+    },
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Reply {
     pub status: u16,
     pub body: String,
+    /// The WWW-Authenticate header.
+    pub challenge: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
@@ -66,41 +97,75 @@ impl Query for Get {
     type Answer = Result<Reply, Fault>;
 
     fn ask(&self) -> Known<Self::Answer> {
-        let uri: ureq::http::Uri = self.url.parse().map_err(|_| format!("{} is not a URL", self.url))?;
-        let proxy = proxy::for_https(uri.host().unwrap_or_default(), uri.port_u16().unwrap_or(443));
-        let agent: Agent = Agent::config_builder()
-            .tls_config(self.tls()?)
-            .proxy(proxy.as_deref().map(Proxy::new).transpose().map_err(|_| "HTTPS_PROXY is not a URL")?)
-            .https_only(true)
-            .max_redirects(0)
-            .http_status_as_error(false)
-            .timeout_resolve(Some(CONNECT_DEADLINE))
-            .timeout_connect(Some(CONNECT_DEADLINE))
-            .timeout_global(Some(DEADLINE))
-            .user_agent(concat!("nodeready/", env!("CARGO_PKG_VERSION")))
-            .build()
-            .into();
-        let mut request = agent.get(uri);
-        if let Trust::Ca { credentials: Credentials::Bearer(token), .. } = &self.trust {
-            request = request.header("Authorization", format!("Bearer {}", token.expose()));
-        }
-        let reply = request.call().and_then(|mut reply| {
-            let body = reply.body_mut().with_config().limit(MAX_REPLY_BYTES).lossy_utf8(true).read_to_string()?;
-            Ok(Reply { status: reply.status().as_u16(), body })
-        });
-        Ok(reply.map_err(|error| match (classify(error), proxy) {
-            (fault @ Fault::Certificate(_), _) | (fault, None) => fault,
-            (fault, Some(proxy)) => Fault::Proxy { proxy: text::redact(&proxy), fault: Box::new(fault) },
+        Ok(self.send(Some(DEADLINE))?.and_then(|mut reply| {
+            let body = reply
+                .body_mut()
+                .with_config()
+                .limit(MAX_REPLY_BYTES)
+                .lossy_utf8(true)
+                .read_to_string()
+                .map_err(classify)?;
+            let challenge =
+                reply.headers().get("WWW-Authenticate").and_then(|value| value.to_str().ok()).map(str::to_owned);
+            Ok(Reply { status: reply.status().as_u16(), body, challenge })
         }))
     }
 }
 
 impl Get {
+    pub fn new(url: impl Into<String>, trust: Trust) -> Self {
+        Self { url: url.into(), trust, accept: None, proxies: Proxies::own() }
+    }
+
+    pub fn public(url: impl Into<String>) -> Self {
+        Self::new(url, Trust::Public { pem: String::new(), credentials: Credentials::Anonymous })
+    }
+
+    /// Without a deadline, only a stall ends it.
+    pub(super) fn send(&self, deadline: Option<Duration>) -> Known<Result<Response<Body>, Fault>> {
+        let uri: Uri = self.url.parse().map_err(|_| format!("{} is not a URL", text::redact(&self.url)))?;
+        let is_https = uri.scheme_str() == Some("https");
+        let proxy = self.proxies.route(
+            is_https,
+            uri.host().unwrap_or_default(),
+            uri.port_u16().unwrap_or(if is_https { 443 } else { 80 }),
+        );
+        let agent: Agent = Agent::config_builder()
+            .tls_config(self.tls()?)
+            .proxy(proxy.map(Proxy::new).transpose().map_err(|_| "the proxy's address is not a URL")?)
+            .https_only(is_https || matches!(self.trust, Trust::Ca { .. }))
+            .max_redirects(if matches!(self.trust, Trust::Public { .. }) { 5 } else { 0 })
+            .http_status_as_error(false)
+            .timeout_resolve(Some(CONNECT_DEADLINE))
+            .timeout_connect(Some(CONNECT_DEADLINE))
+            .timeout_per_read(Some(STALL_DEADLINE))
+            .timeout_global(deadline)
+            .user_agent(concat!("nodeready/", env!("CARGO_PKG_VERSION")))
+            .build()
+            .into();
+        let mut request = agent.get(uri).header("Accept", self.accept.unwrap_or("*/*"));
+        if let Trust::Ca { credentials, .. } | Trust::Public { credentials, .. } = &self.trust {
+            request = match credentials {
+                Credentials::Basic(login) => request.header("Authorization", basic(login).expose()),
+                Credentials::Bearer(token) => request.header("Authorization", format!("Bearer {}", token.expose())),
+                Credentials::Anonymous | Credentials::Certificate { .. } => request,
+            };
+        }
+        Ok(request.call().map_err(|error| match (classify(error), proxy) {
+            (fault @ Fault::Certificate(_), _) | (fault, None) => fault,
+            (fault, Some(proxy)) => Fault::Proxy { proxy: text::redact(proxy), fault: Box::new(fault) },
+        }))
+    }
+
     fn tls(&self) -> Known<TlsConfig> {
         let builder = TlsConfig::builder()
             .unversioned_rustls_crypto_provider(rustls::crypto::aws_lc_rs::default_provider().into());
-        let Trust::Ca { pem, credentials } = &self.trust else {
-            return Ok(builder.disable_verification(true).build());
+        let (roots, credentials) = match &self.trust {
+            Trust::Unverified => return Ok(builder.disable_verification(true).build()),
+            Trust::Ca { pem, credentials } => (certificates(pem), credentials),
+            Trust::Public { pem, credentials } => {
+                ([certificates(pem), certificates(&host_cas())].concat(), credentials)
+            }
         };
         let client = match credentials {
             Credentials::Certificate { pem, key } => {
@@ -110,8 +175,18 @@ impl Get {
             }
             _ => None,
         };
-        Ok(builder.root_certs(RootCerts::new_with_certs(&certificates(pem))).client_cert(client).build())
+        Ok(builder.root_certs(RootCerts::new_with_certs(&roots)).client_cert(client).build())
     }
+}
+
+/// The Authorization header for `user:password`.
+pub fn basic(login: &Secret) -> Secret {
+    Secret::new(format!("Basic {}", BASE64_STANDARD.encode(login.expose())))
+}
+
+fn host_cas() -> String {
+    let stores = operator::variable("SSL_CERT_FILE").into_iter().chain(CA_STORES.iter().map(ToString::to_string));
+    stores.filter_map(|path| std::fs::read_to_string(path).ok()).next().unwrap_or_default()
 }
 
 fn certificates(pem: &str) -> Vec<Certificate<'static>> {

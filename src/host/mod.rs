@@ -5,14 +5,17 @@
 
 pub mod clock;
 pub mod cri;
+pub mod download;
 mod files;
 #[cfg(test)]
 pub mod fixture;
 mod guard;
 pub mod http;
 pub mod operator;
+pub mod output_folder;
 mod process;
-mod proxy;
+pub mod proxy;
+mod route;
 pub mod terminal;
 
 use std::collections::HashMap;
@@ -24,6 +27,7 @@ use serde::de::DeserializeOwned;
 pub use files::{Content, Node};
 pub use guard::{Guard, STATE};
 pub use process::{Output, Processes, Program};
+pub use route::RouteTo;
 
 use crate::values::Known;
 
@@ -44,6 +48,11 @@ pub struct Host {
 impl Host {
     pub fn live() -> Self {
         Self { root: "/".into(), live: true, recorded: HashMap::new() }
+    }
+
+    /// The network without this machine's files, for work that is done on another host's behalf.
+    pub fn detached() -> Self {
+        Self { root: "/dev/null".into(), ..Self::live() }
     }
 
     /// A folder as the host. Nothing is run, and nothing outside it is touched.

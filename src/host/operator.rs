@@ -4,7 +4,7 @@ use std::fs::File;
 use std::path::Path;
 use std::time::Duration;
 
-use super::{cause, files, process};
+use super::{cause, download, files, process};
 use crate::values::{Known, Secret};
 
 pub fn is_root() -> bool {
@@ -25,6 +25,16 @@ pub fn file(path: &str) -> Known<Vec<u8>> {
 
 /// What the operator's command prints. It gets the caller's environment, and its complaints go to the terminal.
 pub fn secret_from(program: &str, args: &[String]) -> Known<Secret> {
-    let output = process::run(&duct::cmd(program, args), program, Duration::from_secs(60))?;
+    let output = process::run(&duct::cmd(program, args), program, Some(Duration::from_secs(60)))?;
     if output.code == Some(0) { Ok(Secret::new(output.stdout)) } else { Err(format!("{program} failed")) }
+}
+
+/// The sum of a file that may be too large to hold.
+pub fn sha256(path: &str) -> Known<String> {
+    let sum = File::open(path).and_then(|mut file| download::copy_hashing(&mut file, &mut std::io::sink()));
+    sum.map_err(|error| format!("cannot read {path}: {}", cause(&error)))
+}
+
+pub fn absolute(path: &str) -> String {
+    std::path::absolute(path).map_or(path.to_owned(), |path| path.to_string_lossy().into_owned())
 }

@@ -1,5 +1,6 @@
 //! Programs, and the processes that are running.
 
+use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
 use std::time::Duration;
 
@@ -17,7 +18,11 @@ pub struct Program {
     program: String,
     args: Vec<String>,
     #[serde(skip)]
-    deadline: Duration,
+    deadline: Option<Duration>,
+    #[serde(skip)]
+    variables: Vec<(String, String)>,
+    #[serde(skip)]
+    inherits: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -34,11 +39,48 @@ impl Program {
 
     pub fn new(program: impl Into<String>, args: impl IntoIterator<Item = impl Into<String>>) -> Self {
         let args = args.into_iter().map(Into::into).collect();
-        Self { program: program.into(), args, deadline: Duration::from_secs(20) }
+        Self {
+            program: program.into(),
+            args,
+            deadline: Some(Duration::from_secs(20)),
+            variables: Vec::new(),
+            inherits: true,
+        }
     }
 
     pub fn within(self, deadline: Duration) -> Self {
-        Self { deadline, ..self }
+        Self { deadline: Some(deadline), ..self }
+    }
+
+    /// For a program that would leave the host worse off if it were killed, such as a package manager.
+    pub fn however_long(self) -> Self {
+        Self { deadline: None, ..self }
+    }
+
+    pub fn with(mut self, name: &str, value: impl Into<String>) -> Self {
+        self.variables.push((name.to_owned(), value.into()));
+        self
+    }
+
+    /// With none of our own environment.
+    pub fn clean(self) -> Self {
+        Self { inherits: false, ..self }
+    }
+
+    pub(super) fn command(&self) -> Known<duct::Expression> {
+        let name = &self.program;
+        let path = which::which_in(name, Some(Self::PATH), "/").map_err(|_| format!("{name} is not installed"))?;
+        let is_token =
+            |name: &OsString| name == "NODEREADY_TOKEN" || name == "NODEREADY_CERTIFICATE_KEY" || name == "K3S_TOKEN";
+        let mut variables: Vec<_> = std::env::vars_os().filter(|(name, _)| self.inherits && !is_token(name)).collect();
+        let own = self.variables.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        variables.extend(
+            [("PATH", Self::PATH), ("LC_ALL", "C")]
+                .into_iter()
+                .chain(own)
+                .map(|(name, value)| (name.into(), value.into())),
+        );
+        Ok(duct::cmd(path, &self.args).full_env(variables).stderr_capture())
     }
 
     /// What it printed if it succeeded, else its own complaint.
@@ -56,28 +98,26 @@ impl Query for Program {
     type Answer = Output;
 
     fn ask(&self) -> Known<Output> {
-        let name = &self.program;
-        let path = which::which_in(name, Some(Self::PATH), "/").map_err(|_| format!("{name} is not installed"))?;
-        let command =
-            duct::cmd(path, &self.args).env("PATH", Self::PATH).env("LC_ALL", "C").env_remove("NODEREADY_TOKEN");
-        run(&command.stderr_capture(), name, self.deadline)
+        run(&self.command()?, &self.program, self.deadline)
     }
 }
 
 /// Runs a command in a process group of its own, so that the deadline ends its children too.
-pub(super) fn run(command: &duct::Expression, name: &str, deadline: Duration) -> Known<Output> {
+pub(super) fn run(command: &duct::Expression, name: &str, deadline: Option<Duration>) -> Known<Output> {
     let failed = |error| format!("cannot run {name}: {}", cause(&error));
     let command = command.stdin_null().stdout_capture().unchecked().before_spawn(|command| {
         command.process_group(0);
         Ok(())
     });
     let child = command.start().map_err(failed)?;
-    let Some(output) = child.wait_timeout(deadline).map_err(failed)? else {
+    let Some(output) =
+        deadline.map_or_else(|| child.wait().map(Some), |deadline| child.wait_timeout(deadline)).map_err(failed)?
+    else {
         for pid in child.pids() {
             // It may have ended by itself in the meantime.
             killpg(Pid::from_raw(pid.cast_signed()), Signal::SIGKILL).ok();
         }
-        return Err(format!("{name} did not finish within {} s", deadline.as_secs()));
+        return Err(format!("{name} did not finish within {} s", deadline.unwrap_or_default().as_secs()));
     };
     let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
     Ok(Output { code: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) })

@@ -6,9 +6,53 @@ use ipnet::IpNet;
 
 use super::operator::variable;
 
-pub fn for_https(host: &str, port: u16) -> Option<String> {
-    let either_case = |name: &str| variable(name).or_else(|| variable(&name.to_lowercase()));
-    either_case("HTTPS_PROXY").filter(|_| !is_exempt(host, port, &either_case("NO_PROXY").unwrap_or_default()))
+/// A program's proxy variables.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Proxies {
+    pub https: Option<String>,
+    pub http: Option<String>,
+    pub exempt: String,
+}
+
+impl Proxies {
+    pub fn own() -> Self {
+        Self::from_variables(variable)
+    }
+
+    pub fn from_variables(variable: impl Fn(&str) -> Option<String>) -> Self {
+        let either_case =
+            |name: &str| variable(name).or_else(|| variable(&name.to_lowercase())).filter(|value| !value.is_empty());
+        Self {
+            https: either_case("HTTPS_PROXY"),
+            http: either_case("HTTP_PROXY"),
+            exempt: either_case("NO_PROXY").unwrap_or_default(),
+        }
+    }
+
+    /// The variables that are set.
+    pub fn variables(&self) -> Vec<(&'static str, &str)> {
+        let all = [
+            ("HTTPS_PROXY", self.https.as_deref()),
+            ("HTTP_PROXY", self.http.as_deref()),
+            ("NO_PROXY", Some(self.exempt.as_str())),
+        ];
+        all.into_iter().filter_map(|(name, value)| Some((name, value.filter(|value| !value.is_empty())?))).collect()
+    }
+
+    pub fn exempts(&self, host: &str, port: u16) -> bool {
+        is_exempt(host, port, &self.exempt)
+    }
+
+    pub fn exempts_range(&self, range: &IpNet) -> bool {
+        self.exempt
+            .split(',')
+            .map(str::trim)
+            .any(|entry| entry == "*" || entry.parse::<IpNet>().is_ok_and(|own| own.contains(range)))
+    }
+
+    pub(super) fn route(&self, is_https: bool, host: &str, port: u16) -> Option<&str> {
+        if is_https { &self.https } else { &self.http }.as_deref().filter(|_| !self.exempts(host, port))
+    }
 }
 
 fn is_exempt(host: &str, port: u16, no_proxy: &str) -> bool {

@@ -1,14 +1,18 @@
 //! Joining: ask the cluster, fix the host, hand over to the target's own program, and wait for the Node.
 
+mod k3s;
 mod kubeadm;
+mod pasted;
 mod wait;
 
-pub use kubeadm::{Kubeadm, Pasted};
+pub use k3s::K3s;
+pub use kubeadm::Kubeadm;
+pub use pasted::Pasted;
 
 use crate::apply::{Event, Progress, Session};
-use crate::checks::Status;
+use crate::checks::{Finding, Status};
 use crate::engine::{Confirm, Consent, Engine, Exit, Mode, Outcome};
-use crate::facts::Wanted;
+use crate::facts::Facts;
 use crate::settings::Settings;
 use crate::values::Known;
 
@@ -17,8 +21,18 @@ pub trait Target {
     /// Says what is missing from the settings. An error is one of usage.
     fn validate(&self, settings: &Settings) -> Known<()>;
 
+    /// The same for the version, once the cluster has had its say.
+    fn validate_version(&self, _: &Engine) -> Known<()> {
+        Ok(())
+    }
+
     /// Runs the join itself.
     fn delegate(&self, engine: &Engine, session: &mut Session, progress: Progress) -> Known<()>;
+
+    /// A cause that the node's service has logged since then, and the check that it belongs to.
+    fn cause_in_log(&self, _: &Facts) -> Option<(&'static str, Finding)> {
+        None
+    }
 }
 
 pub struct Join<'a> {
@@ -37,7 +51,7 @@ impl<'a> Join<'a> {
     pub fn run(mut self, mut engine: Engine<'a>) -> Known<Outcome> {
         let mode = if self.dry_run { Mode::Preview } else { Mode::Apply };
         if engine.facts.is_member()? {
-            return Ok(wait::for_node(&mut engine, mode, self.progress));
+            return Ok(wait::for_node(&mut engine, self.target, mode, self.progress));
         }
         self.target.validate(engine.settings)?;
         if !self.dry_run && !self.consent.yes && self.confirm.is_none() {
@@ -46,10 +60,14 @@ impl<'a> Join<'a> {
             );
         }
         let server = engine.facts.server()?.unwrap_or_default();
+        if !self.dry_run {
+            wait::for_server(&mut engine, self.progress);
+        }
         let mut preview = engine.preview(&self.consent);
         if let Some(why) = refusal(&preview) {
             return Ok(engine.check(mode).unfinished(why));
         }
+        self.target.validate_version(&engine)?;
         preview.joined = Some(server.clone());
         if self.dry_run {
             return Ok(preview);
@@ -68,20 +86,19 @@ impl<'a> Join<'a> {
             Ok(session) => session,
             Err(why) => return engine.check(Mode::Apply).failed(why),
         };
-        let fixed = engine.fix(&mut session, &mut self.consent, self.confirm);
+        let mut fixed = engine.fix(&mut session, &mut self.consent, self.confirm);
         if fixed.exit() != Exit::Done {
             return fixed.unfinished("the host is not ready, so the join was not tried").closing(session);
         }
         (self.progress)(Event::Started(format!("join {server}")));
         if let Err(why) = self.target.delegate(&engine, &mut session, self.progress) {
+            fixed.steps = session.applied();
             return fixed.failed(why).closing(session);
         }
         (self.progress)(Event::Finished(format!("join {server}")));
-        // The host now has its own kubelet config and certificate, which speak for the cluster.
         engine.look_again();
-        engine.wanted = Wanted::resolve(&engine.facts);
-        let mut outcome = wait::for_node(&mut engine, Mode::Apply, self.progress);
-        (outcome.steps, outcome.fixed, outcome.joined) = (fixed.steps, fixed.fixed, Some(server));
+        let mut outcome = wait::for_node(&mut engine, self.target, Mode::Apply, self.progress);
+        (outcome.steps, outcome.fixed, outcome.joined) = (session.applied(), fixed.fixed, Some(server));
         outcome.closing(session)
     }
 }
@@ -91,6 +108,9 @@ fn refusal(outcome: &Outcome) -> Option<String> {
     let refuses = |id: &str, status| {
         status == Status::Fail && id.starts_with("cluster.") || status == Status::Unknown && ADMISSION.contains(&id)
     };
-    let one = outcome.findings.iter().find(|one| refuses(one.check.id, one.status()))?;
+    let one = outcome
+        .findings
+        .iter()
+        .find(|one| refuses(one.check.id, one.status()) && !outcome.deferred.contains(&one.check.id))?;
     Some(one.finding.summary().to_owned())
 }

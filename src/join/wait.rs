@@ -1,37 +1,74 @@
-//! Waiting for a member's Node.
+//! Waiting for the server, and for the Node.
 
+use super::Target;
 use crate::apply::{Event, Progress};
 use crate::checks::{Finding, Status};
 use crate::engine::{Engine, Mode, Outcome};
-use crate::facts::Facts;
-use crate::facts::cluster::{Identity, NodeState};
+use crate::facts::cluster::{Identity, NodeState, Unreachable};
+use crate::facts::{Facts, Wanted};
 use crate::host::clock;
 use crate::settings::Wait;
 use crate::values::Known;
 
-const NODE_READY: &str = "cluster.node-ready";
+/// What need not hold yet, where the operator does not wait for Ready.
+const STILL_COMING: &[&str] = &["cluster.node-ready", "net.cni-plugins"];
+
+/// A k3s server answers for some time before it takes nodes, and is often started together with them.
+pub fn for_server(engine: &mut Engine, progress: Progress) {
+    let is_starting = |facts: &Facts| matches!(facts.reach(), Ok(Err(Unreachable::Starting)));
+    if is_starting(&engine.facts) {
+        progress(Event::Started(format!(
+            "wait for the server to start, for up to {} s",
+            engine.settings.timeout.as_secs()
+        )));
+        clock::retry(
+            engine.settings.timeout,
+            || is_starting(&Facts::new(engine.host, engine.settings)),
+            |starting| !starting,
+        );
+        engine.look_again();
+        engine.wanted = Wanted::resolve(&engine.facts);
+    }
+}
+
+fn own_state(facts: &Facts) -> Known<NodeState> {
+    if facts.is_member()? {
+        facts.node_state()
+    } else {
+        Err(format!("{} has not got its certificate from the server", facts.node_service()))
+    }
+}
 
 /// Follows the Node as far as the settings ask, and then checks the host. It changes nothing.
-pub fn for_node(engine: &mut Engine, mode: Mode, progress: Progress) -> Outcome {
+pub fn for_node(engine: &mut Engine, target: &dyn Target, mode: Mode, progress: Progress) -> Outcome {
     let (wait, timeout) = (engine.settings.wait, engine.settings.timeout);
     let is_there = |state: &Known<NodeState>| match wait {
         Wait::Ready => *state == Ok(NodeState::Ready),
         Wait::Registered => matches!(state, Ok(NodeState::Ready | NodeState::NotReady(_) | NodeState::Stale)),
         Wait::None => true,
     };
-    let mut state = engine.facts.node_state();
+    let (mut state, mut cause) = (own_state(&engine.facts), None);
     // Waiting mends neither a dead server nor the wrong cluster.
     let is_ours = matches!(engine.facts.identity(), Ok(Identity::Verified { .. }));
     if !is_there(&state) && is_ours && mode == Mode::Apply {
         let goal = format!("wait for the Node to be {}", if wait == Wait::Ready { "Ready" } else { "registered" });
         progress(Event::Started(format!("{goal}, for up to {} s", timeout.as_secs())));
-        state = clock::retry(timeout, || Facts::new(engine.host, engine.settings).node_state(), is_there);
+        let look = || {
+            let facts = Facts::new(engine.host, engine.settings);
+            (own_state(&facts), target.cause_in_log(&facts))
+        };
+        (state, cause) = clock::retry(timeout, look, |(state, cause)| is_there(state) || cause.is_some());
         if is_there(&state) {
             progress(Event::Finished(goal));
         }
         engine.look_again();
     }
+    // A new member has its own kubelet config and certificate, which now speak for the cluster.
+    engine.wanted = Wanted::resolve(&engine.facts);
     let mut outcome = engine.check(mode);
+    if let Some((check, finding)) = cause.filter(|_| !is_there(&state)) {
+        outcome.findings.iter_mut().filter(|one| one.check.id == check).for_each(|one| one.finding = finding.clone());
+    }
     if !is_there(&state) {
         let why = state.err().unwrap_or(format!("the Node was not {wait} within {} s", timeout.as_secs()));
         return outcome.unfinished(why);
@@ -39,7 +76,7 @@ pub fn for_node(engine: &mut Engine, mode: Mode, progress: Progress) -> Outcome 
     for one in outcome
         .findings
         .iter_mut()
-        .filter(|one| wait != Wait::Ready && one.check.id == NODE_READY && one.status() != Status::Pass)
+        .filter(|one| wait != Wait::Ready && STILL_COMING.contains(&one.check.id) && one.status() != Status::Pass)
     {
         one.finding = Finding::skip(format!("not waited for; {}", one.finding.summary()));
     }

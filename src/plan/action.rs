@@ -5,8 +5,9 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::Risk;
+use crate::facts::packages::Manager;
 use crate::facts::services::Init;
-use crate::values::Image;
+use crate::values::{Image, path, text};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
@@ -46,6 +47,39 @@ pub enum Action {
     Start(Service),
     Restart(Service),
     Stop(Service),
+    /// Starts a service anew, and does not wait for it.
+    Launch(Service),
+    RefreshPackages {
+        manager: Manager,
+    },
+    /// Refused where the transaction turns out riskier than `up_to`.
+    InstallPackages {
+        manager: Manager,
+        packages: Vec<String>,
+        hold: Vec<String>,
+        up_to: Risk,
+    },
+    /// Installs a download as `files[0]`, or the members of an archive that have those files' names. None exists yet.
+    Install {
+        source: String,
+        sums: Option<String>,
+        unpack: bool,
+        files: Vec<String>,
+        mode: u32,
+    },
+    /// Writes the join token, which is held by reference and so stays out of the plan and the journal.
+    StoreToken {
+        path: String,
+    },
+    RemoveFile {
+        path: String,
+    },
+    /// `images` are those that are hoped for.
+    Import {
+        socket: String,
+        archive: String,
+        images: Vec<Image>,
+    },
     /// With `first`, nothing else is changed until the image is there.
     Pull {
         socket: String,
@@ -82,7 +116,31 @@ impl Action {
 
     pub fn service(&self) -> Option<&Service> {
         match self {
-            Self::Start(service) | Self::Restart(service) | Self::Stop(service) => Some(service),
+            Self::Start(service) | Self::Restart(service) | Self::Launch(service) | Self::Stop(service) => {
+                Some(service)
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether its effect outlasts a reboot, though it takes a running host.
+    pub fn lasts(&self) -> bool {
+        matches!(
+            self,
+            Self::InstallPackages { .. }
+                | Self::Install { .. }
+                | Self::Import { .. }
+                | Self::Pull { .. }
+                | Self::StoreToken { .. }
+        )
+    }
+
+    /// What it leaves behind when it is undone, since other things may have come to use that.
+    pub fn remainder(&self) -> Option<String> {
+        match self {
+            Self::Pull { image, .. } => Some(format!("the image {image}")),
+            Self::Import { archive, .. } => Some(format!("the images of {archive}")),
+            Self::InstallPackages { packages, .. } => Some(format!("the packages {}", text::and_list(packages))),
             _ => None,
         }
     }
@@ -118,9 +176,23 @@ impl fmt::Display for Action {
             Self::SetSysctl { key, value } => write!(f, "set {key} to {value}"),
             Self::SwapOff { device } => write!(f, "turn off swap on {device}"),
             Self::SwapOn { device, .. } => write!(f, "turn on swap on {device}"),
-            Self::Start(service) => write!(f, "start {}", service.name),
+            Self::Start(service) | Self::Launch(service) => write!(f, "start {}", service.name),
             Self::Restart(service) => write!(f, "restart {}", service.name),
             Self::Stop(service) => write!(f, "stop {}", service.name),
+            Self::RefreshPackages { manager } => write!(f, "refresh the package lists of {}", manager.program()),
+            Self::InstallPackages { packages, .. } => write!(f, "install the packages {}", text::and_list(packages)),
+            Self::Install { source, unpack: true, files, .. } => write!(
+                f,
+                "unpack {} into {}",
+                text::redact(source),
+                path::parent(files.first().map_or("", String::as_str))
+            ),
+            Self::Install { source, files, .. } => {
+                write!(f, "install {} as {}", text::redact(source), text::and_list(files))
+            }
+            Self::StoreToken { path } => write!(f, "store the token in {path}"),
+            Self::RemoveFile { path } => write!(f, "remove {path}"),
+            Self::Import { archive, .. } => write!(f, "import the images of {archive}"),
             Self::Pull { image, .. } => write!(f, "pull {image}"),
             Self::Pin { image, pinned, .. } => write!(f, "{} {image}", if *pinned { "pin" } else { "unpin" }),
         }

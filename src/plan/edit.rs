@@ -13,6 +13,8 @@ pub enum Edit {
     },
     /// Adds a last line, unless the file has that line.
     Append(String),
+    /// The same, for a file that cannot have comments.
+    List(String),
     CommentOut {
         line: usize,
     },
@@ -26,6 +28,8 @@ pub enum Edit {
         option: String,
     },
     DropByteOrderMark,
+    /// All of a file that is ours alone.
+    Whole(String),
     Toml(TomlEdit),
 }
 
@@ -35,7 +39,15 @@ impl From<TomlEdit> for Edit {
     }
 }
 
+/// The first line of each file that we make.
+pub const HEADER: &str = "# Written by nodeready. `nodeready history` says when, and `nodeready undo` takes it back.\n";
+
 impl Edit {
+    /// A whole file of ours, in a format that has `#` comments.
+    pub fn ours(body: &str) -> Self {
+        Self::Whole(format!("{HEADER}{body}"))
+    }
+
     /// The file keeps its byte order mark and its kind of line ending.
     pub fn apply(&self, file: &str) -> Known<String> {
         let body = file.trim_start_matches('\u{feff}');
@@ -64,14 +76,15 @@ impl Edit {
                     false => append(file, &format!("{key} = {value}")),
                 }
             }
-            Self::Append(new) if file.lines().any(|line| line.trim() == new) => file.to_owned(),
-            Self::Append(new) => append(file, new),
+            Self::Append(new) | Self::List(new) if file.lines().any(|line| line.trim() == new) => file.to_owned(),
+            Self::Append(new) | Self::List(new) => append(file, new),
             Self::CommentOut { line } => {
                 at(*line, &|old| if old.starts_with('#') { old.to_owned() } else { format!("# {old}") })
             }
             Self::Replace { line, text } => at(*line, &|_| text.clone()),
             Self::MountOption { line, option } => at(*line, &|old| with_mount_option(old, option)),
             Self::DropByteOrderMark => file.to_owned(),
+            Self::Whole(text) => text.clone(),
             Self::Toml(edit) => edit.apply(file)?,
         })
     }

@@ -1,10 +1,10 @@
 use std::fmt;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Action, Edit};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Risk {
     /// Adds something; interrupts nothing.
@@ -40,6 +40,13 @@ pub enum Change {
         target: String,
     },
     Unlink {
+        path: String,
+    },
+    /// Removes a file or a link.
+    Remove {
+        path: String,
+    },
+    Folder {
         path: String,
     },
     /// Changes the running host, and does not outlast it.
@@ -82,6 +89,18 @@ impl Fix {
             reason: None,
             changes,
         }
+    }
+
+    /// Both fixes as one, with the higher class.
+    pub fn and(self, other: Self) -> Self {
+        let summary = [&self, &other]
+            .iter()
+            .filter(|fix| !fix.changes.is_empty())
+            .map(|fix| fix.summary.as_str())
+            .collect::<Vec<_>>()
+            .join(", and ");
+        let (risk, reason) = (self.risk, self.reason).max((other.risk, other.reason));
+        Self { summary, risk, reason, changes: [self.changes, other.changes].concat() }
     }
 
     /// Raises the class to at least `risk`, if there is a reason to.

@@ -2,14 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Action, Change, Fix, Service, Step, inverse, owner};
+use super::{Action, Change, Edit, Fix, HEADER, Service, Step, inverse, owner};
 use crate::facts::Facts;
 use crate::facts::fstab::FSTAB;
 use crate::facts::services::Init;
 use crate::host::{Content, Node};
-use crate::values::{Known, path};
-
-const HEADER: &str = "# Written by nodeready. `nodeready history` says when, and `nodeready undo` takes it back.\n";
+use crate::values::{Known, path, text};
 
 /// A step, and the checks that it is for.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -44,6 +42,7 @@ impl Folding<'_> {
             Change::Edit { path, edit } => self.write(check, &self.facts.canonical(path)?, |path, old| {
                 let old = match old {
                     Node::File(content) => content.clone(),
+                    Node::Absent if matches!(edit, Edit::List(_)) => Content::default(),
                     Node::Absent => Content::default().with_text(HEADER.to_owned()),
                     _ => return Err(format!("{path} is not a file")),
                 };
@@ -52,16 +51,26 @@ impl Folding<'_> {
                     Some(owner) => {
                         Err(format!("{owner} manages {path} and would overwrite an edit: make the change there"))
                     }
-                    None => Ok(Node::File(old.with_text(text))),
+                    None => Ok(Node::File(private_if_need_be(&old, text))),
                 }
             }),
             Change::Link { path, target } => self.relink(check, path, Node::Link(target.clone())),
+            Change::Folder { path } => self.write(check, &self.facts.canonical(path)?, as_folder),
+            Change::Remove { path } => self.write(check, &self.beside_its_link(path)?, |path, old| match old {
+                Node::Folder => Err(format!("{path} is a folder")),
+                _ => Ok(Node::Absent),
+            }),
             Change::Unlink { path } => self.relink(check, path, Node::Absent),
         }
     }
 
+    /// The path with its folders' links followed, but not its own.
+    fn beside_its_link(&self, path: &str) -> Known<String> {
+        Ok(path::join(&self.facts.canonical(path::parent(path))?, path::name(path)))
+    }
+
     fn relink(&mut self, check: &str, path: &str, new: Node) -> Known<()> {
-        let path = path::join(&self.facts.canonical(path::parent(path))?, path::name(path));
+        let path = self.beside_its_link(path)?;
         self.write(check, &path, |path, old| match old {
             Node::Absent | Node::Link(_) => Ok(new),
             _ => Err(format!("{path} is in the way: it is not a link")),
@@ -121,6 +130,15 @@ impl Folding<'_> {
     }
 }
 
+/// A file that gains a password becomes root's alone.
+fn private_if_need_be(old: &Content, text: String) -> Content {
+    let secrets = |file: &str| text::redact(file).matches(text::HIDDEN).count();
+    let mode = if secrets(&text) > secrets(&old.text) { Some(0o600) } else { old.mode };
+    let mut new = old.with_text(text);
+    new.mode = mode;
+    new
+}
+
 fn as_folder(path: &str, old: &Node) -> Known<Node> {
     if matches!(old, Node::Absent | Node::Folder) { Ok(Node::Folder) } else { Err(format!("{path} is not a folder")) }
 }
@@ -147,7 +165,6 @@ fn merge(old: &Action, new: &Action) -> Option<Action> {
 mod tests {
     use super::*;
     use crate::facts::fixture::Fixture;
-    use crate::plan::Edit;
 
     fn append(path: &str, line: &str) -> Fix {
         Fix::new("", [Change::edit(path, Edit::Append(line.to_owned()))])

@@ -36,14 +36,22 @@ pub fn of(action: &Action, facts: &Facts) -> Known<Vec<Action>> {
             let active = facts.active_swap()?.into_iter().filter(|area| area.device == *device);
             active.map(|area| Action::SwapOn { device: area.device, priority: area.priority }).collect()
         }
-        Action::Start(service) => vec![Action::Stop(service.clone())],
+        Action::Start(service) | Action::Launch(service) => vec![Action::Stop(service.clone())],
+        Action::Install { files, .. } => files.iter().map(|path| Action::RemoveFile { path: path.clone() }).collect(),
+        Action::StoreToken { path } => {
+            Vec::from_iter((!facts.exists(path)).then(|| Action::RemoveFile { path: path.clone() }))
+        }
         // With its old config it may well have had no CRI.
         Action::Restart(service) => vec![Action::Restart(Service { must_answer: false, ..service.clone() })],
         Action::Pin { socket, image, .. } if facts.stored(image) == Ok(Stored::Yes) => {
             vec![Action::Pin { socket: socket.clone(), image: image.clone(), pinned: false }]
         }
-        // Images are left; the rest occur only as inverses.
+        // Images and packages are left; the rest occur only as inverses.
         Action::Pull { .. }
+        | Action::Import { .. }
+        | Action::RefreshPackages { .. }
+        | Action::InstallPackages { .. }
+        | Action::RemoveFile { .. }
         | Action::Pin { .. }
         | Action::UnloadModule { .. }
         | Action::Unmount { .. }

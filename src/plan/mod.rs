@@ -10,7 +10,7 @@ mod step;
 mod toml_edit;
 
 pub use action::{Action, Service};
-pub use edit::Edit;
+pub use edit::{Edit, HEADER};
 pub use fix::{Change, Fix, Risk};
 pub use fold::{Planned, fold};
 pub use step::Step;

@@ -35,15 +35,19 @@ impl Step {
         let Self::Do { action, .. } = self else { return 1 };
         match action {
             Action::Pull { first: true, .. } => 0,
-            Action::Reload => 2,
-            Action::LoadModule { .. } | Action::UnloadModule { .. } => 3,
-            Action::Remount { writable: true, .. } => 4,
-            Action::Mount { .. } | Action::Unmount { .. } => 5,
-            Action::Remount { .. } => 6,
-            Action::SetSysctl { .. } | Action::SwapOff { .. } | Action::SwapOn { .. } => 7,
-            Action::Start(_) | Action::Restart(_) | Action::Stop(_) => 8,
-            Action::Pull { .. } => 9,
-            Action::Pin { .. } => 10,
+            Action::Install { .. } | Action::StoreToken { .. } | Action::RemoveFile { .. } => 2,
+            Action::Reload => 3,
+            Action::RefreshPackages { .. } => 4,
+            Action::InstallPackages { .. } => 5,
+            Action::LoadModule { .. } | Action::UnloadModule { .. } => 6,
+            Action::Remount { writable: true, .. } => 7,
+            Action::Mount { .. } | Action::Unmount { .. } => 8,
+            Action::Remount { .. } => 9,
+            Action::SetSysctl { .. } | Action::SwapOff { .. } | Action::SwapOn { .. } => 10,
+            Action::Start(_) | Action::Restart(_) | Action::Launch(_) | Action::Stop(_) => 11,
+            Action::Import { .. } => 12,
+            Action::Pull { .. } => 13,
+            Action::Pin { .. } => 14,
         }
     }
 }

@@ -39,6 +39,7 @@ pub fn render(outcome: &Outcome) -> String {
         "changes": outcome.steps.iter().map(planned).collect::<Value>(),
         "deferred": outcome.deferred,
         "withheld": outcome.withheld.iter().map(|(id, flags)| json!({"id": id, "needs": flags})).collect::<Value>(),
+        "left_to_do": outcome.left_to_do(),
         "joined": outcome.joined,
         "unfinished": outcome.unfinished,
         "error": failure.map(|failure| &failure.error),
@@ -100,5 +101,5 @@ fn step(step: &Step) -> Value {
 }
 
 fn live(action: &Action) -> Value {
-    json!({"side": "live", "summary": action.to_string(), "path": null, "diff": null})
+    json!({"side": if action.lasts() { "lasting" } else { "live" }, "summary": action.to_string(), "path": null, "diff": null})
 }

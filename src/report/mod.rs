@@ -1,5 +1,6 @@
 //! Outcomes as text for people and as JSON for programs. Everything here returns a string.
 
+pub mod bundle;
 pub mod catalogue;
 mod findings;
 pub mod json;

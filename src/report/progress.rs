@@ -7,6 +7,7 @@ pub fn line(event: &Event) -> String {
     let mut page = Page::default();
     match event {
         Event::Started(what) => page.hanging(0, DIM, "...", 6, what),
+        Event::Pulled { .. } => {}
         Event::Finished(what) => page.hanging(0, GREEN, "done", 6, what),
     }
     page.0

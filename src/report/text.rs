@@ -119,6 +119,10 @@ fn changes(page: &mut Page, outcome: &Outcome) {
             &format!("{} for {}", count(outcome.steps.len(), "change"), and_list(&outcome.fixed)),
         );
     }
+    for what in outcome.left_to_do().iter().filter(|_| outcome.mode != Mode::Check) {
+        page.gap();
+        page.hanging(0, style_of(Status::Warn), "LEFT", 6, &format!("on the running host, {what}"));
+    }
     if !outcome.withheld.is_empty() {
         page.gap();
     }

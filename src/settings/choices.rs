@@ -55,3 +55,7 @@ choice! {
     /// How far `join` follows the Node.
     Wait { Ready = "ready", Registered = "registered", None = "none" }
 }
+
+choice! {
+    InstallFrom { Packages = "packages", Download = "download" }
+}

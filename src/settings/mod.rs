@@ -3,21 +3,28 @@
 //! A setting has one name everywhere: `node-name` in a file, `--node-name`, `NODEREADY_NODE_NAME`.
 
 mod choices;
+mod installing;
 mod layer;
+mod manifest;
 mod profiles;
 mod reader;
+mod registries;
 #[cfg(test)]
 mod tests;
 mod token;
 mod types;
 
+use std::net::IpAddr;
 use std::time::Duration;
 
 pub use choices::*;
 pub use layer::{Entry, Source, Sourced};
+pub use manifest::Manifest;
 pub use types::*;
 
+use self::installing::Installing;
 use self::reader::Reader;
+use self::registries::Registries;
 use self::token::TokenSource;
 use crate::host::{Host, operator};
 use crate::values::{Image, Known, Secret, Version};
@@ -37,6 +44,7 @@ pub struct Settings {
     pub image_repository: Option<Sourced<Repository>>,
     pub sandbox_image: Option<Sourced<Image>>,
     pub images: Vec<Image>,
+    pub image_archives: Vec<Location>,
     pub cgroup_driver: Option<Sourced<CgroupDriver>>,
     pub proxy_mode: Option<Sourced<ProxyMode>>,
     pub ipv6: Option<bool>,
@@ -46,6 +54,16 @@ pub struct Settings {
     pub modules: Vec<Name>,
     pub kernel_symbols: Vec<Name>,
 
+    pub installing: Installing,
+    pub registries: Registries,
+    /// A proxy for the runtime, where it is not the one in our own environment.
+    pub proxy: Option<Location>,
+    pub no_proxy: Option<String>,
+
+    /// kubeadm's own config, which speaks for a cluster that does not exist yet.
+    pub kubeadm_config: Option<Document>,
+    pub discovery_file: Option<Document>,
+    pub certificate_key: Option<Secret>,
     pub server: Option<Server>,
     pub pins: Vec<Pin>,
     pub skip_ca_verification: bool,
@@ -54,6 +72,10 @@ pub struct Settings {
 
     pub node_name: Option<NodeName>,
     pub node_ip: Option<NodeIp>,
+    pub node_external_ip: Option<NodeIp>,
+    pub advertise_address: Option<IpAddr>,
+    pub bind_port: Option<u16>,
+    pub k3s_args: Vec<K3sArg>,
     pub node_labels: Vec<Label>,
     pub node_taints: Vec<Taint>,
     pub kubelet_args: Vec<KubeletArg>,
@@ -63,17 +85,55 @@ pub struct Settings {
     pub timeout: Duration,
 }
 
+/// A file that a setting names, with its text. It may hold credentials.
+#[derive(Debug)]
+pub struct Document {
+    pub path: String,
+    pub text: Secret,
+}
+
+impl Document {
+    fn read(read: &mut Reader, key: &'static str) -> Known<Option<Self>> {
+        let Some(Sourced { value: path, source }) = read.one::<Location>(key)? else { return Ok(None) };
+        let bytes = operator::file(&path).map_err(|why| format!("{source}: {why}"))?;
+        let text = layer::decode(&bytes).map_err(|line| format!("{path}:{line}: not UTF-8 text"))?;
+        Ok(Some(Self { path: path.to_string(), text: Secret::new(text) }))
+    }
+}
+
 impl Settings {
     /// Reads `file`, or else the host's own settings file, and lays the environment and `flags` over it.
     pub fn load(host: &Host, file: Option<&str>, flags: &[Entry]) -> Known<Self> {
+        Self::load_with(host, file, flags, Vec::new())
+    }
+
+    /// The same, with k3s's own variables too, unless something names kubeadm as the target.
+    pub fn load_for_join(host: &Host, file: Option<&str>, flags: &[Entry]) -> Known<Self> {
+        let variables =
+            [("K3S_URL", "target"), ("K3S_URL", "server"), ("K3S_TOKEN", "token"), ("K3S_TOKEN_FILE", "token-file")];
+        let entry = |(name, key): (&str, &str)| {
+            let value = operator::variable(name)?;
+            Some(Entry::new(
+                key,
+                if key == "target" { "k3s".to_owned() } else { value },
+                Source::Variable(name.to_owned()),
+            ))
+        };
+        Self::load_with(host, file, flags, variables.into_iter().filter_map(entry).collect())
+    }
+
+    fn load_with(host: &Host, file: Option<&str>, flags: &[Entry], of_k3s: Vec<Entry>) -> Known<Self> {
         let (path, bytes) = match file {
             Some(path) => (path, operator::file(path)?),
             None => (DEFAULT_FILE, host.read(DEFAULT_FILE)?.unwrap_or_default()),
         };
         let entries = layer::parse(path, &bytes, |line| Source::File { path: path.to_owned(), line })?;
-        let (mut settings, token) = Self::fold(entries, &operator::variable, flags)?;
+        let (mut settings, token) = Self::fold(entries, of_k3s, &operator::variable, flags)?;
+        settings.registries.load(host);
         // A root talks to no cluster, and may neither read nor run anything outside itself.
-        if let Some(Sourced { value, source }) = token.filter(|_| host.is_live() && settings.server.is_some()) {
+        if let Some(Sourced { value, source }) =
+            token.filter(|_| host.is_live() && (settings.server.is_some() || settings.discovery_file.is_some()))
+        {
             settings.token = Some(value.fetch().map_err(|why| format!("{source}: {why}")));
         }
         Ok(settings)
@@ -81,11 +141,12 @@ impl Settings {
 
     /// For commands that must work however broken the settings file is.
     pub fn from_flags(flags: &[Entry]) -> Known<Self> {
-        Ok(Self::fold(Vec::new(), &|_| None, flags)?.0)
+        Ok(Self::fold(Vec::new(), Vec::new(), &|_| None, flags)?.0)
     }
 
     fn fold(
         file: Vec<Entry>,
+        of_k3s: Vec<Entry>,
         environment: &dyn Fn(&str) -> Option<String>,
         flags: &[Entry],
     ) -> Known<(Self, Option<Sourced<TokenSource>>)> {
@@ -93,6 +154,15 @@ impl Settings {
         let from_profiles = profiles::expand(&read.many("profile")?, &mut Vec::new())?;
         one_target(&from_profiles)?;
         read.weak.splice(0..0, from_profiles);
+        if read.value("target")? != Some(Target::Kubeadm) {
+            read.weak.extend(of_k3s);
+        }
+        if let Some(bundle) = read.value::<Location>("offline")? {
+            // A bundle holds one version of everything, and what the file says of other sources no longer applies.
+            read.weak.extend(Manifest::open(&bundle)?);
+        }
+        let certificate_key =
+            Document::read(&mut read, "certificate-key-file")?.map(|file| Secret::new(file.text.expose().trim()));
         let settings = Self {
             only: read.many("only")?,
             skip: read.many("skip")?,
@@ -104,6 +174,7 @@ impl Settings {
             image_repository: read.one("image-repository")?,
             sandbox_image: read.one("sandbox-image")?,
             images: read.values("image")?,
+            image_archives: read.values("image-archive")?,
             cgroup_driver: read.one("cgroup-driver")?,
             proxy_mode: read.one("proxy-mode")?,
             ipv6: read.value("ipv6")?,
@@ -112,12 +183,25 @@ impl Settings {
             bridge_netfilter: read.value("bridge-netfilter")?.unwrap_or(Need::Likely),
             modules: read.values("modules")?,
             kernel_symbols: read.values("kernel-symbols")?,
+            installing: Installing::read(&mut read)?,
+            registries: Registries::read(&mut read)?,
+            proxy: read.value("proxy")?,
+            no_proxy: read
+                .value::<String>("no-proxy")?
+                .map(|list| list.split(|c: char| c.is_whitespace() || c == '"').collect()),
+            kubeadm_config: Document::read(&mut read, "kubeadm-config")?,
+            discovery_file: Document::read(&mut read, "discovery-file")?,
+            certificate_key: read.value::<String>("certificate-key")?.map(Secret::new).or(certificate_key),
             server: read.value("server")?,
             pins: read.values("ca-cert-hash")?,
             skip_ca_verification: read.value("unsafe-skip-ca-verification")?.unwrap_or(false),
             token: None,
             node_name: read.value("node-name")?,
             node_ip: read.value("node-ip")?,
+            node_external_ip: read.value("node-external-ip")?,
+            advertise_address: read.value("advertise-address")?,
+            bind_port: read.value("bind-port")?,
+            k3s_args: read.values("k3s-arg")?,
             node_labels: read.values("node-label")?,
             node_taints: read.values("node-taint")?,
             kubelet_args: read.values("kubelet-arg")?,
@@ -131,12 +215,19 @@ impl Settings {
         Ok((settings, token))
     }
 
+    /// Reads the files that the settings name from a made-up host.
+    #[cfg(test)]
+    pub fn on(mut self, host: &Host) -> Self {
+        self.registries.load(host);
+        self
+    }
+
     /// Settings from the text of a file alone.
     #[cfg(test)]
     pub fn from_toml(text: &str) -> Known<Self> {
         let entries =
             layer::parse("test.toml", text.as_bytes(), |line| Source::File { path: "test.toml".into(), line })?;
-        let (settings, token) = Self::fold(entries, &|_| None, &[])?;
+        let (settings, token) = Self::fold(entries, Vec::new(), &|_| None, &[])?;
         Ok(Self { token: token.map(|token| token.value.fetch()), ..settings })
     }
 }

@@ -17,6 +17,9 @@ const COMMA_SEPARATED: &[&str] = &[
     "image",
     "modules",
     "kernel-symbols",
+    "registry-mirror",
+    "registry-ca",
+    "registry-auth",
 ];
 
 pub struct Reader<'a> {
@@ -76,7 +79,11 @@ impl Reader<'_> {
 
 fn typed<T: FromStr<Err: ToString>>(entry: &Entry, text: &str) -> Known<Sourced<T>> {
     let Entry { key, source, .. } = entry;
-    let shown = if key.contains("token") { String::new() } else { format!(" `{}`", text::redact(text)) };
+    let shown = if key.contains("token") || key == "certificate-key" {
+        String::new()
+    } else {
+        format!(" `{}`", text::redact(text))
+    };
     let value = text.parse().map_err(|why: T::Err| format!("{source}: invalid {key}{shown}: {}", why.to_string()))?;
     Ok(Sourced::new(value, source.clone()))
 }

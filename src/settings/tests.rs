@@ -42,7 +42,7 @@ fn flags_beat_the_environment_which_beats_the_file_which_beats_profiles() {
         _ => None,
     };
     let flags = [Entry::new("node-name", "flag", source("node-name")), Entry::new("skip", "b,c", source("skip"))];
-    let (settings, _) = Settings::fold(file, &environment, &flags).unwrap();
+    let (settings, _) = Settings::fold(file, Vec::new(), &environment, &flags).unwrap();
     assert_eq!(settings.proxy_mode.unwrap().value, ProxyMode::Nftables);
     assert_eq!(settings.wait, Wait::Registered);
     assert_eq!(&*settings.node_name.unwrap(), "flag");

@@ -51,8 +51,8 @@ impl TokenSource {
 
 fn strength(source: &Source) -> u8 {
     match source {
-        Source::Flag(_) | Source::Pasted => 2,
-        Source::Variable(_) => 1,
+        Source::Flag(_) | Source::Pasted => 3,
+        Source::Variable(name) => 1 + u8::from(name.starts_with("NODEREADY_")),
         _ => 0,
     }
 }

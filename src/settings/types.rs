@@ -5,7 +5,8 @@ use std::net::{IpAddr, Ipv6Addr};
 use std::str::FromStr;
 use std::time::Duration;
 
-use crate::values::{Image, path};
+use crate::host::operator;
+use crate::values::{Image, digest, path};
 
 /// Declares text that has passed through `$clean`, which gives its normal form or says what is expected.
 macro_rules! checked {
@@ -102,7 +103,7 @@ checked!(
     |text| {
         let text = text.to_lowercase();
         let hex = text.strip_prefix("sha256:").unwrap_or(&text);
-        let valid = hex.len() == 64 && hex.chars().all(|c| c.is_ascii_hexdigit());
+        let valid = digest::is_sha256(hex);
         require(valid, format!("sha256:{hex}"), "expected sha256: and 64 hexadecimal digits")
     }
 );
@@ -171,6 +172,36 @@ checked!(Repository, |text| {
         "expected a registry and path, such as registry.k8s.io",
     )
 });
+
+checked!(
+    /// An HTTP or HTTPS URL, or an absolute path. A relative path is taken from where we were started.
+    Location,
+    |text| {
+        let text = text.strip_prefix("file://").unwrap_or(text);
+        let is_url = text.starts_with("https://") || text.starts_with("http://");
+        let is_plain = !text.contains(|c: char| c.is_control() || is_url && (c.is_whitespace() || "\"'[]#".contains(c) && !text.contains("://[")));
+        let location = if is_url { text.trim_end_matches('/').to_owned() } else { path::join("/", &operator::absolute(text)) };
+        require(is_plain && !text.is_empty() && (is_url || !text.contains("://")), location, "expected a URL or a path")
+    }
+);
+
+checked!(
+    /// `host` or `host:port`, as it starts an image's name.
+    RegistryHost,
+    |text| {
+        let host = text.trim_start_matches("https://").trim_end_matches('/').to_lowercase();
+        require(format!("{host}/a").parse::<Image>().is_ok_and(|image| image.split().0 == host), host, "expected a registry's host, such as registry.k8s.io")
+    }
+);
+
+checked!(
+    /// `name=value` for k3s's config, or `name` alone for a switch.
+    K3sArg,
+    |text| {
+        let text = text.trim_start_matches('-');
+        require(is_word(text.split('=').next().unwrap_or_default(), "-", 100) && !text.contains(char::is_control), text, "expected NAME or NAME=VALUE")
+    }
+);
 
 /// Seconds, or a span such as `90s`, `5m` or `1h30m`.
 #[derive(Clone, Copy, Debug)]

@@ -14,6 +14,11 @@ pub struct Image {
 }
 
 impl Image {
+    /// The registry's host, and the path within it.
+    pub fn split(&self) -> (&str, &str) {
+        self.name.split_once('/').unwrap_or_default()
+    }
+
     /// The name less its last part, which kubeadm calls the image repository.
     pub fn repository(&self) -> &str {
         self.name.rsplit_once('/').map_or(&self.name, |(repository, _)| repository)

@@ -1,5 +1,6 @@
 //! Plain values that every layer shares. Nothing here knows about a host.
 
+pub mod digest;
 mod evidence;
 mod image;
 pub mod path;

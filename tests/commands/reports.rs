@@ -71,8 +71,10 @@ fn an_empty_tree_and_this_machine_both_get_a_report() {
     let empty = tempfile::tempdir().unwrap();
     let said = run(nodeready("check --format json --root").arg(empty.path()));
     assert_eq!((said.code, said.finding("containerd.cri")["caused_by"].clone()), (1, json!("containerd.installed")));
-    // No cluster is asked, in case this machine is a node.
-    let live = run(&mut nodeready("check --format json --config /dev/null --profile k3s --skip cluster.*"));
+    // Nothing on the network is asked.
+    let live = run(&mut nodeready(
+        "check --format json --config /dev/null --profile k3s --skip cluster.*,images.*,net.nat,kubelet.service",
+    ));
     assert_eq!(live.code, i32::from(live.json()["ready"] == false));
     assert_ne!(live.finding("cgroup.mounted")["status"], "unknown");
 }

@@ -4,31 +4,40 @@ use crate::facts::cluster::Identity;
 pub const CHECK: Check = Check {
     id: "cluster.ca",
     title: "The server's CA matches the pin",
-    targets: KUBEADM,
+    targets: ALL_TARGETS,
     needs: &["cluster.reachable"],
-    explain: "The pin (--ca-cert-hash) is the hash of the cluster's CA key. It is how a node knows that it is joining the right \
+    explain: "The pin (--ca-cert-hash, or the start of a k3s token) is the hash of the cluster's CA key. It is how a node knows that it is joining the right \
         cluster, and no token is sent before it matches. A mismatch usually means a rebuilt cluster and an old join \
         command. On a member, the pin must be that of the cluster which it has joined.\n\
         To get the right one, run `kubeadm token create --print-join-command` on a control-plane node.",
     run,
 };
 
-const FRESH_COMMAND: &str =
-    "get a fresh join command: `kubeadm token create --print-join-command` on a control-plane node";
-
-fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
+fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     let server = match super::server(facts)? {
         Ok(server) => server,
         Err(skipped) => return Ok(skipped),
     };
     let cite = |who: &str, pins: Vec<String>| pins.into_iter().map(|pin| Evidence::new(who, pin)).collect::<Vec<_>>();
     let given = cite("--ca-cert-hash", facts.settings.pins.iter().map(ToString::to_string).collect());
+    let (fresh, how_to_pin, reset) = match wanted.is_k3s() {
+        true => (
+            "take the token anew from /var/lib/rancher/k3s/server/token on a server",
+            "use the long form of the token, which starts with K10",
+            "its uninstall script",
+        ),
+        false => (
+            "get a fresh join command: `kubeadm token create --print-join-command` on a control-plane node",
+            "pass --ca-cert-hash",
+            "`kubeadm reset`",
+        ),
+    };
+    let move_it = format!("to move it, drain and delete its Node there, then run {reset} here");
     let (view, advice) = match facts.identity()? {
         Identity::Verified { pinned: true, .. } => (View::pass("the server's CA is the expected one"), ""),
-        Identity::Verified { .. } => (
-            View::warn("the CA is not pinned, so anybody who has the token could pose as the cluster"),
-            "pass --ca-cert-hash",
-        ),
+        Identity::Verified { .. } => {
+            (View::warn("the CA is not pinned, so anybody who has the token could pose as the cluster"), how_to_pin)
+        }
         Identity::Unpinned(pins) => (
             View::unknown("no pin is given").citing(cite(&server, pins)),
             "pass --ca-cert-hash, taken from a control-plane node",
@@ -37,17 +46,17 @@ fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
             View::fail("the server's CA does not match the pin; the token was not sent")
                 .citing(given)
                 .citing(cite(&server, pins)),
-            FRESH_COMMAND,
+            fresh,
         ),
         Identity::OtherCluster { server, pins } => (
             View::fail(format!("the host is already a member of another cluster, at {server}"))
                 .citing(given)
                 .citing(cite(&facts.kubelet_kubeconfig(), pins)),
-            "to move it, drain and delete its Node there, then run `kubeadm reset` here",
+            &*move_it,
         ),
         Identity::BadCertificate(fault) => (
             View::fail(format!("the CA matches, but {server} cannot be trusted: {fault}")),
-            "use an address that the certificate lists (apiServer.certSANs), and check this host's clock",
+            "use an address that the certificate lists (certSANs, or tls-san for k3s), and check this host's clock",
         ),
     };
     Ok(Finding::from(view).advise(advice))

@@ -4,8 +4,8 @@ use crate::facts::cluster::NodeState;
 pub const CHECK: Check = Check {
     id: "cluster.node-ready",
     title: "A member's Node is Ready",
-    targets: KUBEADM,
-    needs: &["cluster.reachable", "cluster.ca", "containerd.cri", "host.swap"],
+    targets: ALL_TARGETS,
+    needs: &["cluster.reachable", "cluster.ca", "kubelet.certificate", "kubelet.service"],
     explain: "The cluster's own word on this node, asked with the kubelet's certificate. A Node keeps its last status for most \
         of a minute after its kubelet has stopped, so a status from before the last boot does not count.\n\
         \"cni plugin not initialized\" means that the cluster has no CNI add-on, or that its pod cannot start here. \
@@ -18,8 +18,11 @@ fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
         return Ok(Finding::skip("the host has not joined a cluster"));
     }
     let name = facts.member_name()?;
-    let read_the_log = "read the kubelet's log: `journalctl -u kubelet`";
-    let is_stopped = facts.activity("kubelet").ok().filter(|activity| !activity.running);
+    let read_the_log = &*format!("read the log: `journalctl -u {}`", facts.node_service());
+    let is_stopped = facts
+        .activity(facts.node_service())
+        .ok()
+        .filter(|activity| !activity.running && (!activity.starting || !facts.is_k3s()));
     let (problem, advice) = match facts.node_state()? {
         NodeState::Ready if is_stopped.is_none() => return Ok(View::pass(format!("the Node {name} is Ready")).into()),
         NodeState::Ready => ("still shows Ready, but its kubelet is not running".to_owned(), read_the_log),
@@ -31,16 +34,14 @@ fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
         NodeState::NotReady(why) => (format!("is not Ready: {why}"), read_the_log),
         NodeState::Missing => (
             "does not exist in the cluster".to_owned(),
-            "if it was deleted, restart the kubelet; else read its log: `journalctl -u kubelet`",
+            "if it was deleted, restart the node's service; else read its log",
         ),
-        NodeState::Unauthorized => (
-            "is shut out: the server rejects the kubelet's certificate".to_owned(),
-            "check the clock; if the certificate has expired, run `kubeadm reset` and join again",
-        ),
+        NodeState::Unauthorized => {
+            ("is shut out: the server rejects the kubelet's certificate".to_owned(), "see kubelet.certificate")
+        }
     };
-    let swap_stops_it = is_stopped.is_some() && facts.active_swap().is_ok_and(|active| !active.is_empty());
     let lacks_cri = facts.cri().is_ok() && facts.running_cri().is_err();
-    let cause = if swap_stops_it { Some("host.swap") } else { lacks_cri.then_some("containerd.cri") };
+    let cause = if lacks_cri { "containerd.cri" } else { "kubelet.service" };
     let view = View::fail(format!("the Node {name} {problem}")).citing(is_stopped.map(|activity| activity.evidence));
     Ok(Finding::from(view).advise(advice).caused_by(cause))
 }

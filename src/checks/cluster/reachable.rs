@@ -5,7 +5,7 @@ use crate::host::http::Fault;
 pub const CHECK: Check = Check {
     id: "cluster.reachable",
     title: "The API server can be reached",
-    targets: KUBEADM,
+    targets: ALL_TARGETS,
     needs: &[],
     explain: "kubeadm retries a dead address for five minutes before it gives up. This asks once, and tells DNS, TCP, TLS and \
         proxy faults apart. It honours HTTPS_PROXY and NO_PROXY as kubeadm does.\n\
@@ -14,7 +14,7 @@ pub const CHECK: Check = Check {
     run,
 };
 
-fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
+fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     let server = match super::server(facts)? {
         Ok(server) => server,
         Err(skipped) => return Ok(skipped),
@@ -22,11 +22,22 @@ fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
     let (summary, advice) = match facts.reach()? {
         Ok(()) => return Ok(View::pass(format!("{server} answers")).into()),
         Err(Unreachable::Fault(fault)) => (format!("{server} cannot be reached: {fault}"), advice(&fault)),
+        Err(Unreachable::Starting) => (format!("{server} is still starting"), "wait for it, or read the server's log"),
+        Err(Unreachable::OneOfSeveral { server, fault }) => {
+            return Ok(Finding::from(View::warn(format!(
+                "one of the cluster's servers, {server}, cannot be reached: {fault}"
+            )))
+            .advise(advice(&fault)));
+        }
         Err(Unreachable::Advertised { server, fault }) => (
             format!("the cluster sends its nodes to {server}, which cannot be reached: {fault}"),
-            "make that address reachable, or correct it in the cluster-info ConfigMap in kube-public",
+            if wanted.is_k3s() {
+                "make that address reachable, or give the server a node-external-ip or advertise-address that is"
+            } else {
+                "make that address reachable, or correct it in the cluster-info ConfigMap in kube-public"
+            },
         ),
-        Err(Unreachable::Status(status @ (401 | 403))) => (
+        Err(Unreachable::Status(status @ (401 | 403))) if !wanted.is_k3s() => (
             format!("{server} refuses anonymous discovery (HTTP {status})"),
             "let anonymous users read cluster-info: run `kubeadm init phase bootstrap-token` on a control-plane node",
         ),
@@ -35,7 +46,7 @@ fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
             "check the API server and its load balancer",
         ),
         Err(Unreachable::Status(status)) => (
-            format!("{server} answers, but not as a kubeadm cluster does (HTTP {status})"),
+            format!("{server} answers, but not as a {} cluster does (HTTP {status})", wanted.target.value),
             "check the address and the port",
         ),
     };
@@ -67,8 +78,9 @@ mod tests {
         CHECK.with(cluster.serving(Fixture::ready()), &cluster.settings()).is(Status::Pass, "answers");
         answering(Err(Fault::Dns)).is(Status::Fail, "does not resolve");
         answering(Err(Fault::Refused)).is(Status::Fail, "refused");
-        answering(Ok(Reply { status: 403, body: String::new() })).is(Status::Fail, "anonymous");
-        answering(Ok(Reply { status: 200, body: "<html>".into() })).is(Status::Fail, "not as a kubeadm cluster");
+        answering(Ok(Reply { status: 403, ..Reply::default() })).is(Status::Fail, "anonymous");
+        answering(Ok(Reply { status: 200, body: "<html>".into(), challenge: None }))
+            .is(Status::Fail, "not as a kubeadm cluster");
     }
 
     #[test]

@@ -1,10 +1,10 @@
 use crate::checks::prelude::*;
-use crate::settings::Sourced;
+use crate::settings::{Role, Sourced};
 
 pub const CHECK: Check = Check {
     id: "cluster.settings",
     title: "Your settings agree with what the cluster states",
-    targets: KUBEADM,
+    targets: ALL_TARGETS,
     needs: &["cluster.reachable", "cluster.ca", "cluster.token"],
     explain: "The cluster states its version, image repository, cgroup driver and proxy mode, so you need not. Where a \
         setting of yours says otherwise, one of the two is out of date.\n\
@@ -18,10 +18,18 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
         return Ok(skipped);
     }
     let (cluster, own) = (facts.statement()?, facts.settings);
-    let version = own.kubernetes_version.clone().filter(|own| own.value.series() != cluster.installed_version.series());
+    if own.role == Role::ControlPlane && !cluster.has_stable_endpoint && !facts.is_member()? {
+        let view = View::fail("the cluster has no controlPlaneEndpoint, so it cannot take another control-plane node");
+        return Ok(Finding::from(view)
+            .advise("set one in the kubeadm-config ConfigMap, with an address that reaches every API server"));
+    }
+    let version = cluster
+        .installed_version
+        .as_ref()
+        .filter(|stated| own.kubernetes_version.as_ref().is_some_and(|own| own.value.series() != stated.series()));
     let views = [
-        clash("kubernetes-version", &version, &cluster.installed_version),
-        clash("image-repository", &own.image_repository, &cluster.image_repository),
+        version.and_then(|stated| clash("kubernetes-version", &own.kubernetes_version, stated)),
+        cluster.image_repository.as_ref().and_then(|stated| clash("image-repository", &own.image_repository, stated)),
         clash("cgroup-driver", &own.cgroup_driver, &wanted.cgroup_driver.value),
         clash("proxy-mode", &own.proxy_mode, &wanted.proxy_mode.value),
     ];

@@ -4,7 +4,7 @@ use crate::facts::cluster::TokenVerdict;
 pub const CHECK: Check = Check {
     id: "cluster.token",
     title: "The join token is well formed and accepted",
-    targets: KUBEADM,
+    targets: ALL_TARGETS,
     needs: &["cluster.reachable", "cluster.ca"],
     explain: "A bootstrap token lasts a day by default, so the one in a runbook or a launch template is often dead. kubeadm \
         retries it for five minutes and then speaks of a missing JWS signature. The cluster signs a public notice with each \
@@ -13,7 +13,7 @@ pub const CHECK: Check = Check {
     run,
 };
 
-fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
+fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     if let Err(skipped) = super::server(facts)? {
         return Ok(skipped);
     }
@@ -26,6 +26,13 @@ fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
         TokenVerdict::Unavailable(why) => {
             (format!("the token cannot be had: {why}"), "check the token's file or command")
         }
+        TokenVerdict::Malformed if wanted.is_k3s() => {
+            ("the token is malformed".to_owned(), "copy it again, whole: K10, a hash, `::` and the credentials")
+        }
+        TokenVerdict::Rejected if wanted.is_k3s() => (
+            "the server rejects the token".to_owned(),
+            "take it from /var/lib/rancher/k3s/server/token on a server, or run `k3s token create` there",
+        ),
         TokenVerdict::Malformed => {
             ("the token is malformed".to_owned(), "it must be 6 and 16 lowercase letters or digits, with a dot between")
         }
@@ -56,6 +63,17 @@ mod tests {
         showing(&cluster, "zzzzzz.0123456789abcdef").is(Status::Fail, "zzzzzz has expired");
         showing(&cluster, "abcdef.0000000000000000").is(Status::Fail, "another secret");
         showing(&Cluster { token_status: 401, ..cluster }, Cluster::TOKEN).is(Status::Fail, "has expired");
+    }
+
+    #[test]
+    fn k3s_is_asked_only_once_its_hash_matches() {
+        let with = |cluster: &Cluster, settings: String| {
+            CHECK.with(cluster.serving_k3s(Fixture::ready_for_k3s(), ().into()), &settings)
+        };
+        let (good, rejecting) = (Cluster::new(), Cluster { token_status: 401, ..Cluster::new() });
+        with(&good, good.k3s_settings()).is(Status::Pass, "accepted");
+        with(&rejecting, rejecting.k3s_settings()).is(Status::Fail, "rejects");
+        with(&good, rejecting.k3s_settings()).is(Status::Unknown, "not verified");
     }
 
     #[test]

@@ -4,7 +4,7 @@ use crate::values::Version;
 pub const CHECK: Check = Check {
     id: "cluster.version-skew",
     title: "This node's version may join the cluster",
-    targets: KUBEADM,
+    targets: ALL_TARGETS,
     needs: &["cluster.reachable", "cluster.ca", "cluster.token", "kubelet.installed"],
     explain: "A kubelet may be up to three minor versions behind the API server, and never ahead. The kubeadm that joins must \
         have the minor version that last installed or upgraded the cluster, and must not be behind the kubelet. kubeadm \
@@ -18,7 +18,10 @@ fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
         return Ok(skipped);
     }
     let cluster = facts.statement()?;
-    let (server, installed, kubelet) = (&cluster.server_version, &cluster.installed_version, facts.kubelet_version()?);
+    let Some((server, installed)) = cluster.server_version.as_ref().zip(cluster.installed_version.as_ref()) else {
+        return Err("a k3s server does not give its version to a password".to_owned());
+    };
+    let kubelet = facts.kubelet_version()?;
     let behind = |own: &Version, other: &Version| i64::from(other.minor) - i64::from(own.minor);
     let mut views = vec![match behind(&kubelet, server) {
         ..0 => View::fail(format!("the kubelet ({kubelet}) is newer than the API server ({server})")),
@@ -27,7 +30,7 @@ fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
         )),
         _ => View::pass(""),
     }];
-    if !facts.is_member()? {
+    if !facts.is_member()? && !facts.is_k3s() {
         let kubeadm = facts.version_of(&facts.program("kubeadm").ok_or("kubeadm is not installed")?)?;
         // kubeadm handles a cluster one minor version behind itself, as during an upgrade, though that is not promised for a join.
         let status = match behind(&kubeadm, installed) {
@@ -38,7 +41,7 @@ fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
         views.push(View::new(status, format!("kubeadm is {kubeadm}, but the cluster was set up with {installed}")));
     }
     let view = View::combined(views, format!("the kubelet ({kubelet}) suits the API server ({server})"));
-    Ok(Finding::from(view).advise(format!("install kubelet and kubeadm {installed}")))
+    Ok(Finding::from(view).advise(format!("install version {installed}")).caused_by("kubelet.installed"))
 }
 
 #[cfg(test)]

@@ -7,7 +7,7 @@ use crate::settings::{CgroupDriver, Source};
 pub const CHECK: Check = Check {
     id: "containerd.cgroup-driver",
     title: "Every handler uses the kubelet's cgroup driver",
-    targets: KUBEADM,
+    targets: ALL_TARGETS,
     needs: &["containerd.installed", "containerd.config", "containerd.service"],
     explain: "kubeadm sets the kubelet to the systemd cgroup driver, and containerd defaults to cgroupfs. With the two at odds \
         the join succeeds, the Node turns Ready, and then every pod is killed and made again each minute or two, with \
@@ -15,7 +15,7 @@ pub const CHECK: Check = Check {
         With containerd 2, a kubelet of 1.31 or later takes the default handler's driver. cgroupfs then works, but has two \
         managers on one tree. By hand: set `SystemdCgroup = true` in each handler's `options` table, and restart \
         containerd. Drain a node first: running pods keep the old driver.",
-    run,
+    run: |facts, wanted| judging::for_any_target(facts, || run(facts, wanted)),
 };
 
 fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
@@ -49,7 +49,7 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
         && fix.risk >= Risk::Restart
         && kubelets_driver(&config.settings, goal, follows) != goal
     {
-        fix.changes.push(Action::Restart(Service::new("kubelet", facts.init())).into());
+        fix.changes.push(Action::Restart(Service::new(facts.node_service(), facts.init())).into());
     }
     let hazard =
         facts.pods_run().then_some("running pods keep the old driver until they are made again; drain the node first");
@@ -150,6 +150,23 @@ mod tests {
         let trial = CHECK.on(Fixture::ready().cri_runs(false)).is(Status::Fail, "containerd.service");
         assert_eq!(trial.actions(), ["restart containerd"]);
         CHECK.on(cgroupfs().cri_runs(true)).is(Status::Warn, "once containerd restarts");
+    }
+
+    #[test]
+    fn for_k3s_its_template_is_judged_and_named() {
+        let handler = |driver: &str| {
+            let table = "plugins.'io.containerd.cri.v1.runtime'.containerd.runtimes.x";
+            let template = format!(
+                "{{{{ template \"base\" . }}}}\n[{table}]\nruntime_type = 'io.containerd.runc.v2'\n[{table}.options]\nSystemdCgroup = {driver}\n"
+            );
+            Fixture::ready_for_k3s().file("/var/lib/rancher/k3s/agent/etc/containerd/config-v3.toml.tmpl", &template)
+        };
+        CHECK.on(Fixture::ready_for_k3s()).is(Status::Pass, "systemd");
+        CHECK.on(handler("{{ .SystemdCgroup }}")).is(Status::Pass, "");
+        CHECK.on(handler("false")).is(Status::Fail, "config-v3.toml.tmpl:5").has_no_fix();
+        CHECK
+            .on(handler("false").file("/etc/rancher/k3s/config.yaml", "docker: true"))
+            .is(Status::Skip, "another runtime");
     }
 
     #[test]

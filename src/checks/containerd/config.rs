@@ -6,15 +6,15 @@ use crate::host::cri::Answer;
 pub const CHECK: Check = Check {
     id: "containerd.config",
     title: "containerd can load its config, and ignores nothing in it",
-    targets: KUBEADM,
-    needs: &["containerd.installed"],
+    targets: ALL_TARGETS,
+    needs: &["containerd.installed", "containerd.k3s-template"],
     explain: "containerd passes over what it does not understand, so a config can look right and do nothing. The usual ways: \
         `version = 2` is missing; a key sits in the table of another config version; on containerd 1, an import replaces \
         the whole CRI table; on 2.0 to 2.2, one version 3 drop-in voids a version 2 root. Some keys, such as \
         `systemd_cgroup`, keep CRI from loading while the service stays up.\n\
         The root file and its imports are read by the installed release's rules. By hand: compare your files with \
         `containerd config dump`, and search `journalctl -u containerd` for \"failed to load plugin\".",
-    run,
+    run: |facts, wanted| judging::for_any_target(facts, || run(facts, wanted)),
 };
 
 fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {

@@ -8,14 +8,14 @@ use crate::plan::TomlEdit;
 pub const CHECK: Check = Check {
     id: "containerd.cri",
     title: "containerd's CRI plugin is enabled and answers",
-    targets: KUBEADM,
+    targets: ALL_TARGETS,
     needs: &["containerd.installed", "containerd.config", "containerd.service", "containerd.runtimes"],
     explain: "CRI is the part of containerd that the kubelet talks to. Docker's containerd.io package ships with it disabled, \
         and a bad key keeps it from loading while the service stays active. Either way kubeadm says only \"unknown \
         service runtime.v1.RuntimeService\".\n\
         By hand: remove \"cri\" from disabled_plugins in the file that lists it (a drop-in cannot undo that list), and \
         restart containerd. `ctr plugins ls -d id==cri` shows why it did not load.",
-    run,
+    run: |facts, wanted| judging::for_any_target(facts, || run(facts, wanted)),
 };
 
 const NAMES: [Table; 4] = [Table::Short, Table::Grpc, Table::Runtime, Table::Images];
@@ -26,6 +26,12 @@ fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
     let socket = format!("containerd at {}", facts.cri_socket());
     let said = |text: &str| [Evidence::new(&socket, text)];
     let (now, live_cause) = match facts.cri() {
+        Ok(Answer::Down(_)) if facts.has_embedded_runtime() && !facts.is_member()? => {
+            (View::unknown("containerd starts with k3s"), None)
+        }
+        Ok(Answer::Down(why)) if facts.has_embedded_runtime() => {
+            (View::fail("k3s's containerd does not answer").citing(said(&why)), Some("kubelet.service"))
+        }
         Ok(Answer::Ready { version, .. }) => {
             (View::pass("CRI answers").citing(said(&format!("version {version}"))), None)
         }

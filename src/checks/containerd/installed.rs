@@ -1,4 +1,6 @@
+use crate::checks::installing;
 use crate::checks::prelude::*;
+use crate::facts::packages::Manager;
 
 pub const CHECK: Check = Check {
     id: "containerd.installed",
@@ -12,12 +14,23 @@ pub const CHECK: Check = Check {
     run,
 };
 
+/// Shims and containers live in the service's cgroup, so a restart must kill the daemon alone.
+const UNIT: &str = "[Unit]\nDescription=containerd\nAfter=network.target local-fs.target\n\n\
+    [Service]\nExecStartPre=-/sbin/modprobe overlay\nExecStart=FOLDER/containerd\nType=notify\nDelegate=yes\nKillMode=process\n\
+    Restart=always\nRestartSec=5\nLimitNPROC=infinity\nLimitCORE=infinity\nLimitNOFILE=1048576\nTasksMax=infinity\nOOMScoreAdjust=-999\n\n\
+    [Install]\nWantedBy=multi-user.target\n";
+
 fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     // An unreadable unit leaves it open where containerd is.
     facts.unit("containerd.service")?;
     let installation = match facts.containerd() {
         Ok(installation) => installation,
-        Err(why) => return Ok(Finding::from(View::fail(why)).advise("install the containerd and runc packages")),
+        Err(why) if facts.program("containerd").is_some() => {
+            return Ok(Finding::from(View::fail(why)).advise("correct the path in its unit"));
+        }
+        Err(why) => {
+            return Ok(Finding::from(View::fail(why)).fix(install(facts, true, facts.program("runc").is_none())));
+        }
     };
     let program = &installation.program;
     let mut views = vec![match &installation.version {
@@ -41,11 +54,38 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
         let handler = config.settings.handler(&config.settings.default_handler.value);
         handler.is_none_or(|handler| handler.is_runc_based() && handler.binary_name.is_none())
     });
-    if uses_runc && facts.program_in("runc", &installation.search_path).is_none() {
-        views.push(View::fail("runc is not installed"));
+    let lacks_runc = uses_runc && facts.program_in("runc", &installation.search_path).is_none();
+    let needs_a_person = views[0].is_fault();
+    views.extend(lacks_runc.then(|| View::fail("runc is not installed")));
+    let finding =
+        Finding::from(View::combined(views, "containerd is installed")).fix(install(facts, false, lacks_runc));
+    Ok(if needs_a_person { finding.advise("replace it with a current release") } else { finding })
+}
+
+fn install(facts: &Facts, containerd: bool, runc: bool) -> Fix {
+    // RHEL and its rebuilds ship no containerd of their own.
+    let is_packaged = |manager: &Manager| {
+        !matches!(manager, Manager::Dnf | Manager::Yum) || ["fedora", "amzn"].contains(&facts.distribution().as_str())
+    };
+    if let Some(manager) = installing::manager(facts).filter(is_packaged) {
+        let names = [
+            ("containerd", containerd),
+            ("containerd-ctr", containerd && matches!(manager, Manager::Apk | Manager::Zypper)),
+            ("runc", runc),
+        ];
+        return installing::packages(
+            facts,
+            CHECK.id,
+            manager,
+            names.iter().filter(|(_, needed)| *needed).map(|(name, _)| (*name).to_owned()).collect(),
+            &[],
+        );
     }
-    Ok(Finding::from(View::combined(views, "containerd is installed"))
-        .advise("install current containerd and runc packages"))
+    let downloads =
+        containerd.then(|| facts.containerd_download()).into_iter().chain(runc.then(|| facts.runc_download()));
+    let unit = containerd
+        .then(|| installing::service(facts, "containerd", &UNIT.replace("FOLDER", installing::bin_folder(facts))));
+    installing::programs(facts, downloads).and(unit.unwrap_or(Fix::new("", [])))
 }
 
 #[cfg(test)]
@@ -62,6 +102,21 @@ mod tests {
         CHECK
             .on(Fixture::ready().service("containerd", "ExecStart=/usr/local/bin/containerd"))
             .is(Status::Fail, "which its unit starts");
+    }
+
+    #[test]
+    fn it_comes_as_a_package_where_the_distribution_has_one() {
+        let bare =
+            |manager: &str| Fixture::ready().remove("/usr/bin/containerd").remove("/usr/bin/runc").program(manager);
+        assert_eq!(
+            CHECK.on(bare("/usr/bin/apt-get")).risks(Risk::Safe).actions()[1],
+            "install the packages containerd and runc"
+        );
+        let on_rhel = CHECK.on(bare("/usr/bin/dnf").file("/etc/os-release", "ID=\"rocky\"")).actions();
+        assert!(
+            on_rhel[0].starts_with("unpack https://github.com/containerd/containerd/releases/download/v2."),
+            "{on_rhel:?}"
+        );
     }
 
     #[test]

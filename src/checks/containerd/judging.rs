@@ -8,6 +8,19 @@ use crate::facts::containerd::{Config, CriSettings};
 use crate::host::cri::Answer;
 use crate::plan::Service;
 
+/// The finding for a k3s that is pointed at Docker or CRI-O.
+pub fn other_runtime(facts: &Facts) -> Option<Finding> {
+    let is_containerd = !facts.is_k3s()
+        || facts.has_embedded_runtime()
+        || !facts.k3s_switch("docker") && facts.cri_socket().contains("containerd");
+    (!is_containerd).then(|| Finding::skip("k3s is set to use another runtime"))
+}
+
+/// Runs a check of containerd's config for either target.
+pub fn for_any_target(facts: &Facts, run: impl FnOnce() -> Known<Finding>) -> Known<Finding> {
+    other_runtime(facts).map_or_else(|| Ok(unless_k3s_owns_it(facts, run()?)), Ok)
+}
+
 /// The config, if containerd could load its files.
 pub fn config(facts: &Facts) -> Known<Arc<Config>> {
     let config = facts.containerd_config()?;
@@ -32,12 +45,28 @@ pub fn both_views(facts: &Facts, config: &Config, keys: &[&str], rule: impl Fn(&
     Finding::new(now, later).caused_by(cause)
 }
 
+/// k3s rewrites its containerd's config at each start, so there a fix becomes advice that names the source.
+fn unless_k3s_owns_it(facts: &Facts, finding: Finding) -> Finding {
+    if !facts.has_embedded_runtime() || finding.lasting_status() == Status::Pass {
+        return finding;
+    }
+    let source = facts
+        .k3s_templates()
+        .ok()
+        .and_then(|(read, _)| read)
+        .map_or("upgrade k3s, or set it in a template".to_owned(), |template| {
+            format!("make the change in {}", template.path)
+        });
+    Finding { fix: None, ..finding }
+        .advise(format!("k3s writes containerd's config at each start: {source}, then restart k3s"))
+}
+
 pub fn service(facts: &Facts, must_answer: bool) -> Service {
     let answers = matches!(facts.cri(), Ok(Answer::Ready { .. }));
     Service {
         cri_socket: Some(facts.cri_socket()),
         must_answer: must_answer || answers,
-        ..Service::new("containerd", facts.init())
+        ..Service::new(facts.runtime_service(), facts.init())
     }
 }
 
@@ -51,28 +80,31 @@ pub fn mend(facts: &Facts, finding: &Finding, summary: &str, edits: impl FnOnce(
 
 /// Edits, and the restart that makes them count. There is no fix without an edit.
 pub fn then_restart(facts: &Facts, summary: &str, edits: Vec<Change>, must_answer: bool) -> Fix {
-    let is_stopped = facts.activity("containerd").is_ok_and(|activity| !activity.running);
+    let is_stopped = facts.activity(facts.runtime_service()).is_ok_and(|activity| !activity.running);
     if edits.is_empty() || is_stopped {
         return Fix::new(summary, edits);
     }
     if facts.init() == Init::Other {
         return Fix::new(format!("{summary}; restarting containerd is then up to you"), edits);
     }
-    restart(facts, format!("{summary}, then restart containerd"), edits, must_answer)
+    restart(facts, format!("{summary}, then restart {}", facts.runtime_service()), edits, must_answer)
 }
 
 pub fn restart(facts: &Facts, summary: String, mut changes: Vec<Change>, must_answer: bool) -> Fix {
     changes.extend((facts.init() != Init::Other).then(|| Action::Restart(service(facts, must_answer)).into()));
     let containers_run = facts.containers_run() == Ok(true);
     let kill_mode = facts
-        .unit("containerd.service")
+        .unit(&format!("{}.service", facts.runtime_service()))
         .ok()
         .flatten()
         .map(|unit| unit.value("KillMode").unwrap_or("control-group").to_owned());
     let kills = kill_mode.filter(|mode| containers_run && mode != "process" && mode != "none");
     Fix::new(summary, changes)
         .risking(Risk::Restart, containers_run.then_some("containers are running; they outlive a restart"))
-        .risking(Risk::Restart, facts.program("dockerd").map(|_| "Docker uses this service too"))
+        .risking(
+            Risk::Restart,
+            facts.program("dockerd").filter(|_| !facts.has_embedded_runtime()).map(|_| "Docker uses this service too"),
+        )
         .risking(
             Risk::Destructive,
             kills.map(|mode| format!("the unit has KillMode={mode}, so a restart kills every container")),

@@ -8,20 +8,38 @@ use crate::settings::CgroupDriver;
 pub const CHECK: Check = Check {
     id: "containerd.runtimes",
     title: "The default handler exists, and so does each handler's program",
-    targets: KUBEADM,
+    targets: ALL_TARGETS,
     needs: &["containerd.installed", "containerd.config", "containerd.service"],
     explain: "A handler is a table under `containerd.runtimes` that says how to start a container. CRI does not load when \
         default_runtime_name names none, and on containerd 1 defining any handler drops the built-in runc. A handler \
         without runtime_type, or whose shim or BinaryName is not installed, fails each pod that uses it.\n\
         By hand: define the handler with `runtime_type = \"io.containerd.runc.v2\"`, install its program, or set \
         default_runtime_name back to \"runc\". Then restart containerd.",
-    run,
+    run: |facts, wanted| k3s_default(facts)?.map_or_else(|| judging::for_any_target(facts, || run(facts, wanted)), Ok),
 };
+
+/// k3s stops at its start when its default runtime is not one that it has found by itself.
+fn k3s_default(facts: &Facts) -> Known<Option<Finding>> {
+    let Some(setting) = facts.k3s_setting("default-runtime").ok().flatten().filter(|_| facts.has_embedded_runtime())
+    else {
+        return Ok(None);
+    };
+    let name = setting.values.last().map_or("", String::as_str);
+    if name.is_empty() || facts.k3s_detected_runtimes()?.iter().any(|(found, _)| found == name) {
+        return Ok(None);
+    }
+    let now = View::or_unknown(facts.running_cri().map(|_| View::pass("k3s is still running")));
+    let later = View::fail(format!("k3s will not start: it does not find its default runtime, {name}"))
+        .citing([setting.evidence]);
+    Ok(Some(Finding::new(now, later).advise(format!("install the program of {name}, or remove default-runtime"))))
+}
 
 fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     let config = judging::config(facts)?;
     let search_path = facts.containerd()?.search_path;
-    let installed = |name: &str| facts.program_in(name, &search_path).is_some();
+    // k3s unpacks these when it first starts.
+    let is_bundled = |name: &str| facts.has_embedded_runtime() && ["runc", "containerd-shim-runc-v2"].contains(&name);
+    let installed = |name: &str| is_bundled(name) || facts.program_in(name, &search_path).is_some();
     let rule = |settings: &CriSettings| judge(facts, settings, &config, &installed);
     let finding = judging::both_views(facts, &config, &["default_runtime_name", "runtime_type", "BinaryName"], rule);
     let (summary, edits) = repair(&config, wanted, &installed);
@@ -188,6 +206,13 @@ mod tests {
         let renamed = || Fixture::ready().replace(CONTAINERD_CONFIG, "runtimes.runc", "runtimes.other");
         CHECK.on(renamed()).is(Status::Fail, "runc is not defined").fixed();
         CHECK.on(renamed().containerd("2.1.9")).is(Status::Pass, "");
+    }
+
+    #[test]
+    fn k3s_needs_to_find_its_default_runtime() {
+        let host = || Fixture::ready_for_k3s().file("/etc/rancher/k3s/config.yaml", "default-runtime: nvidia\n");
+        CHECK.on(host()).is(Status::Fail, "config.yaml:1").has_no_fix();
+        CHECK.on(host().program("/usr/bin/nvidia-container-runtime")).is(Status::Pass, "");
     }
 
     #[test]

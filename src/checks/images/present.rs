@@ -1,12 +1,13 @@
+use crate::checks::installing;
 use crate::checks::prelude::*;
 use crate::host::cri::{Answer, Stored};
-use crate::values::{Version, text};
+use crate::values::{Image, Version, path, text};
 
 pub const CHECK: Check = Check {
     id: "images.present",
     title: "The pause image, kube-proxy and the listed images are in the runtime's store",
-    targets: KUBEADM,
-    needs: &["containerd.cri", "cluster.reachable", "cluster.ca", "cluster.token"],
+    targets: ALL_TARGETS,
+    needs: &["containerd.cri", "images.registry", "cluster.reachable", "cluster.ca", "cluster.token"],
     explain: "kubeadm pulls nothing for a worker. So a registry that the node cannot reach shows only after the join, as pods \
         that stay in ContainerCreating. Pulling first brings that to light while the host is still outside the cluster. \
         A missing image only warns, since the node may well be able to pull it.\n\
@@ -16,25 +17,18 @@ pub const CHECK: Check = Check {
 };
 
 fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
+    if facts.has_embedded_runtime() {
+        return in_k3s_folder(facts, wanted);
+    }
     let Answer::Ready { version, .. } = facts.cri()? else {
         return Err("containerd does not answer over CRI".to_owned());
     };
-    let socket = facts.cri_socket();
+    let (socket, is_offline) = (facts.cri_socket(), facts.settings.installing.offline.is_some());
     let pause = &wanted.sandbox_image.as_ref()?.value;
-    // Older releases neither set the label nor report it.
-    let pins = version
-        .parse::<Version>()
-        .is_ok_and(|version| version.at_least(1, 7, 3) || version.series() == (1, 6) && version.at_least(1, 6, 22));
-    let (mut missing, mut changes, mut evidence) = (Vec::new(), Vec::new(), Vec::new());
-    for image in [pause].into_iter().chain(&wanted.images) {
+    let (mut missing, mut evidence) = (Vec::new(), Vec::new());
+    for image in super::all(wanted) {
         let stored = facts.stored(image)?;
-        if stored == Stored::No {
-            changes.push(Action::Pull { socket: socket.clone(), image: image.clone(), first: false }.into());
-            missing.push(image);
-        }
-        if image == pause && pins && stored != Stored::Pinned {
-            changes.push(Action::Pin { socket: socket.clone(), image: image.clone(), pinned: true }.into());
-        }
+        missing.extend((stored == Stored::No).then(|| image.clone()));
         let state = match stored {
             Stored::No => "is missing",
             Stored::Yes => "is there",
@@ -42,15 +36,66 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
         };
         evidence.push(Evidence::new(format!("containerd at {socket}"), format!("{image} {state}")));
     }
-    let (view, summary) = match (missing.len(), changes.is_empty()) {
-        (_, true) => (View::pass("the images are in the store"), String::new()),
-        (0, _) => (View::warn("the pause image is not pinned, so the kubelet may delete it"), "pin it".to_owned()),
-        (number, _) => (
-            View::warn(format!("the store lacks {}", text::count(number, "image"))),
-            format!("pull {}", and_list(missing)),
+    let archives = facts.settings.image_archives.iter().filter(|_| !missing.is_empty());
+    let mut actions: Vec<_> = archives
+        .map(|archive| Action::Import { socket: socket.clone(), archive: archive.to_string(), images: missing.clone() })
+        .collect();
+    let verb = if actions.is_empty() { "pull" } else { "import" };
+    // A pull of what an archive has brought by then does nothing.
+    actions.extend(missing.iter().filter(|_| !is_offline).map(|image| Action::Pull {
+        socket: socket.clone(),
+        image: image.clone(),
+        first: false,
+    }));
+    // Older releases neither set the label nor report it.
+    let pins = version
+        .parse::<Version>()
+        .is_ok_and(|version| version.at_least(1, 7, 3) || version.series() == (1, 6) && version.at_least(1, 6, 22));
+    let is_unpinned = pins && facts.stored(pause)? != Stored::Pinned;
+    let will_be_there = !is_offline || !missing.contains(pause) || facts.settings.images.contains(pause);
+    actions.extend((is_unpinned && will_be_there).then(|| Action::Pin { socket, image: pause.clone(), pinned: true }));
+    let (view, summary) = match missing.len() {
+        0 if is_unpinned => {
+            (View::warn("the pause image is not pinned, so the kubelet may delete it"), "pin it".to_owned())
+        }
+        0 => (View::pass("the images are in the store"), String::new()),
+        number => (
+            View::new(Status::fault(is_offline), format!("the store lacks {}", text::count(number, "image"))),
+            format!("{verb} {}", and_list(&missing)),
         ),
     };
-    Ok(Finding::from(view.citing(evidence)).fix(Fix::new(summary, changes)))
+    let finding = Finding::from(view.citing(evidence)).fix(Fix::new(summary, actions.into_iter().map(Change::from)));
+    let unbundled: Vec<_> =
+        missing.iter().filter(|image| is_offline && !facts.settings.images.contains(image)).collect();
+    let advice = (!unbundled.is_empty()).then(|| format!("make the bundle again, with {}", and_list(unbundled)));
+    Ok(Finding { advice, ..finding }.caused_by("images.registry"))
+}
+
+/// k3s fills its own store, from the archives and the lists in its images folder.
+fn in_k3s_folder(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
+    let (folder, is_offline) = (facts.k3s_images_dir(), facts.settings.installing.offline.is_some());
+    let own = wanted.version.as_ref().and_then(|version| facts.k3s_downloads(&version.value)).filter(|_| is_offline);
+    let mut changes = installing::into_folder(facts, own.map(|[_, images, _]| images), &folder, 0o644).changes;
+    for archive in &facts.settings.image_archives {
+        changes.extend(installing::file(facts, archive, &path::join(&folder, path::name(archive))));
+    }
+    let listed = facts.k3s_listed_images();
+    let is_lacking = |image: &&Image| {
+        !is_offline && !listed.contains(image) && !facts.stored(image).is_ok_and(|stored| stored != Stored::No)
+    };
+    changes.extend(
+        wanted
+            .images
+            .iter()
+            .filter(is_lacking)
+            .map(|image| Change::edit(format!("{folder}/nodeready.txt"), Edit::List(image.to_string()))),
+    );
+    let view = match changes.is_empty() {
+        true => View::pass("k3s has what it needs to fill its store"),
+        false => View::new(Status::fault(is_offline), "k3s's images folder lacks some of the images")
+            .citing([Evidence::new(&folder, "is where k3s looks")]),
+    };
+    Ok(Finding::from(view).fix(Fix::new(format!("put them into {folder}"), changes)))
 }
 
 #[cfg(test)]
@@ -80,6 +125,20 @@ mod tests {
             CHECK.on(storing(Stored::Yes, Stored::Yes)).is(Status::Warn, "not pinned").actions(),
             [format!("pin {PAUSE}")]
         );
+    }
+
+    #[test]
+    fn archives_come_before_the_registry() {
+        let trial = CHECK.with(storing(Stored::Pinned, Stored::No), "image-archive = '/srv/a.tar.zst'");
+        assert_eq!(trial.actions(), ["import the images of /srv/a.tar.zst".to_owned(), format!("pull {PROXY}")]);
+    }
+
+    #[test]
+    fn k3s_gets_a_list_with_nothing_else_in_it() {
+        CHECK.on(Fixture::ready_for_k3s()).is(Status::Pass, "");
+        let host =
+            CHECK.with(Fixture::ready_for_k3s(), "image = 'a.example/b:1'").is(Status::Warn, "images folder").fixed();
+        assert_eq!(host.text("/var/lib/rancher/k3s/agent/images/nodeready.txt"), "a.example/b:1\n");
     }
 
     #[test]

@@ -1,3 +1,4 @@
+use crate::checks::installing;
 use crate::checks::prelude::*;
 use crate::host::Node;
 use crate::settings::ProxyMode;
@@ -38,8 +39,17 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
             (None, None) => View::new(status, format!("{command} is not installed")),
         });
     }
-    Ok(Finding::from(View::combined(views, "iptables is installed"))
-        .advise("install, or reinstall, the iptables package"))
+    let finding = Finding::from(View::combined(views, "iptables is installed"));
+    // It is in no download, so even `install-from = "download"` takes the package.
+    match facts
+        .package_manager()
+        .filter(|_| facts.settings.installing.offline.is_none() && finding.summary().ends_with("not installed"))
+    {
+        Some(manager) => {
+            Ok(finding.fix(installing::packages(facts, CHECK.id, manager, vec!["iptables".to_owned()], &[])))
+        }
+        None => Ok(finding.advise("install, or reinstall, the iptables package")),
+    }
 }
 
 #[cfg(test)]
@@ -50,7 +60,8 @@ mod tests {
     #[test]
     fn missing_and_dangling_are_told_apart() {
         CHECK.on(Fixture::ready()).is(Status::Pass, "/usr/sbin/iptables");
-        CHECK.on(Fixture::ready().remove("/usr/sbin/iptables")).is(Status::Fail, "not installed");
+        CHECK.on(Fixture::ready().remove("/usr/sbin/iptables")).is(Status::Fail, "not installed").has_no_fix();
+        CHECK.on(Fixture::ready().remove("/usr/sbin/iptables").program("/sbin/apk")).risks(Risk::Safe);
         CHECK
             .on(Fixture::ready().remove("/usr/sbin/xtables-nft-multi"))
             .is(Status::Fail, "xtables-nft-multi, which does not exist");

@@ -2,7 +2,7 @@
 
 use crate::checks::prelude::*;
 use crate::facts::modules::{Module, Presence};
-use crate::settings::{Need, ProxyMode};
+use crate::settings::{Need, ProxyMode, Source};
 
 pub const BR_NETFILTER: &str = "br_netfilter";
 
@@ -20,16 +20,36 @@ pub fn modules(facts: &Facts, wanted: &Wanted) -> Vec<Needed> {
         ProxyMode::Nftables => ["nf_tables", "nft_ct nft_masq nft_nat nft_numgen"],
         ProxyMode::None => ["", ""],
     };
-    let uses_overlay =
-        wanted.is_k3s() || facts.containerd_config().map_or(true, |config| config.settings.snapshotter == "overlayfs");
+    let for_flannel: &[&str] = match wanted.flannel.as_ref().map(|flannel| flannel.value.backend.as_str()) {
+        Some("vxlan") => &["bridge", "vxlan"],
+        Some("wireguard-native") => &["bridge", "wireguard"],
+        Some(_) => &["bridge"],
+        None => &[],
+    };
+    // The backend that the server states replaces a profile's guess.
+    let stated = wanted.flannel.as_ref().filter(|flannel| flannel.source != Source::Assumed);
+    let uses_overlay = match facts.has_embedded_runtime() {
+        true => facts.k3s_value("snapshotter").is_none_or(|name| name == "overlayfs"),
+        false => facts.containerd_config().map_or(true, |config| config.settings.snapshotter == "overlayfs"),
+    };
     let required = (uses_overlay.then_some("overlay").into_iter())
         .chain(["veth", "nf_conntrack", "nf_nat"])
         .chain(for_proxy.iter().flat_map(|names| names.split_whitespace()))
-        .chain(facts.settings.modules.iter().map(|name| &**name))
+        .chain(
+            facts
+                .settings
+                .modules
+                .iter()
+                .map(|name| &**name)
+                .filter(|name| stated.is_none() || !["vxlan", "wireguard"].contains(name)),
+        )
+        .chain(for_flannel.iter().copied().filter(|_| stated.is_some()))
         .chain((wanted.bridge_netfilter == Need::Required).then_some(BR_NETFILTER));
     let likely = (wanted.bridge_netfilter == Need::Likely).then_some((BR_NETFILTER, false));
     let mut needed: Vec<Needed> = Vec::new();
-    for (name, is_required) in required.map(|name| (name, true)).chain(likely) {
+    for (name, is_required) in
+        required.map(|name| (name, true)).chain(likely).chain(for_flannel.iter().map(|name| (*name, false)))
+    {
         if !needed.iter().any(|other| other.name == name) {
             needed.push(Needed { name: name.to_owned(), is_required });
         }

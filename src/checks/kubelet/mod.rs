@@ -1,1 +1,4 @@
+pub mod certificate;
 pub mod installed;
+pub mod leftovers;
+pub mod service;

@@ -1,8 +1,10 @@
 //! What is read from X.509 certificates. Verifying them is TLS's job.
 
-use sha2::{Digest, Sha256};
+use jiff::Timestamp;
 use x509_cert::Certificate;
 use x509_cert::der::{DecodePem, Encode};
+
+use crate::values::digest;
 
 const BEGIN: &str = "-----BEGIN CERTIFICATE-----";
 const END: &str = "-----END CERTIFICATE-----";
@@ -19,7 +21,7 @@ pub fn blocks(pem: &str) -> Vec<String> {
 /// kubeadm's pin: the hash of the public key, so that it outlives a renewal.
 pub fn pin(block: &str) -> Option<String> {
     let key = Certificate::from_pem(block).ok()?.tbs_certificate().subject_public_key_info().to_der().ok()?;
-    Some(Sha256::digest(key).iter().fold("sha256:".to_owned(), |pin, byte| format!("{pin}{byte:02x}")))
+    Some(format!("sha256:{}", digest::sha256(key)))
 }
 
 pub fn pins(pem: &str) -> Vec<String> {
@@ -29,4 +31,22 @@ pub fn pins(pem: &str) -> Vec<String> {
 pub fn common_name(pem: &str) -> Option<String> {
     let certificate = Certificate::from_pem(blocks(pem).first()?).ok()?;
     Some(certificate.tbs_certificate().subject().common_name().ok()??.value().into_owned())
+}
+
+/// From when until when the first certificate is valid.
+pub fn validity(pem: &str) -> Option<(Timestamp, Timestamp)> {
+    let certificate = Certificate::from_pem(blocks(pem).first()?).ok()?;
+    let validity = certificate.tbs_certificate().validity();
+    Some((validity.not_before.to_system_time().try_into().ok()?, validity.not_after.to_system_time().try_into().ok()?))
+}
+
+/// k3s's hash of a CA bundle, and the part of the bundle that this hash vouches for. A lone certificate is hashed as
+/// it is served. Of several, the hash is that of the root, or of the whole where they form no chain.
+pub fn k3s_hashes(bundle: &str) -> Vec<(String, String)> {
+    let mut hashes = vec![(digest::sha256(bundle), bundle.to_owned())];
+    for block in Some(blocks(bundle)).filter(|blocks| blocks.len() > 1).unwrap_or_default() {
+        let der = Certificate::from_pem(&block).ok().and_then(|certificate| certificate.to_der().ok());
+        hashes.extend(der.map(|der| (digest::sha256(der), block)));
+    }
+    hashes
 }

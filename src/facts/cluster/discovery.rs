@@ -17,6 +17,13 @@ pub enum Unreachable {
     Fault(Fault),
     /// Something answers with this status, but not with what a joining node needs.
     Status(u16),
+    /// A k3s server that is up, but not ready yet.
+    Starting,
+    /// One of the servers that the cluster lists, while others work.
+    OneOfSeveral {
+        server: String,
+        fault: Fault,
+    },
     /// The given address works, but not the one that the cluster tells its nodes to use from then on.
     Advertised {
         server: String,
@@ -75,12 +82,15 @@ impl ClusterInfo {
 impl Facts<'_> {
     pub fn reach(&self) -> Known<Result<(), Unreachable>> {
         self.remember("reach", || {
+            if self.is_k3s() {
+                return self.k3s_reach();
+            }
             let reply = match self.first_contact()? {
                 Ok(reply) => reply,
                 Err(fault) => return Ok(Err(Unreachable::Fault(fault))),
             };
-            // A member has credentials, and does not need the cluster to serve strangers.
-            if self.is_member()? {
+            // With a kubeconfig there is no need for the cluster to serve strangers.
+            if self.is_member()? || self.settings.discovery_file.is_some() {
                 return Ok(if reply.status < 500 { Ok(()) } else { Err(Unreachable::Status(reply.status)) });
             }
             let Some(info) = ClusterInfo::from_reply(&reply) else { return Ok(Err(Unreachable::Status(reply.status))) };
@@ -89,13 +99,17 @@ impl Facts<'_> {
                 return Ok(Ok(()));
             }
             let trust = Trust::Ca { pem: info.ca, credentials: Credentials::Anonymous };
-            let answer = self.host.ask(&Get { url: format!("{}/version", info.server), trust })?;
+            let answer = self.host.ask(&Get::new(format!("{}/version", info.server), trust))?;
             Ok(answer.map(drop).map_err(|fault| Unreachable::Advertised { server: info.server, fault }))
         })
     }
 
     pub fn identity(&self) -> Known<Identity> {
         self.remember("identity", || {
+            if self.is_k3s() {
+                return self.k3s_identity();
+            }
+            let contact = || self.first_contact()?.map_err(|fault| format!("the server is not reachable: {fault}"));
             let given = &self.settings.pins;
             let is_pinned =
                 |block: &String| certificates::pin(block).is_some_and(|pin| given.iter().any(|given| **given == pin));
@@ -105,14 +119,19 @@ impl Facts<'_> {
                 if !given.is_empty() && !certificates::blocks(&member.ca).iter().any(is_pinned) {
                     return Ok(other);
                 }
-                let served = self.first_contact()?.ok().and_then(|reply| ClusterInfo::from_reply(&reply));
+                let served =
+                    self.first_contact()?.ok().and_then(|reply| ClusterInfo::from_reply(&reply)).map(|info| info.ca);
+                let served = self.discovery_file()?.map(|file| file.ca).or(served);
                 let own = certificates::pins(&member.ca);
-                if served.is_some_and(|info| !certificates::pins(&info.ca).iter().any(|pin| own.contains(pin))) {
+                if served.is_some_and(|ca| !certificates::pins(&ca).iter().any(|pin| own.contains(pin))) {
                     return Ok(other);
                 }
-                return self.verify(member.ca, true);
+                return contact().and_then(|_| self.verify(member.ca, true));
             }
-            let reply = self.first_contact()?.map_err(|fault| format!("the server is not reachable: {fault}"))?;
+            let reply = contact()?;
+            if let Some(file) = self.discovery_file()? {
+                return self.verify(file.ca, true);
+            }
             let info = ClusterInfo::from_reply(&reply).ok_or("the server does not give out its CA")?;
             // Anybody can append a CA of their own to the right one, so only the pinned ones are trusted.
             let pinned: String = certificates::blocks(&info.ca).into_iter().filter(is_pinned).collect();
@@ -125,9 +144,11 @@ impl Facts<'_> {
         })
     }
 
-    fn verify(&self, ca: String, pinned: bool) -> Known<Identity> {
-        self.first_contact()?.map_err(|fault| format!("the server is not reachable: {fault}"))?;
-        match self.get("/version", Trust::Ca { pem: ca.clone(), credentials: Credentials::Anonymous })? {
+    pub(super) fn verify(&self, ca: String, pinned: bool) -> Known<Identity> {
+        match self.get(
+            if self.is_k3s() { "/ping" } else { "/version" },
+            Trust::Ca { pem: ca.clone(), credentials: Credentials::Anonymous },
+        )? {
             Ok(_) => Ok(Identity::Verified { ca, pinned }),
             Err(fault @ Fault::Certificate(_)) => Ok(Identity::BadCertificate(fault)),
             Err(fault) => Err(format!("the server is not reachable: {fault}")),

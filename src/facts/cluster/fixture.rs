@@ -8,7 +8,7 @@ use super::discovery::CLUSTER_INFO;
 use super::{certificates, token};
 use crate::host::fixture::Fixture;
 use crate::host::http::{Credentials, Fault, Get, Reply, Trust};
-use crate::values::Secret;
+use crate::values::{Secret, digest};
 
 pub struct Cluster {
     pub ca: String,
@@ -60,9 +60,9 @@ impl Cluster {
         let ca = certificates::blocks(&self.ca).remove(0);
         let verified = |credentials| Trust::Ca { pem: ca.clone(), credentials };
         let mut answer = |path: &str, trust, status, body: &Value| {
-            let query = Get { url: format!("{}{path}", Self::SERVER), trust };
+            let query = Get::new(format!("{}{path}", Self::SERVER), trust);
             host = std::mem::replace(&mut host, Fixture::empty())
-                .answer(&query, Ok(Reply { status, body: body.to_string() }));
+                .answer(&query, Ok(Reply { status, body: body.to_string(), challenge: None }));
         };
         answer(CLUSTER_INFO, Trust::Unverified, 200, &info);
         answer(CLUSTER_INFO, verified(Credentials::Anonymous), 200, &info);
@@ -93,6 +93,28 @@ impl Cluster {
         host
     }
 
+    pub fn k3s_settings(&self) -> String {
+        format!("server = 'api.example'\ntoken = 'K10{}::server:pw'\n", digest::sha256(&self.ca))
+    }
+
+    /// The host, with this cluster answering as k3s does.
+    pub fn serving_k3s(&self, host: Fixture, config: Value) -> Fixture {
+        let verified = |credentials| Trust::Ca { pem: self.ca.clone(), credentials };
+        let login = || verified(Credentials::Basic(Secret::new("")));
+        let answers = [
+            ("/cacerts", Trust::Unverified, 200, self.ca.clone()),
+            ("/ping", verified(Credentials::Anonymous), 200, "pong".to_owned()),
+            ("/v1-k3s/readyz", login(), self.token_status, String::new()),
+            ("/v1-k3s/config", login(), self.token_status, config.to_string()),
+        ];
+        answers.into_iter().fold(host, |host, (path, trust, status, body)| {
+            host.answer(
+                &Get::new(format!("{}{path}", Self::SERVER), trust),
+                Ok(Reply { status, body, challenge: None }),
+            )
+        })
+    }
+
     /// The host, as a member of this cluster.
     pub fn joined(&self, host: Fixture) -> Fixture {
         let user =
@@ -105,13 +127,13 @@ impl Cluster {
 
     /// The host, with the server's address answering in this way.
     pub fn failing(host: Fixture, answer: Result<Reply, Fault>) -> Fixture {
-        host.answer(&Get { url: format!("{}{CLUSTER_INFO}", Self::SERVER), trust: Trust::Unverified }, answer)
+        host.answer(&Get::new(format!("{}{CLUSTER_INFO}", Self::SERVER), Trust::Unverified), answer)
     }
 
     /// The host, with a verified request to `server` failing.
     pub fn failing_verified(&self, host: Fixture, server: &str, fault: Fault) -> Fixture {
         let trust = Trust::Ca { pem: self.ca.clone(), credentials: Credentials::Anonymous };
-        host.answer(&Get { url: format!("{server}/version"), trust }, Err(fault))
+        host.answer(&Get::new(format!("{server}/version"), trust), Err(fault))
     }
 
     fn kubeconfig(&self) -> String {

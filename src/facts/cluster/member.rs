@@ -1,15 +1,18 @@
 //! Kubeconfigs, and the membership that the kubelet's own one proves.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use jiff::Timestamp;
 use serde_json::Value;
 
 use super::certificates;
 use crate::facts::{Facts, yaml};
+use crate::host::clock;
 use crate::host::http::Credentials;
 use crate::values::{Known, Secret, path};
 
+/// What a kubeconfig gives.
 #[derive(Clone)]
-pub(super) struct Member {
+pub(super) struct Access {
     pub server: String,
     pub ca: String,
     pub credentials: Known<Credentials>,
@@ -43,36 +46,56 @@ impl Kubeconfig {
 }
 
 impl Facts<'_> {
-    pub(super) fn member(&self) -> Known<Option<Member>> {
+    pub(super) fn member(&self) -> Known<Option<Access>> {
         self.remember("member", || {
             let file = self.kubelet_kubeconfig();
-            let Some(text) = self.host.text(&file)? else { return Ok(None) };
-            let config = Kubeconfig::parse(&file, &text)?;
-            let pem = |kind, key: &str| match (config.embedded(kind, key), config.current(kind)[key].as_str()) {
-                (Some(pem), _) => Ok(pem),
-                (None, Some(named)) => {
-                    self.host.text(&path::join(path::parent(&file), named))?.ok_or(format!("{named} does not exist"))
-                }
-                (None, None) => Err(format!("{file} has no {key}")),
-            };
-            // The kubelet keeps certificate and key in one file, and only the first may be passed around as text.
-            let credentials = pem("user", "client-certificate").and_then(|both| {
-                Ok(Credentials::Certificate {
-                    pem: certificates::blocks(&both).concat(),
-                    key: Secret::new(pem("user", "client-key")?),
-                })
-            });
-            let server = config.server().ok_or(format!("{file} names no server"))?;
-            Ok(Some(Member { server, ca: pem("cluster", "certificate-authority")?, credentials }))
+            self.host.text(&file)?.map(|text| self.access(&file, &text)).transpose()
         })
+    }
+
+    /// The kubeconfig that stands in for the pin, and perhaps the token.
+    pub(super) fn discovery_file(&self) -> Known<Option<Access>> {
+        self.settings.discovery_file.as_ref().map(|file| self.access(&file.path, file.text.expose())).transpose()
+    }
+
+    fn access(&self, file: &str, text: &str) -> Known<Access> {
+        let config = Kubeconfig::parse(file, text)?;
+        let pem = |kind, key: &str| match (config.embedded(kind, key), config.current(kind)[key].as_str()) {
+            (Some(pem), _) => Ok(pem),
+            (None, Some(named)) => {
+                self.host.text(&path::join(path::parent(file), named))?.ok_or(format!("{named} does not exist"))
+            }
+            (None, None) => Err(format!("{file} has no {key}")),
+        };
+        // The kubelet keeps certificate and key in one file, and only the first may be passed around as text.
+        let certificate = || {
+            let pem_only = certificates::blocks(&pem("user", "client-certificate")?).concat();
+            Ok(Credentials::Certificate { pem: pem_only, key: Secret::new(pem("user", "client-key")?) })
+        };
+        let credentials = config.current("user")["token"]
+            .as_str()
+            .map_or_else(certificate, |token| Ok(Credentials::Bearer(Secret::new(token))));
+        let server = config.server().ok_or(format!("{file} names no server"))?;
+        Ok(Access { server, ca: pem("cluster", "certificate-authority")?, credentials })
+    }
+
+    fn member_certificate(&self) -> Known<String> {
+        match self.member()?.ok_or("the host has not joined a cluster")?.credentials? {
+            Credentials::Certificate { pem, .. } => Ok(pem),
+            _ => Err("the kubelet does not use a certificate".to_owned()),
+        }
+    }
+
+    /// From when until when the kubelet's certificate is valid, and the time now.
+    pub fn member_validity(&self) -> Known<[Timestamp; 3]> {
+        let (from, until) =
+            certificates::validity(&self.member_certificate()?).ok_or("the kubelet's certificate cannot be read")?;
+        Ok([from, until, clock::now()])
     }
 
     /// The name under which the member has its certificate.
     pub fn member_name(&self) -> Known<String> {
-        let name = match self.member()?.ok_or("the host has not joined a cluster")?.credentials? {
-            Credentials::Certificate { pem, .. } => certificates::common_name(&pem),
-            _ => None,
-        };
+        let name = certificates::common_name(&self.member_certificate()?);
         let name = name.as_deref().and_then(|name| name.strip_prefix("system:node:"));
         name.map(str::to_owned).ok_or_else(|| "the kubelet's certificate is not a node's".to_owned())
     }

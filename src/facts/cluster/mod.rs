@@ -1,9 +1,10 @@
-//! What a kubeadm cluster says. Each step rests on the one before: reach the server, verify its CA, show the token.
+//! What the cluster says. Each step rests on the one before: reach the server, verify its CA, show the token.
 
 mod certificates;
 mod discovery;
 #[cfg(test)]
 pub mod fixture;
+mod k3s;
 mod member;
 mod node;
 mod statement;
@@ -11,28 +12,30 @@ mod token;
 
 pub use discovery::{Identity, Unreachable};
 pub use node::NodeState;
+pub use statement::{Flannel, Statement};
 pub use token::TokenVerdict;
 
 use super::Facts;
 use crate::host::http::{Credentials, Fault, Get, Reply, Trust};
-use crate::settings::Target;
+use crate::settings::Server;
 use crate::values::Known;
 
 impl Facts<'_> {
     /// The API server's URL: the one given, or else a member's own.
     pub fn server(&self) -> Known<Option<String>> {
-        if self.target().value != Target::Kubeadm {
-            return Ok(None);
+        if let Some(server) = &self.settings.server {
+            return Ok(Some(format!("https://{server}")));
         }
-        match &self.settings.server {
-            Some(server) => Ok(Some(format!("https://{server}"))),
-            None => Ok(self.member()?.map(|member| member.server)),
-        }
+        let Some(access) = self.member()?.or(self.discovery_file()?) else { return Ok(None) };
+        // A k3s agent's kubeconfig names its own load balancer, which is gone when the agent is.
+        let configured =
+            self.k3s_value("server").filter(|_| self.is_k3s()).and_then(|server| server.parse::<Server>().ok());
+        Ok(Some(configured.map_or(access.server, |server| format!("https://{server}"))))
     }
 
     fn get(&self, path: &str, trust: Trust) -> Known<Result<Reply, Fault>> {
         let server = self.server()?.ok_or("no server is given, and the host has not joined a cluster")?;
-        self.host.ask(&Get { url: format!("{server}{path}"), trust })
+        self.host.ask(&Get::new(format!("{server}{path}"), trust))
     }
 
     /// A request with credentials: a member's certificate, or a token that the server has shown it knows.
@@ -40,9 +43,12 @@ impl Facts<'_> {
         let Identity::Verified { ca, .. } = self.identity()? else {
             return Err("the server's CA is not verified".to_owned());
         };
-        let credentials = match self.member()? {
-            Some(member) => member.credentials?,
-            None => Credentials::Bearer(self.signed_token()?.map_err(|_| "the token is not accepted")?),
+        let refused = |_| "the token is not accepted";
+        let credentials = match (self.member()?, self.discovery_file()?) {
+            (Some(member), _) => member.credentials?,
+            (None, Some(file)) if file.credentials.is_ok() => file.credentials?,
+            _ if self.is_k3s() => self.k3s_token()?.map_err(refused)?.credentials,
+            _ => Credentials::Bearer(self.signed_token()?.map_err(refused)?),
         };
         self.get(path, Trust::Ca { pem: ca, credentials })?
             .map_err(|fault| format!("the server does not answer: {fault}"))

@@ -1,8 +1,9 @@
-//! A member's Node object.
+//! This host's Node object.
 
 use serde_json::Value;
 
 use crate::facts::Facts;
+use crate::settings::NodeName;
 use crate::values::Known;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -18,9 +19,29 @@ pub enum NodeState {
 }
 
 impl Facts<'_> {
+    /// The name that the Node has, or would get.
+    pub fn node_name(&self) -> Known<String> {
+        if self.is_member()? {
+            return self.member_name();
+        }
+        let given = self
+            .settings
+            .node_name
+            .as_ref()
+            .map(ToString::to_string)
+            .or_else(|| self.k3s_value("node-name").filter(|_| self.is_k3s()));
+        let name = given.or_else(|| Some(self.kubelet_flag("hostname-override")?.value)).or_else(|| self.host_name());
+        Ok(name
+            .ok_or("the host has no name")?
+            .parse::<NodeName>()
+            .map_err(|why| format!("the host's name is no node name: {why}"))?
+            .to_string())
+    }
+
+    /// The state of the Node of that name.
     pub fn node_state(&self) -> Known<NodeState> {
         self.remember("node", || {
-            let reply = self.get_as_node(&format!("/api/v1/nodes/{}", self.member_name()?))?;
+            let reply = self.get_as_node(&format!("/api/v1/nodes/{}", self.node_name()?))?;
             let node: Value = match reply.status {
                 200 => reply.body.parse().map_err(|_| "the server's answer is not JSON")?,
                 401 => return Ok(NodeState::Unauthorized),

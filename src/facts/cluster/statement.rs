@@ -1,62 +1,126 @@
-//! What the cluster states about itself.
+//! What the cluster states about itself, or before there is one, kubeadm's config for it.
 
 use std::sync::Arc;
 
+use ipnet::IpNet;
 use serde_json::Value;
 
 use super::discovery::ConfigMap;
 use crate::facts::{Facts, releases, yaml};
 use crate::host::http::Reply;
-use crate::settings::{ProxyMode, Repository};
+use crate::settings::{Document, ProxyMode, Repository, Source};
 use crate::values::{Known, Version};
 
 pub(super) const KUBEADM_CONFIG: &str = "kubeadm-config";
 
+/// Each `None` is something that it does not say.
 pub struct Statement {
+    pub source: Source,
     /// The API server's own version.
-    pub server_version: Version,
-    /// The version that kubeadm last installed, which differs only during an upgrade.
-    pub installed_version: Version,
-    pub image_repository: String,
-    pub has_ipv6: bool,
-    /// `None` where the cluster does not say.
+    pub server_version: Option<Version>,
+    /// The version that was last installed, which differs only during an upgrade.
+    pub installed_version: Option<Version>,
+    pub image_repository: Option<String>,
+    /// Those of pods and of Services.
+    pub ranges: Vec<IpNet>,
     pub proxy_mode: Option<ProxyMode>,
+    /// Whether further control-plane nodes can join.
+    pub has_stable_endpoint: bool,
+    pub flannel: Option<Flannel>,
     /// The KubeletConfiguration that a joining node gets.
-    pub(in crate::facts) kubelet: Value,
+    pub(in crate::facts) kubelet: Option<Value>,
+}
+
+/// k3s's own CNI.
+#[derive(Clone, Debug)]
+pub struct Flannel {
+    pub backend: String,
+    pub uses_external_ip: bool,
+}
+
+impl Statement {
+    /// From kubeadm's ClusterConfiguration.
+    fn of(cluster: &Value, source: Source) -> Known<Self> {
+        let repository = cluster["imageRepository"].as_str().unwrap_or(releases::REPOSITORY);
+        let repository =
+            repository.parse::<Repository>().map_err(|why| format!("imageRepository in {source}: {why}"))?;
+        let ranges = ["podSubnet", "serviceSubnet"]
+            .iter()
+            .filter_map(|key| cluster["networking"][key].as_str())
+            .flat_map(|list| list.split(','));
+        Ok(Self {
+            source,
+            server_version: None,
+            installed_version: cluster["kubernetesVersion"].as_str().and_then(|text| text.parse().ok()),
+            image_repository: Some(repository.to_string()),
+            ranges: ranges.filter_map(|range| range.trim().parse().ok()).collect(),
+            proxy_mode: (cluster["proxy"]["disabled"] == true).then_some(ProxyMode::None),
+            has_stable_endpoint: cluster["controlPlaneEndpoint"].as_str().is_some_and(|endpoint| !endpoint.is_empty()),
+            flannel: None,
+            kubelet: None,
+        })
+    }
+
+    pub fn from_kubeadm_config(Document { path, text }: &Document) -> Known<Self> {
+        let documents = yaml::parse_all(path, text.expose())?;
+        let of_kind = |kind: &str| documents.iter().find(|document| document["kind"] == kind);
+        of_kind("ClusterConfiguration")
+            .or(of_kind("InitConfiguration"))
+            .ok_or(format!("{path} has no ClusterConfiguration or InitConfiguration"))?;
+        let statement = Self::of(of_kind("ClusterConfiguration").unwrap_or(&Value::Null), Source::Host(path.clone()))?;
+        // kubeadm fills in the driver where the file leaves it out.
+        let mut kubelet = of_kind("KubeletConfiguration").and_then(Value::as_object).cloned().unwrap_or_default();
+        kubelet.entry("cgroupDriver").or_insert("systemd".into());
+        Ok(Self {
+            proxy_mode: statement.proxy_mode.or(of_kind("KubeProxyConfiguration").map(proxy_mode)),
+            kubelet: Some(kubelet.into()),
+            ..statement
+        })
+    }
+}
+
+fn proxy_mode(config: &Value) -> ProxyMode {
+    config["mode"].as_str().and_then(|mode| mode.parse().ok()).unwrap_or(ProxyMode::Iptables)
 }
 
 impl Facts<'_> {
     pub fn statement(&self) -> Known<Arc<Statement>> {
         self.remember("statement", || {
-            let required = |name, key| {
-                self.config_map(name, key)?.ok_or(format!("the cluster does not give out its ConfigMap {name}"))
+            let statement = match &self.settings.kubeadm_config {
+                _ if self.is_k3s() => self.k3s_statement(),
+                Some(file) if self.server()?.is_none() => Statement::from_kubeadm_config(file),
+                _ => self.kubeadm_statement(),
             };
-            let cluster = required(KUBEADM_CONFIG, "ClusterConfiguration")?;
-            let version: Value = self.get_as_node("/version")?.body.parse().unwrap_or_default();
-            let version_in = |value: &Value| value.as_str().and_then(|text| text.parse::<Version>().ok());
-            let server_version = version_in(&version["gitVersion"]).ok_or("the server does not give its version")?;
-            let repository = cluster["imageRepository"].as_str().unwrap_or(releases::REPOSITORY);
-            let proxy_mode = match self.config_map("kube-proxy", "config.conf")? {
-                Some(proxy) => {
-                    Some(proxy["mode"].as_str().and_then(|mode| mode.parse().ok()).unwrap_or(ProxyMode::Iptables))
-                }
-                // A member may read that ConfigMap only while a pod of its own uses it.
-                None => (!self.is_member()? || cluster["proxy"]["disabled"] == true).then_some(ProxyMode::None),
-            };
-            Ok(Arc::new(Statement {
-                installed_version: version_in(&cluster["kubernetesVersion"]).unwrap_or(server_version.clone()),
-                server_version,
-                image_repository: repository
-                    .parse::<Repository>()
-                    .map_err(|why| format!("the cluster's imageRepository: {why}"))?
-                    .to_string(),
-                has_ipv6: ["podSubnet", "serviceSubnet"]
-                    .iter()
-                    .any(|key| cluster["networking"][key].as_str().is_some_and(|ranges| ranges.contains(':'))),
-                proxy_mode,
-                kubelet: required("kubelet-config", "kubelet")?,
-            }))
+            statement.map(Arc::new)
         })
+    }
+
+    fn kubeadm_statement(&self) -> Known<Statement> {
+        let required = |name, key| {
+            self.config_map(name, key)?.ok_or(format!("the cluster does not give out its ConfigMap {name}"))
+        };
+        let statement = Statement::of(&required(KUBEADM_CONFIG, "ClusterConfiguration")?, Source::Cluster)?;
+        let server_version = self.server_version()?;
+        let proxy_mode = match self.config_map("kube-proxy", "config.conf")? {
+            Some(config) => Some(proxy_mode(&config)),
+            // A member may read that ConfigMap only while a pod of its own uses it.
+            None => statement.proxy_mode.or((!self.is_member()?).then_some(ProxyMode::None)),
+        };
+        Ok(Statement {
+            installed_version: statement.installed_version.clone().or(Some(server_version.clone())),
+            server_version: Some(server_version),
+            proxy_mode,
+            kubelet: Some(required("kubelet-config", "kubelet")?),
+            ..statement
+        })
+    }
+
+    pub(super) fn server_version(&self) -> Known<Version> {
+        let version: Value = self.get_as_node("/version")?.body.parse().unwrap_or_default();
+        version["gitVersion"]
+            .as_str()
+            .and_then(|text| text.parse().ok())
+            .ok_or_else(|| "the server does not give its version".to_owned())
     }
 
     pub(super) fn config_map_reply(&self, name: &str) -> Known<Reply> {

@@ -34,7 +34,11 @@ pub enum TokenVerdict {
 
 impl Facts<'_> {
     pub fn token_verdict(&self) -> Known<TokenVerdict> {
-        if let Err(verdict) = self.signed_token()? {
+        if self.is_k3s() {
+            return self.k3s_token_verdict();
+        }
+        let has_own = self.discovery_file()?.is_some_and(|file| file.credentials.is_ok());
+        if !has_own && let Err(verdict) = self.signed_token()? {
             return Ok(verdict);
         }
         match self.config_map_reply(KUBEADM_CONFIG)?.status {
@@ -45,19 +49,29 @@ impl Facts<'_> {
         }
     }
 
+    pub(super) fn given_token(&self) -> Known<Result<&Secret, TokenVerdict>> {
+        match &self.settings.token {
+            Some(token) => Ok(token.as_ref().map_err(|why| TokenVerdict::Unavailable(why.clone()))),
+            None if self.is_live() => Err("no token is given; pass --token-file".to_owned()),
+            None => Err("this needs a running host, and --root runs nothing".to_owned()),
+        }
+    }
+
     /// The token, once the verified server has proved that it knows it.
     pub(super) fn signed_token(&self) -> Known<Result<Secret, TokenVerdict>> {
         self.remember("signed token", || {
-            let token = match &self.settings.token {
-                Some(Ok(token)) => token,
-                Some(Err(why)) => return Ok(Err(TokenVerdict::Unavailable(why.clone()))),
-                None if self.is_live() => return Err("no token is given; pass --token-file".to_owned()),
-                None => return Err("this needs a running host, and --root runs nothing".to_owned()),
+            let token = match self.given_token()? {
+                Ok(token) => token,
+                Err(verdict) => return Ok(Err(verdict)),
             };
             let Some((id, secret)) = split(token.expose()) else { return Ok(Err(TokenVerdict::Malformed)) };
             let Identity::Verified { ca, .. } = self.identity()? else {
                 return Err("not sent, since the server's CA is not verified".to_owned());
             };
+            // A discovery file vouches for the server, and such a token need not be one that signs.
+            if self.settings.discovery_file.is_some() {
+                return Ok(Ok(token.clone()));
+            }
             let key = format!("jws-kubeconfig-{id}");
             let fetch = || -> Known<ClusterInfo> {
                 let reply =
@@ -78,7 +92,7 @@ impl Facts<'_> {
 }
 
 /// The public id and the secret.
-fn split(token: &str) -> Option<(&str, &str)> {
+pub(super) fn split(token: &str) -> Option<(&str, &str)> {
     let is_part = |part: &str, length| {
         part.len() == length && part.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit())
     };

@@ -70,13 +70,17 @@ impl ConfigFile {
         self.entries.iter().find(|entry| entry.is(key))
     }
 
-    fn parse(path: &str, file: &str) -> Result<Self, LoadError> {
+    /// `origins` gives each line's place in the template that it was made from, if any.
+    fn parse(path: &str, file: &str, origins: Option<&[Option<usize>]>) -> Result<Self, LoadError> {
         let source = file.trim_start_matches('\u{feff}');
         let lines: Vec<_> = source.split('\n').collect();
         let starts: Vec<_> = source.match_indices('\n').map(|(at, _)| at + 1).collect();
         let evidence = |offset: usize| {
             let index = starts.partition_point(|start| *start <= offset);
-            Evidence::at(path, index + 1, lines[index])
+            match origins.map_or(Some(index + 1), |origins| origins.get(index).copied().flatten()) {
+                Some(line) => Evidence::at(path, line, lines[index]),
+                None => Evidence::new("k3s's stock config", lines[index]),
+            }
         };
         let syntax = |error: toml::de::Error| LoadError::Syntax {
             why: error.message().to_owned(),
@@ -126,6 +130,22 @@ fn flatten(
 }
 
 impl Facts<'_> {
+    /// What k3s will write at its next start. `None` where the file that it wrote last is the best guide.
+    fn next_k3s_config(&self, installation: &Installation) -> Known<Option<Result<ConfigFile, LoadError>>> {
+        if let Some(template) = self.k3s_templates()?.0 {
+            let rendered = self.render(&template)?;
+            return match (rendered, self.exists(&installation.config_path)) {
+                (None, false) => Err(format!("only k3s can fill in {}, and it has not started yet", template.path)),
+                (rendered, _) => {
+                    Ok(rendered.map(|(text, origins)| ConfigFile::parse(&template.path, &text, Some(&origins))))
+                }
+            };
+        }
+        let version = if installation.version.as_ref().is_ok_and(|version| version.major < 2) { 2 } else { 3 };
+        let stock = || Ok(ConfigFile::parse(&installation.config_path, &self.k3s_base(version)?, Some(&[])));
+        (!self.exists(&installation.config_path)).then(stock).transpose()
+    }
+
     pub(super) fn config_files(
         &self,
         installation: &Installation,
@@ -140,8 +160,14 @@ impl Facts<'_> {
             if files.len() == MAX_FILES {
                 return Err(format!("containerd's config imports more than {}", text::count(MAX_FILES, "file")));
             }
-            let text = edited.get(&path).map_or_else(|| self.host.text(&path), |text| Ok(Some(text.clone())))?;
-            let file = match text.map(|text| ConfigFile::parse(&path, &text)) {
+            let from_k3s =
+                if by.is_none() && self.has_embedded_runtime() { self.next_k3s_config(installation)? } else { None };
+            let text = || edited.get(&path).map_or_else(|| self.host.text(&path), |text| Ok(Some(text.clone())));
+            let file = match if from_k3s.is_some() {
+                from_k3s
+            } else {
+                text()?.map(|text| ConfigFile::parse(&path, &text, None))
+            } {
                 Some(Ok(file)) => file,
                 Some(Err(error)) => return Ok((files, Some(error))),
                 None if by.is_none() && !installation.config_is_named => break,

@@ -13,7 +13,7 @@ pub use effective::{CriEntry, Fate, Table};
 pub use files::{ConfigFile, Entry, LoadError};
 pub use settings::{CriSettings, Handler};
 
-use super::{Facts, unit};
+use super::{Facts, unit, yaml};
 use crate::host::Program;
 use crate::values::{Known, Version, path};
 
@@ -29,8 +29,8 @@ pub struct Installation {
     pub version: Known<Version>,
     pub config_path: String,
     /// The unit names the config file, which makes it an error for that to be missing.
-    config_is_named: bool,
-    address: Option<String>,
+    pub(super) config_is_named: bool,
+    pub(super) address: Option<String>,
     /// Where it looks for shims and runtimes.
     pub search_path: String,
 }
@@ -75,6 +75,9 @@ impl Config {
 impl Facts<'_> {
     pub fn containerd(&self) -> Known<Installation> {
         self.remember("containerd", || {
+            if self.has_embedded_runtime() {
+                return self.embedded_containerd();
+            }
             let unit = self.unit("containerd.service")?;
             let words = unit.as_ref().map(|unit| self.command_line(unit)).transpose()?.unwrap_or_default();
             let environment = unit.as_ref().map(|unit| self.environment(unit)).transpose()?.unwrap_or_default();
@@ -135,9 +138,23 @@ impl Facts<'_> {
                 .map(str::to_owned)
         };
         (self.settings.cri_socket.as_ref().map(ToString::to_string))
+            .or_else(|| {
+                Some(
+                    self.k3s_value("container-runtime-endpoint")
+                        .filter(|_| self.is_k3s())?
+                        .trim_start_matches("unix://")
+                        .to_owned(),
+                )
+            })
             .or_else(|| self.containerd().ok()?.address)
             .or_else(configured)
             .unwrap_or(DEFAULT_SOCKET.to_owned())
+    }
+
+    /// The socket that crictl is told to use.
+    pub fn crictl_endpoint(&self) -> Option<String> {
+        let config = yaml::parse("crictl.yaml", &self.host.text("/etc/crictl.yaml").ok()??).ok()?;
+        config["runtime-endpoint"].as_str().filter(|endpoint| !endpoint.is_empty()).map(str::to_owned)
     }
 
     /// Where no version can be had: newer config versions need newer releases, and 2.0 dropped the old shims.
@@ -154,6 +171,9 @@ impl Facts<'_> {
     fn default_cni_dirs(&self, installation: &Installation, rules: &Version) -> Option<Vec<String>> {
         const DEBIANS: &str = "/usr/lib/cni";
         self.remember("default CNI folders", || {
+            if self.has_embedded_runtime() {
+                return None;
+            }
             let Ok(defaults) = self.output(&installation.program, &["config", "default"]) else {
                 let binary = self.host.read(&installation.program).ok()??;
                 let is_debians =

@@ -48,6 +48,20 @@ pub struct Condition {
 pub struct ImageRequest {
     #[prost(message, optional, tag = "1")]
     pub image: Option<ImageSpec>,
+    /// For a pull alone.
+    #[prost(message, optional, tag = "2")]
+    pub auth: Option<AuthConfig>,
+}
+
+#[derive(Clone, Message)]
+pub struct AuthConfig {
+    #[prost(string, tag = "1")]
+    pub username: String,
+    #[prost(string, tag = "2")]
+    pub password: String,
+    /// A URL with its scheme: a bare host would drop the credentials.
+    #[prost(string, tag = "4")]
+    pub server_address: String,
 }
 
 #[derive(Clone, Message)]

@@ -12,7 +12,7 @@ use tonic::Code;
 use self::grpc::Client;
 use self::messages::*;
 use super::{Guard, Query, cause};
-use crate::values::{Image, Known};
+use crate::values::{Image, Known, Secret};
 
 const DEADLINE: Duration = Duration::from_secs(10);
 const PULL_DEADLINE: Duration = Duration::from_secs(15 * 60);
@@ -101,9 +101,15 @@ impl Query for Lookup {
 }
 
 impl Guard<'_> {
-    pub fn pull(&self, socket: &str, image: &Image) -> Known<()> {
+    /// `login` is a registry's URL and its `user:password`. containerd shows it to no other host.
+    pub fn pull(&self, socket: &str, image: &Image, login: Option<(String, Secret)>) -> Known<()> {
         self.running()?;
-        call(socket, "/runtime.v1.ImageService/PullImage", naming(image), PULL_DEADLINE).map(|Empty {}| ())
+        let auth = login.map(|(server_address, login)| {
+            let (username, password) = login.expose().split_once(':').unwrap_or_default();
+            AuthConfig { username: username.to_owned(), password: password.to_owned(), server_address }
+        });
+        call(socket, "/runtime.v1.ImageService/PullImage", ImageRequest { auth, ..naming(image) }, PULL_DEADLINE)
+            .map(|Empty {}| ())
     }
 
     /// Sets the label by which CRI knows a pinned image. Unlike a pull, this needs no registry.
@@ -121,7 +127,7 @@ impl Guard<'_> {
 }
 
 fn naming(image: &Image) -> ImageRequest {
-    ImageRequest { image: Some(ImageSpec { image: image.to_string() }) }
+    ImageRequest { image: Some(ImageSpec { image: image.to_string() }), auth: None }
 }
 
 fn call<Out: prost::Message + Default + 'static>(

@@ -2,10 +2,16 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::settings::Settings;
+use crate::settings::{Role, Settings};
 use crate::values::{Secret, Version};
 
-pub fn document(settings: &Settings, kubeadm: &Version, token: &Secret, cri_socket: &str, ignored: &[String]) -> Value {
+pub fn document(
+    settings: &Settings,
+    kubeadm: &Version,
+    token: Option<&Secret>,
+    cri_socket: &str,
+    ignored: &[String],
+) -> Value {
     let is_v1beta4 = kubeadm.series() >= (1, 31);
     let args = kubelet_args(settings);
     let args: Value = match is_v1beta4 {
@@ -22,18 +28,29 @@ pub fn document(settings: &Settings, kubeadm: &Version, token: &Secret, cri_sock
     let mut document = json!({
         "apiVersion": if is_v1beta4 { "kubeadm.k8s.io/v1beta4" } else { "kubeadm.k8s.io/v1beta3" },
         "kind": "JoinConfiguration",
-        "discovery": {"bootstrapToken": {
-            "apiServerEndpoint": settings.server.as_deref(),
-            "token": token.expose(),
-            "caCertHashes": settings.pins.iter().map(|pin| &**pin).collect::<Vec<_>>(),
-            "unsafeSkipCAVerification": settings.pins.is_empty(),
-        }},
+        "discovery": discovery(settings, token.map(Secret::expose)),
         "nodeRegistration": registration,
     });
     if let Some(folder) = settings.kubeadm_patches.as_deref() {
         document["patches"] = json!({"directory": folder});
     }
+    if settings.role == Role::ControlPlane {
+        let endpoint = json!({"advertiseAddress": settings.advertise_address, "bindPort": settings.bind_port});
+        document["controlPlane"] = json!({"localAPIEndpoint": endpoint, "certificateKey": settings.certificate_key.as_ref().map(Secret::expose)});
+    }
     document
+}
+
+fn discovery(settings: &Settings, token: Option<&str>) -> Value {
+    match &settings.discovery_file {
+        Some(file) => json!({"file": {"kubeConfigPath": file.path}, "tlsBootstrapToken": token}),
+        None => json!({"bootstrapToken": {
+            "apiServerEndpoint": settings.server.as_deref(),
+            "token": token,
+            "caCertHashes": settings.pins.iter().map(|pin| &**pin).collect::<Vec<_>>(),
+            "unsafeSkipCAVerification": settings.pins.is_empty(),
+        }}),
+    }
 }
 
 fn kubelet_args(settings: &Settings) -> Vec<(String, String)> {
@@ -62,9 +79,21 @@ fn kubelet_arguments_take_the_form_of_kubeadms_version() {
     let settings =
         "server = 'a'\nnode-label = 'a=1,b=2'\nkubelet-arg = ['v=2', 'node-labels=c=3']\nnode-taint = 'gpu:NoSchedule'";
     let settings = Settings::from_toml(settings).unwrap();
-    let registration =
-        |minor| document(&settings, &Version::new(1, minor), &Secret::new("t"), "/s", &[])["nodeRegistration"].clone();
+    let registration = |minor| {
+        document(&settings, &Version::new(1, minor), Some(&Secret::new("t")), "/s", &[])["nodeRegistration"].clone()
+    };
     assert_eq!(registration(30)["kubeletExtraArgs"], json!({"v": "2", "node-labels": "a=1,b=2,c=3"}));
     assert_eq!(registration(31)["kubeletExtraArgs"][0], json!({"name": "v", "value": "2"}));
     assert_eq!(registration(31)["taints"], json!([{"key": "gpu", "value": "", "effect": "NoSchedule"}]));
+}
+
+#[test]
+fn only_a_control_plane_node_gets_that_section() {
+    let section = |settings| {
+        document(&Settings::from_toml(settings).unwrap(), &Version::new(1, 34), None, "/s", &[])["controlPlane"].clone()
+    };
+    assert_eq!(section(""), Value::Null);
+    let expected =
+        json!({"localAPIEndpoint": {"advertiseAddress": "10.0.0.2", "bindPort": null}, "certificateKey": "ab"});
+    assert_eq!(section("role = 'control-plane'\nadvertise-address = '10.0.0.2'\ncertificate-key = 'ab'"), expected);
 }

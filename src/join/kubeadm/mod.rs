@@ -1,11 +1,9 @@
 //! `kubeadm join`.
 
 mod configuration;
-mod pasted;
+pub mod pasted;
 
 use std::time::Duration;
-
-pub use pasted::Pasted;
 
 use super::Target;
 use crate::apply::{Event, Progress, Session};
@@ -13,7 +11,7 @@ use crate::engine::Engine;
 use crate::facts::cgroups::{Controller, Mode};
 use crate::host::Program;
 use crate::settings::{Role, Settings};
-use crate::values::{Known, text};
+use crate::values::{Known, digest, text};
 
 /// kubeadm's own waits add up to 14 minutes.
 const DEADLINE: Duration = Duration::from_secs(20 * 60);
@@ -26,18 +24,27 @@ pub struct Kubeadm {
 impl Target for Kubeadm {
     fn validate(&self, settings: &Settings) -> Known<()> {
         let paste = "or paste the whole command: nodeready join -- kubeadm join …";
-        if settings.role == Role::ControlPlane {
-            return Err(
-                "only workers can be joined; prepare a control-plane node with `fix`, then run kubeadm".to_owned()
-            );
+        if settings.discovery_file.is_none() {
+            settings.server.as_ref().ok_or(format!("no server is given: pass --server, {paste}"))?;
+            settings
+                .token
+                .clone()
+                .ok_or(format!("no token is given: pass --token-file or set NODEREADY_TOKEN, {paste}"))??;
+            if settings.pins.is_empty() && !settings.skip_ca_verification {
+                return Err(format!("no CA pin is given: pass --ca-cert-hash, {paste}"));
+            }
+        } else if settings.server.is_some() {
+            return Err("a discovery file names its own server: give one or the other".to_owned());
         }
-        settings.server.as_ref().ok_or(format!("no server is given: pass --server, {paste}"))?;
-        settings
-            .token
-            .clone()
-            .ok_or(format!("no token is given: pass --token-file or set NODEREADY_TOKEN, {paste}"))??;
-        if settings.pins.is_empty() && !settings.skip_ca_verification {
-            return Err(format!("no CA pin is given: pass --ca-cert-hash, {paste}"));
+        if settings
+            .certificate_key
+            .as_ref()
+            .is_some_and(|key| settings.role == Role::Worker || !digest::is_sha256(key.expose()))
+        {
+            return Err("a certificate key is 64 hexadecimal digits, and is for --role control-plane".to_owned());
+        }
+        if !settings.k3s_args.is_empty() || settings.node_external_ip.is_some() {
+            return Err("k3s-arg and node-external-ip are for k3s".to_owned());
         }
         if settings.ignore_preflight.iter().any(|name| name.eq_ignore_ascii_case("all")) {
             return Err("kubeadm's preflight is never ignored whole: name the checks to ignore".to_owned());
@@ -48,7 +55,7 @@ impl Target for Kubeadm {
     fn delegate(&self, engine: &Engine, session: &mut Session, progress: Progress) -> Known<()> {
         let (facts, settings) = (&engine.facts, engine.settings);
         let kubeadm = facts.program("kubeadm").ok_or("kubeadm is not installed")?;
-        let token = settings.token.clone().ok_or("no token is given")??;
+        let token = settings.token.clone().transpose()?;
         let mut ignored: Vec<_> = settings.ignore_preflight.iter().map(ToString::to_string).collect();
         if system_verification_errs(engine) {
             progress(Event::Finished(
@@ -56,8 +63,13 @@ impl Target for Kubeadm {
             ));
             ignored.push("SystemVerification".to_owned());
         }
-        let config =
-            configuration::document(settings, &facts.version_of(&kubeadm)?, &token, &facts.cri_socket(), &ignored);
+        let config = configuration::document(
+            settings,
+            &facts.version_of(&kubeadm)?,
+            token.as_ref(),
+            &facts.cri_socket(),
+            &ignored,
+        );
         let command = |file| {
             Program::new(
                 &kubeadm,
@@ -65,12 +77,16 @@ impl Target for Kubeadm {
             )
             .within(DEADLINE)
         };
-        let output = session.join(&facts.server()?.unwrap_or_default(), &config.to_string(), command)?;
+        session.begin_join(&facts.server()?.unwrap_or_default())?;
+        let output = session.delegate(&config.to_string(), command)?;
         if output.code == Some(0) {
             return Ok(());
         }
-        let secret = token.expose().rsplit('.').next().unwrap_or_default();
-        Err(format!("kubeadm join failed:\n{}", complaint(&output.stderr).replace(secret, text::HIDDEN)))
+        let secrets =
+            token.iter().chain(&settings.certificate_key).filter_map(|secret| secret.expose().rsplit('.').next());
+        Err(secrets.fold(format!("kubeadm join failed:\n{}", complaint(&output.stderr)), |said, secret| {
+            said.replace(secret, text::HIDDEN)
+        }))
     }
 }
 

@@ -1,0 +1,37 @@
+//! Getting images into containerd's store.
+
+use std::time::Duration;
+
+use super::perform::Hands;
+use crate::host::cri::Stored;
+use crate::host::{Program, clock};
+use crate::values::{Image, Known, text};
+
+/// CRI hears of an import a moment after it has ended.
+const NOTICE_DEADLINE: Duration = Duration::from_secs(5);
+
+/// containerd's errors bury their cause, so after a failure the registry is asked what is wrong.
+pub fn pull(hands: &Hands, socket: &str, image: &Image) -> Known<()> {
+    let endpoints = hands.facts().endpoints(image.split().0).unwrap_or_default();
+    let login = endpoints.into_iter().find_map(|endpoint| Some((endpoint.url, endpoint.login?)));
+    let attempt = || {
+        hands.guard.pull(socket, image, login.clone()).map_err(|said| match hands.facts().pull_fault(image) {
+            Ok(Some(fault)) => (fault.to_string(), fault.may_pass()),
+            _ => (text::redact(&said), !said.contains("no space left") && !said.starts_with("no answer within")),
+        })
+    };
+    clock::thrice(attempt, |(_, may_pass)| *may_pass).map_err(|(why, _)| why)
+}
+
+pub fn import(hands: &Hands, socket: &str, archive: &str, images: &[Image]) -> Known<()> {
+    let lacking = || images.iter().filter(|image| hands.facts().stored(image) == Ok(Stored::No)).count();
+    let before = lacking();
+    if before == 0 {
+        return Ok(());
+    }
+    let snapshotter = hands.facts().containerd_config()?.settings.snapshotter.clone();
+    let args = ["--address", socket, "--namespace", "k8s.io", "images", "import", "--snapshotter", &snapshotter, "-"];
+    hands.guard.feed(&Program::new("ctr", args), archive)?;
+    clock::retry(NOTICE_DEADLINE, lacking, |now| *now < before);
+    Ok(())
+}

@@ -1,0 +1,43 @@
+//! Package transactions. They run without prompts, and are never killed.
+
+use std::time::Duration;
+
+use super::perform::Hands;
+use crate::facts::packages::Manager;
+use crate::host::{Program, clock};
+use crate::plan::Risk;
+use crate::values::Known;
+use crate::values::text::{self, and_list};
+
+const LOCK_DEADLINE: Duration = Duration::from_secs(600);
+
+/// One dead source fails a whole refresh. If it is one that we need, the install will say so.
+pub fn refresh(hands: &Hands, manager: Manager) -> Known<()> {
+    // apt's own wait covers dpkg's lock, but not that of its lists.
+    let is_busy = |result: &Known<()>| result.as_ref().is_err_and(|why| why.contains("Could not get lock"));
+    let result = clock::retry(LOCK_DEADLINE, || run(hands, &manager.refresh()), |result| !is_busy(result));
+    if is_busy(&result) { result } else { Ok(()) }
+}
+
+pub fn install(hands: &Hands, manager: Manager, packages: &[String], hold: &[String], up_to: Risk) -> Known<()> {
+    // The plan was made from older lists, or none.
+    let effects = hands.facts().transaction(manager, packages).map_err(|why| text::redact(&why))?;
+    if !effects.removes.is_empty() && up_to < Risk::Destructive {
+        return Err(format!(
+            "that would remove {}; if it may, pass --allow with this check's id",
+            and_list(effects.removes)
+        ));
+    }
+    if !effects.replaces.is_empty() && up_to < Risk::Restart && hands.facts().containers_run() != Ok(false) {
+        return Err(format!(
+            "that would change the version of {} while containers run; if it may, pass --allow restart",
+            and_list(effects.replaces)
+        ));
+    }
+    run(hands, &manager.install(packages))?;
+    manager.hold(hold).filter(|_| !hold.is_empty()).map_or(Ok(()), |hold| run(hands, &hold))
+}
+
+fn run(hands: &Hands, program: &Program) -> Known<()> {
+    program.stdout(hands.guard.run(program)?).map(drop).map_err(|why| text::redact(&why))
+}

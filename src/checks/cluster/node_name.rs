@@ -1,0 +1,59 @@
+use crate::checks::prelude::*;
+use crate::facts::cluster::NodeState;
+
+pub const CHECK: Check = Check {
+    id: "cluster.node-name",
+    title: "No other or stale Node has this name",
+    targets: ALL_TARGETS,
+    needs: &["cluster.reachable", "cluster.ca", "cluster.token"],
+    explain: "Clones of one image share a host name. kubeadm refuses a name whose Node is Ready, and silently takes over one that \
+        is not, with its labels, taints and pod range. k3s keeps a password for each name, and turns a newcomer away for \
+        ever with \"Node password rejected\"; nothing shows that beforehand, so `join` watches the agent's log for it.\n\
+        By hand: `kubectl delete node NAME` if the old one is gone, or pass --node-name.",
+    run,
+};
+
+fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
+    if let Err(skipped) = super::server(facts)? {
+        return Ok(skipped);
+    }
+    if facts.is_member()? || wanted.is_k3s() {
+        return Ok(Finding::skip(if wanted.is_k3s() {
+            "a k3s token may not look at Nodes"
+        } else {
+            "a member's Node is its own"
+        }));
+    }
+    let name = facts.node_name()?;
+    let view = match facts.node_state()? {
+        NodeState::Missing => View::pass(format!("no Node is called {name}")),
+        NodeState::Ready | NodeState::Stale => {
+            View::fail(format!("the cluster already has a Ready Node called {name}"))
+        }
+        NodeState::NotReady(_) => View::warn(format!(
+            "the cluster has a Node called {name} that is not Ready, and the join would take it over"
+        )),
+        NodeState::Unauthorized => return Err("the token is not accepted".to_owned()),
+    };
+    Ok(Finding::from(view)
+        .advise(format!("if that machine is gone, run `kubectl delete node {name}`; else pass --node-name")))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::checks::harness::*;
+
+    #[test]
+    fn a_ready_namesake_fails_and_a_stale_one_warns() {
+        let with = |cluster: Cluster| {
+            CHECK.with(cluster.serving(Fixture::ready().file("/etc/hostname", "Worker1\n")), &cluster.settings())
+        };
+        with(Cluster { node: json!(null), ..Cluster::new() }).is(Status::Pass, "worker1");
+        with(Cluster::new()).is(Status::Fail, "kubectl delete node worker1");
+        with(Cluster { node: json!({}), ..Cluster::new() }).is(Status::Warn, "take it over");
+        with(Cluster { token_status: 401, ..Cluster::new() }).is(Status::Unknown, "not accepted");
+    }
+}

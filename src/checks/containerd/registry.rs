@@ -1,0 +1,220 @@
+use serde_json::json;
+
+use super::{judging, writing};
+use crate::checks::prelude::*;
+use crate::facts::containerd::Fate;
+use crate::facts::registry::{CERTS_D, Endpoint, K3S_REGISTRIES};
+use crate::host::Node;
+use crate::host::http::basic;
+use crate::plan::{HEADER, Scalar, TomlEdit};
+
+pub const CHECK: Check = Check {
+    id: "containerd.registry",
+    title: "The mirrors, CAs and credentials that you asked for are in effect",
+    targets: ALL_TARGETS,
+    needs: &["containerd.installed", "containerd.config"],
+    explain: "containerd reads a registry's mirrors, CA and headers from a hosts.toml, but only once `config_path` names the \
+        folder, which up to 2.1 it does not by default. When a mirror fails, containerd falls back to the registry itself \
+        and reports that one's error. k3s takes the same from registries.yaml, which it reads only when it starts.\n\
+        By hand: set `config_path = \"/etc/containerd/certs.d\"`, restart containerd, and write REGISTRY/hosts.toml \
+        there. Ask for these with --registry-mirror, --registry-ca and --registry-auth.",
+    run,
+};
+
+fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
+    let registries = &facts.settings.registries;
+    let mut names: Vec<&str> =
+        registries.mirrors.iter().map(|(registry, _)| &**registry).chain(registries.hosts()).collect();
+    names.sort_unstable();
+    names.dedup();
+    if let Some(skipped) =
+        judging::other_runtime(facts).or(names.is_empty().then(|| Finding::skip("no mirror, CA or login is asked for")))
+    {
+        return Ok(skipped);
+    }
+    if !facts.has_embedded_runtime() {
+        judging::config(facts)?;
+    }
+    let (mut views, mut asked) = (Vec::new(), Vec::new());
+    for registry in names {
+        let (mut endpoints, configured) = (facts.asked_endpoints(registry)?, facts.configured_endpoints(registry)?);
+        endpoints.pop_if(|own| own.ca.is_none() && own.login.is_none());
+        views.extend(
+            endpoints
+                .iter()
+                .filter_map(|endpoint| lacking(endpoint, &configured))
+                .map(|what| View::fail(format!("pulls from {registry} lack {what}"))),
+        );
+        asked.push((registry, endpoints));
+    }
+    let finding = Finding::from(View::combined(views, "the mirrors, CAs and logins are in effect"));
+    let cas = asked
+        .iter()
+        .flat_map(|(_, endpoints)| endpoints)
+        .filter_map(|endpoint| Some(Change::edit(ca_file(endpoint), Edit::Whole(endpoint.ca.clone()?))));
+    Ok(match if facts.has_embedded_runtime() { for_k3s(facts, &asked) } else { for_containerd(facts, &asked) } {
+        Ok(mut fix) => {
+            fix.changes.extend(cas);
+            finding.fix(fix)
+        }
+        Err(advice) => finding.advise(advice),
+    })
+}
+
+fn lacking(asked: &Endpoint, configured: &[Endpoint]) -> Option<String> {
+    let host = asked.host();
+    let Some(own) = configured.iter().find(|own| own.url == asked.url) else {
+        return Some(format!("the address {host}"));
+    };
+    let has_ca = asked.ca.as_ref().is_none_or(|pem| own.ca.as_ref().is_some_and(|own| own.contains(pem.trim())));
+    let has_login =
+        asked.login.as_ref().is_none_or(|login| own.login.as_ref().is_some_and(|own| own.expose() == login.expose()));
+    (!has_ca).then(|| format!("the CA of {host}")).or((!has_login).then(|| format!("the login for {host}")))
+}
+
+/// A copy, since the operator's own file may lie in /tmp.
+fn ca_file(endpoint: &Endpoint) -> String {
+    format!("/etc/nodeready/registry-ca/{}.pem", endpoint.host())
+}
+
+fn for_containerd(facts: &Facts, asked: &[(&str, Vec<Endpoint>)]) -> Result<Fix, String> {
+    let config = judging::config(facts)?;
+    let is_old_style = |key: &[String]| {
+        key.len() > 2 && (key[1] == "mirrors" || key.get(3).is_some_and(|part| part == "tls")) && key[0] == "registry"
+    };
+    if let Some(old) = config.cri.iter().find(|entry| entry.fate == Fate::InEffect && is_old_style(&entry.key)) {
+        return Err(format!(
+            "add them beside {}, or move those older settings to hosts.toml files first",
+            old.entry.evidence.place()
+        ));
+    }
+    let folder = facts.hosts_folders().into_iter().next().unwrap_or(CERTS_D.to_owned());
+    let mut changes = Vec::new();
+    for (registry, endpoints) in asked {
+        let file = facts
+            .hosts_file(registry)
+            .filter(|file| !file.contains("/_default/"))
+            .unwrap_or(format!("{folder}/{registry}/hosts.toml"));
+        for endpoint in endpoints {
+            let set = |key: &[&str], value| {
+                Change::edit(
+                    &file,
+                    TomlEdit::Set { key: writing::key(&[&["host", endpoint.url.as_str()], key].concat()), value },
+                )
+            };
+            changes.push(set(&["capabilities"], Scalar::List(vec!["pull".into(), "resolve".into()])));
+            changes.extend(endpoint.overrides_path.then(|| set(&["override_path"], Scalar::Flag(true))));
+            changes.extend(endpoint.ca.as_ref().map(|_| set(&["ca"], Scalar::Text(ca_file(endpoint)))));
+            changes.extend(
+                endpoint
+                    .login
+                    .as_ref()
+                    .map(|login| set(&["header", "Authorization"], Scalar::Text(basic(login).expose().to_owned()))),
+            );
+        }
+    }
+    let write = Fix::new(format!("write them under {folder}"), changes);
+    // containerd 2's default is a list, which its own pull path does not split.
+    let key = writing::key(&["registry", "config_path"]);
+    if config.in_effect(&key).and_then(|entry| entry.entry.value.as_str()) == Some(&folder) {
+        return Ok(write);
+    }
+    Ok(write.and(judging::then_restart(
+        facts,
+        "point containerd there",
+        writing::set(&config, &key, Scalar::Text(folder)),
+        false,
+    )))
+}
+
+fn for_k3s(facts: &Facts, asked: &[(&str, Vec<Endpoint>)]) -> Result<Fix, String> {
+    let file = facts.k3s_value("private-registry").unwrap_or(K3S_REGISTRIES.to_owned());
+    if matches!(facts.node(&facts.canonical(&file)?)?, Node::File(content) if !content.text.starts_with(HEADER) && !content.text.trim().is_empty())
+    {
+        return Err(format!("add them to {file}, which is yours, then restart k3s"));
+    }
+    let mut config = json!({"mirrors": {}, "configs": {}});
+    for (registry, endpoints) in asked {
+        let mirrors: Vec<_> = endpoints
+            .iter()
+            .filter(|endpoint| endpoint.host() != Endpoint::of_registry(registry).host())
+            .map(|mirror| &mirror.url)
+            .collect();
+        if !mirrors.is_empty() {
+            config["mirrors"][*registry] = json!({"endpoint": mirrors});
+        }
+        for endpoint in endpoints {
+            if endpoint.ca.is_some() {
+                config["configs"][endpoint.host()]["tls"] = json!({"ca_file": ca_file(endpoint)});
+            }
+            if let Some((user, password)) = endpoint.login.as_ref().and_then(|login| login.expose().split_once(':')) {
+                config["configs"][endpoint.host()]["auth"] = json!({"username": user, "password": password});
+            }
+        }
+    }
+    // JSON is YAML that needs no thought about quoting.
+    Ok(judging::then_restart(
+        facts,
+        &format!("write {file}"),
+        vec![Change::edit(&file, Edit::ours(&format!("{config:#}\n")))],
+        false,
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::harness::*;
+
+    const ASKED: &str = "registry-mirror = 'registry.k8s.io=https://m.example:5000'\n\
+        registry-ca = 'm.example:5000=/ca.pem'\nregistry-auth = 'm.example:5000=/login'";
+
+    fn with_files(host: Fixture) -> Fixture {
+        host.file("/ca.pem", &Cluster::new().ca).file("/login", "puller:p\"a:ss\r\n")
+    }
+
+    fn mode(host: &Fixture, path: &str) -> Option<u32> {
+        if let Ok(Node::File(content)) = host.host().node(path) { content.mode } else { None }
+    }
+
+    #[test]
+    fn containerd_gets_a_private_hosts_file_and_is_pointed_at_it() {
+        CHECK.on(Fixture::ready()).is(Status::Skip, "no mirror");
+        for release in ["1.6.20", "1.7.24", "2.2.3"] {
+            let host = CHECK
+                .with(with_files(Fixture::ready().containerd(release)), ASKED)
+                .is(Status::Fail, "m.example:5000")
+                .risks(Risk::Restart)
+                .fixed();
+            assert_eq!(mode(&host, "/etc/containerd/certs.d/registry.k8s.io/hosts.toml"), Some(0o600));
+            CHECK
+                .with(host.file("/login", "puller:new"), ASKED)
+                .is(Status::Fail, "the login for")
+                .risks(Risk::Safe)
+                .fixed();
+        }
+    }
+
+    #[test]
+    fn older_mirror_settings_are_honoured_and_not_broken() {
+        let old = || {
+            with_files(Fixture::ready()).append(
+                CONTAINERD_CONFIG,
+                &format!("[{CRI}.registry.mirrors.'docker.io']\nendpoint = ['https://hub.example']\n"),
+            )
+        };
+        CHECK.with(old(), "registry-mirror = 'docker.io=https://hub.example/'").is(Status::Pass, "");
+        CHECK.with(old(), ASKED).is(Status::Fail, "older settings").has_no_fix();
+    }
+
+    #[test]
+    fn k3s_gets_a_registries_file_unless_it_has_one() {
+        let host = CHECK.with(with_files(Fixture::ready_for_k3s()), ASKED).is(Status::Fail, "").fixed();
+        assert_eq!(mode(&host, K3S_REGISTRIES), Some(0o600));
+        CHECK
+            .with(with_files(Fixture::ready_for_k3s()).file(K3S_REGISTRIES, "mirrors: {}"), ASKED)
+            .is(Status::Fail, "which is yours")
+            .has_no_fix();
+        CHECK.with(Fixture::ready_for_k3s(), ASKED).is(Status::Unknown, "/ca.pem");
+    }
+}

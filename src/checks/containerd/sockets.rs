@@ -1,0 +1,66 @@
+use crate::checks::prelude::*;
+
+pub const CHECK: Check = Check {
+    id: "containerd.sockets",
+    title: "One CRI socket is chosen where several exist",
+    targets: KUBEADM,
+    needs: &["containerd.installed"],
+    explain: "kubeadm stops with \"found multiple CRI endpoints\" where CRI-O or cri-dockerd listens beside containerd, and crictl \
+        picks the first that it finds, which may show no pods at all. Docker alone is no second runtime: it has no CRI \
+        socket. `nodeready join` always names containerd's socket.\n\
+        By hand: pass --cri-socket to kubeadm, and set `runtime-endpoint` in /etc/crictl.yaml.",
+    run,
+};
+
+const OTHERS: [&str; 2] = ["/run/crio/crio.sock", "/run/cri-dockerd.sock"];
+const CRICTL: &str = "/etc/crictl.yaml";
+
+fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
+    facts.containerd()?;
+    let others: Vec<_> = OTHERS.into_iter().filter(|socket| facts.exists(socket)).collect();
+    if others.is_empty() {
+        return if facts.is_booted() {
+            Ok(View::pass("containerd is the only runtime that listens").into())
+        } else {
+            Err("the host is not running".to_owned())
+        };
+    }
+    let of_kubelet = facts
+        .kubelet_setting("container-runtime-endpoint", "containerRuntimeEndpoint")
+        .filter(|_| facts.is_member() == Ok(true));
+    if let Some(chosen) = facts
+        .settings
+        .cri_socket
+        .as_ref()
+        .map(ToString::to_string)
+        .or(of_kubelet.map(|endpoint| endpoint.value))
+        .or(facts.crictl_endpoint())
+    {
+        return Ok(View::pass(format!("{chosen} is chosen")).into());
+    }
+    let view = View::warn("another runtime listens beside containerd, and nothing says which one is meant");
+    let line = format!("runtime-endpoint: unix://{}", facts.cri_socket());
+    let fix = Fix::new(
+        format!("name containerd's socket in {CRICTL}"),
+        (!facts.exists(CRICTL)).then(|| Change::edit(CRICTL, Edit::Append(line))),
+    );
+    Ok(Finding::from(view.citing(others.iter().map(|socket| Evidence::new(*socket, "exists"))))
+        .fix(fix)
+        .advise("if you run kubeadm yourself, pass --cri-socket"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::harness::*;
+
+    #[test]
+    fn a_second_runtime_needs_a_choice() {
+        CHECK.on(Fixture::ready().file("/run/docker.sock", "")).is(Status::Pass, "only runtime");
+        CHECK.on(Fixture::ready().file(OTHERS[0], "")).is(Status::Warn, "crio.sock").fixed();
+        CHECK
+            .with(Fixture::ready().file(OTHERS[1], ""), "cri-socket = '/run/containerd/containerd.sock'")
+            .is(Status::Pass, "chosen");
+        CHECK.on(Fixture::ready().remove("/proc")).is(Status::Unknown, "not running");
+    }
+}

@@ -1,0 +1,149 @@
+use crate::checks::prelude::*;
+use crate::facts::registry::{Fault, Kind};
+use crate::host::cri::Stored;
+use crate::values::Image;
+
+pub const CHECK: Check = Check {
+    id: "images.registry",
+    title: "Each missing image can be had",
+    targets: ALL_TARGETS,
+    needs: &["containerd.cri", "containerd.registry", "net.proxy"],
+    explain: "A pull that fails on a mirror falls back to the registry itself, and containerd reports whichever error came \
+        last, often just a refused connection. This asks for each missing image's manifest the way containerd would: through \
+        its mirrors, with its CAs, logins and proxy. It names the host, and which of DNS, TCP, TLS, proxy, credentials, tag, \
+        platform or rate limit is at fault.\n\
+        It cannot see a pod's imagePullSecrets or the kubelet's credential providers. If your images rely on those, skip it.",
+    run,
+};
+
+fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
+    if facts.settings.installing.offline.is_some() || !facts.settings.image_archives.is_empty() {
+        return Ok(Finding::skip("images come from archives"));
+    }
+    let is_new_k3s = facts.has_embedded_runtime() && facts.running_cri().is_err();
+    let mut missing = Vec::new();
+    for image in super::all(wanted) {
+        missing.extend((is_new_k3s || facts.stored(image)? == Stored::No).then_some(image));
+    }
+    let faults: Vec<_> = std::thread::scope(|scope| {
+        let asking: Vec<_> = missing.iter().map(|image| scope.spawn(|| facts.pull_fault(image))).collect();
+        asking
+            .into_iter()
+            .map(|asked| asked.join().unwrap_or_else(|_| Err("the registry could not be asked".to_owned())))
+            .collect()
+    });
+    let (mut views, mut advice) = (Vec::new(), None);
+    let own_pause = k3s_pause(facts).filter(|_| is_new_k3s && facts.is_member() == Ok(false));
+    // k3s's pause tag is a guess, and its embedded mirror may serve it, so that one only warns.
+    let guessed = own_pause.iter().map(|pause| {
+        (pause, facts.pull_fault(pause).map(|fault| fault.filter(|fault| fault.kind != Kind::Tag)), false)
+    });
+    for (image, fault, is_certain) in
+        missing.iter().zip(faults).map(|(image, fault)| (*image, fault, true)).chain(guessed)
+    {
+        views.push(match fault {
+            Ok(Some(fault)) => {
+                advice = advice.or(Some(advise(&fault)));
+                View::new(Status::fault(is_certain), format!("cannot pull from {fault}"))
+                    .citing([Evidence::new(&fault.host, format!("was asked for {image}"))])
+            }
+            Ok(None) => View::pass(""),
+            Err(why) => View::unknown(why),
+        });
+    }
+    let finding = Finding::from(View::combined(views, "no missing image is out of reach"));
+    Ok(Finding { advice: advice.map(str::to_owned), ..finding }.caused_by("net.proxy"))
+}
+
+/// Unless its images folder has an archive, k3s pulls this before any pod starts.
+fn k3s_pause(facts: &Facts) -> Option<Image> {
+    let registry =
+        facts.statement().ok().and_then(|cluster| cluster.image_repository.clone()).unwrap_or("docker.io".to_owned());
+    let pause = facts.k3s_value("pause-image").unwrap_or(format!("{registry}/rancher/mirrored-pause:3.6"));
+    pause.parse().ok().filter(|_| !facts.has_k3s_archives())
+}
+
+fn advise(fault: &Fault) -> &'static str {
+    match fault.kind {
+        Kind::Dns => "check the name and /etc/resolv.conf, or pass --registry-mirror",
+        Kind::Tcp => "check the port, that the registry is running, and the firewalls on the way",
+        Kind::Tls => "pass its CA with --registry-ca HOST=FILE, or use http:// for a mirror that has no TLS",
+        Kind::Proxy => "mend the proxy, or add the registry to the runtime's NO_PROXY",
+        Kind::Credentials => "pass a login that may pull it with --registry-auth HOST=FILE",
+        Kind::Tag => "check the image's name and tag, or copy it to that registry",
+        Kind::Platform => "copy the image with all of its platforms, or build it for this one",
+        Kind::RateLimit => "log in with --registry-auth, use a mirror, or wait",
+        Kind::Registry => "check the registry's own log",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::checks::harness::*;
+    use crate::facts::registry::MANIFEST_TYPES;
+    use crate::host::http::{self, Credentials, Get, Reply, Trust};
+    use crate::values::{Secret, digest};
+
+    const SETTINGS: &str = "proxy-mode = 'none'\narch = 'amd64'";
+    const API: &str = "https://registry.k8s.io/v2/pause";
+
+    fn manifest(reference: &str, credentials: Credentials) -> Get {
+        Get {
+            accept: Some(MANIFEST_TYPES),
+            ..Get::new(format!("{API}/manifests/{reference}"), Trust::Public { pem: String::new(), credentials })
+        }
+    }
+
+    fn reply(status: u16, body: &str) -> Result<Reply, http::Fault> {
+        Ok(Reply { status, body: body.to_owned(), challenge: None })
+    }
+
+    fn answering(answer: Result<Reply, http::Fault>) -> Fixture {
+        Fixture::ready()
+            .cri_runs(true)
+            .image(PAUSE, Stored::No)
+            .answer(&manifest("3.10.1", Credentials::Anonymous), answer)
+    }
+
+    #[test]
+    fn each_fault_has_its_own_mark() {
+        let arm_only =
+            json!({"manifests": [{"digest": "sha256:a", "platform": {"os": "linux", "architecture": "arm64"}}]});
+        for (answer, mark) in [
+            (Err(http::Fault::Dns), "registry.k8s.io (DNS)"),
+            (Err(http::Fault::Refused), "(TCP)"),
+            (Err(http::Fault::Certificate("another CA signed it".into())), "(TLS)"),
+            (reply(407, ""), "(proxy)"),
+            (reply(401, ""), "(credentials)"),
+            (reply(404, ""), "(tag)"),
+            (reply(200, &arm_only.to_string()), "(platform): the image is not built for linux/amd64, only for arm64"),
+            (reply(429, ""), "(rate limit)"),
+            (reply(200, "<html>"), "(registry)"),
+        ] {
+            CHECK.with(answering(answer), SETTINGS).is(Status::Fail, mark);
+        }
+    }
+
+    #[test]
+    fn a_token_challenge_and_an_index_are_followed() {
+        let own = json!({"config": {"digest": format!("sha256:{}", digest::sha256("c"))}, "layers": []}).to_string();
+        let name = format!("sha256:{}", digest::sha256(&own));
+        let index = json!({"manifests": [{"digest": name, "platform": {"os": "linux", "architecture": "amd64"}}]});
+        let challenge = Some(r#"Bearer realm="https://auth.example/t",service="r",scope="s""#.to_owned());
+        let bearer = || Credentials::Bearer(Secret::new(""));
+        let host = answering(Ok(Reply { status: 401, challenge, ..Reply::default() }))
+            .answer(&Get::public("https://auth.example/t?service=r&scope=s"), reply(200, r#"{"token": "t"}"#))
+            .answer(&manifest("3.10.1", bearer()), reply(200, &index.to_string()))
+            .answer(&manifest(&name, bearer()), reply(200, &own));
+        CHECK.with(host, SETTINGS).is(Status::Pass, "");
+    }
+
+    #[test]
+    fn only_missing_images_are_asked_for() {
+        CHECK.with(answering(reply(404, "")).image(PAUSE, Stored::Yes), SETTINGS).is(Status::Pass, "");
+        CHECK.with(Fixture::ready(), SETTINGS).is(Status::Unknown, "running host");
+    }
+}

@@ -1,0 +1,166 @@
+//! Fixes that install something: packages, or downloads with their checksums.
+
+use super::prelude::*;
+use crate::facts::downloads::Download;
+use crate::facts::packages::Manager;
+use crate::settings::InstallFrom;
+use crate::values::{Version, path};
+
+const REPOSITORY: &str = "nodeready-kubernetes";
+
+/// The package manager, unless the settings ask for downloads.
+pub fn manager(facts: &Facts) -> Option<Manager> {
+    facts.package_manager().filter(|_| facts.settings.installing.from != Some(InstallFrom::Download))
+}
+
+/// The class comes from a simulation. `check` is the id by which the operator may have allowed more beforehand.
+pub fn packages(facts: &Facts, check: &str, manager: Manager, packages: Vec<String>, hold: &[&str]) -> Fix {
+    if packages.is_empty() {
+        return Fix::new("", []);
+    }
+    let effects = facts.transaction(manager, &packages).unwrap_or_default();
+    let reason = |verb: &str, names: &[String]| (!names.is_empty()).then(|| format!("it {verb} {}", and_list(names)));
+    let mut fix = Fix::new(format!("install {} with {}", and_list(&packages), manager.program()), [])
+        .risking(
+            Risk::Restart,
+            (facts.is_member() == Ok(true)).then_some("a package's scripts may restart what pods use"),
+        )
+        .risking(Risk::Restart, reason("changes the version of", &effects.replaces))
+        .risking(Risk::Destructive, reason("removes", &effects.removes));
+    let allowed = facts.settings.allow.iter().filter_map(|allowed| match allowed.value.as_str() {
+        "restart" => Some(Risk::Restart),
+        id => (id == check).then_some(Risk::Destructive),
+    });
+    let (up_to, hold) = (allowed.fold(fix.risk, Risk::max), hold.iter().map(ToString::to_string).collect());
+    fix.changes = vec![
+        Action::RefreshPackages { manager }.into(),
+        Action::InstallPackages { manager, packages, hold, up_to }.into(),
+    ];
+    fix
+}
+
+/// Adds upstream's repository for a series, unless the host has it.
+pub fn kubernetes_repository(facts: &Facts, manager: Manager, version: &Version) -> Fix {
+    let base = facts
+        .settings
+        .installing
+        .package_repository
+        .replace("{minor}", &format!("{}.{}", version.major, version.minor));
+    let base = if base.starts_with('/') { format!("file://{base}") } else { base };
+    let rpm = |extra: &str| {
+        format!(
+            "[{REPOSITORY}]\nname=Kubernetes\nbaseurl={base}/rpm/\nenabled=1\ngpgcheck=1\ngpgkey={base}/rpm/repodata/repomd.xml.key\n{extra}"
+        )
+    };
+    let changes = match manager {
+        // Alpine's own repository has them.
+        Manager::Apk => Vec::new(),
+        _ if facts.has_package_source(&format!("{base}/")) => Vec::new(),
+        Manager::Apt => {
+            let key = format!("/etc/apt/keyrings/{REPOSITORY}.asc");
+            let mut changes = file(facts, &format!("{}/deb/Release.key", base.trim_start_matches("file://")), &key);
+            changes.extend(written(
+                facts,
+                &format!("/etc/apt/sources.list.d/{REPOSITORY}.list"),
+                &format!("deb [signed-by={key}] {base}/deb/ /\n"),
+            ));
+            changes
+        }
+        Manager::Dnf | Manager::Yum => {
+            written(facts, &format!("/etc/yum.repos.d/{REPOSITORY}.repo"), &rpm("exclude=kubelet kubeadm kubectl\n"))
+        }
+        Manager::Zypper => written(facts, &format!("/etc/zypp/repos.d/{REPOSITORY}.repo"), &rpm("")),
+    };
+    Fix::new(format!("add the repository {}", crate::values::text::redact(&base)), changes)
+}
+
+/// /usr/local/bin, or /opt/bin where /usr is a read-only image.
+pub fn bin_folder(facts: &Facts) -> &'static str {
+    let covering = facts.mounts().ok().and_then(|mounts| {
+        mounts.iter().rfind(|mount| ["/usr", "/usr/local"].contains(&mount.point.as_str())).cloned()
+    });
+    let is_sealed = covering.is_some_and(|mount| mount.read_only)
+        && facts.canonical("/usr/local").is_ok_and(|real| real.starts_with("/usr/"));
+    if is_sealed { "/opt/bin" } else { "/usr/local/bin" }
+}
+
+pub fn programs(facts: &Facts, downloads: impl IntoIterator<Item = Download>) -> Fix {
+    into_folder(facts, downloads, bin_folder(facts), 0o755)
+}
+
+/// Installs the files of these downloads that the folder lacks. None is ever overwritten, so each can be taken back.
+pub fn into_folder(facts: &Facts, downloads: impl IntoIterator<Item = Download>, folder: &str, mode: u32) -> Fix {
+    let real = facts.canonical(folder).unwrap_or(folder.to_owned());
+    let (mut names, mut changes) = (Vec::new(), Vec::new());
+    for download in downloads {
+        let files: Vec<_> =
+            download.names.iter().map(|name| path::join(&real, name)).filter(|file| !facts.exists(file)).collect();
+        if !files.is_empty() {
+            names.push(path::name(&download.path).to_owned());
+            let sums = download.sums.map(|sums| facts.location(&sums));
+            changes.extend(in_folder(
+                facts,
+                &real,
+                Action::Install {
+                    source: facts.location(&download.path),
+                    sums,
+                    unpack: download.is_archive,
+                    files,
+                    mode,
+                },
+            ));
+        }
+    }
+    Fix::new(format!("install {} into {folder}, by checksum", and_list(names)), changes)
+}
+
+/// Copies a file that has no published checksum, unless it is there.
+pub fn file(facts: &Facts, source: &str, to: &str) -> Vec<Change> {
+    let action = Action::Install {
+        source: source.to_owned(),
+        sums: None,
+        unpack: false,
+        files: vec![to.to_owned()],
+        mode: 0o644,
+    };
+    if facts.exists(to) { Vec::new() } else { in_folder(facts, path::parent(to), action) }
+}
+
+/// An enabled systemd unit for a downloaded program.
+pub fn service(facts: &Facts, name: &str, unit: &str) -> Fix {
+    let is_lacking =
+        facts.init() == Init::Systemd && facts.definition(name).is_ok_and(|definition| definition.is_none());
+    let path = format!("/etc/systemd/system/{name}.service");
+    let mut changes = if is_lacking { written(facts, &path, unit) } else { Vec::new() };
+    changes.extend(
+        (!changes.is_empty())
+            .then(|| Change::link(format!("/etc/systemd/system/multi-user.target.wants/{name}.service"), &path)),
+    );
+    Fix::new(format!("give {name} a service"), changes)
+}
+
+/// Under `--root` nothing can be installed, and so nothing is written that would depend on it.
+fn written(facts: &Facts, path: &str, body: &str) -> Vec<Change> {
+    Vec::from_iter(facts.is_live().then(|| Change::edit(path, Edit::ours(body))))
+}
+
+fn in_folder(facts: &Facts, folder: &str, action: Action) -> Vec<Change> {
+    facts.is_live().then(|| Change::Folder { path: folder.to_owned() }).into_iter().chain([action.into()]).collect()
+}
+
+#[test]
+fn a_transaction_is_classed_by_what_it_would_do() {
+    let simulation = "apt-get install -s --no-install-recommends --allow-downgrades --allow-change-held-packages \
+        -o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache= containerd";
+    for (output, risk) in [
+        ("Inst containerd (1.7)", Risk::Safe),
+        ("Inst runc [1.0] (1.1)", Risk::Restart),
+        ("Remv docker-ce [27]", Risk::Destructive),
+    ] {
+        let host = crate::facts::fixture::Fixture::ready().prints(simulation, output);
+        assert_eq!(
+            host.with_facts("", |facts| packages(facts, "a.b", Manager::Apt, vec!["containerd".into()], &[])).risk,
+            risk
+        );
+    }
+}

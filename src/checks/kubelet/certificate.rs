@@ -1,0 +1,59 @@
+use crate::checks::prelude::*;
+
+pub const CHECK: Check = Check {
+    id: "kubelet.certificate",
+    title: "A member's client certificate is valid",
+    targets: ALL_TARGETS,
+    needs: &[],
+    explain: "The kubelet renews its certificate when 70 to 90 percent of its life has passed, but only while it runs and the \
+        cluster approves the request. A node that was off for too long comes back with an expired one and is turned away. \
+        k3s renews its certificates when it starts.\n\
+        By hand: check the clock first. For k3s, restart it. For kubeadm, run `kubeadm reset` and join again.",
+    run,
+};
+
+fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
+    if !facts.is_member()? {
+        return Ok(Finding::skip("the host has not joined a cluster"));
+    }
+    let [from, until, now] = facts.member_validity()?;
+    let renew = if wanted.is_k3s() { "restart k3s" } else { "run `kubeadm reset`, and join again" };
+    let (view, advice) = if now < from {
+        (
+            View::fail(format!("the kubelet's certificate is not valid before {from}, and this clock says {now:.0}")),
+            "set the clock",
+        )
+    } else if now > until {
+        (View::fail(format!("the kubelet's certificate expired at {until}")), renew)
+    } else if until.duration_since(now) < until.duration_since(from) / 20 {
+        let advice = if wanted.is_k3s() { renew } else { "look for a pending request with `kubectl get csr`" };
+        (
+            View::warn(format!("the kubelet's certificate expires at {until}, and should have been renewed by now")),
+            advice,
+        )
+    } else {
+        (View::pass(format!("the kubelet's certificate is valid until {until}")), "")
+    };
+    Ok(Finding::from(view.citing([Evidence::new(facts.kubelet_kubeconfig(), "names the certificate")])).advise(advice))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::harness::*;
+
+    fn valid(from: i32, until: i32) -> Fixture {
+        let mut params = rcgen::CertificateParams::default();
+        (params.not_before, params.not_after) = (rcgen::date_time_ymd(from, 1, 1), rcgen::date_time_ymd(until, 1, 1));
+        let client = params.self_signed(&rcgen::KeyPair::generate().unwrap()).unwrap().pem();
+        Cluster { client, ..Cluster::new() }.joined(Fixture::ready())
+    }
+
+    #[test]
+    fn both_ends_of_its_life_count() {
+        CHECK.on(valid(2020, 3000)).is(Status::Pass, "3000");
+        CHECK.on(valid(2019, 2020)).is(Status::Fail, "expired at 2020");
+        CHECK.on(valid(2999, 3000)).is(Status::Fail, "set the clock");
+        CHECK.on(valid(2020, 3000).file("/pki/client.pem", "")).is(Status::Unknown, "cannot be read");
+    }
+}

@@ -1,0 +1,71 @@
+use crate::checks::prelude::*;
+
+pub const CHECK: Check = Check {
+    id: "kubelet.leftovers",
+    title: "No half-finished join has left its files",
+    targets: KUBEADM,
+    needs: &[],
+    explain: "A join that stops halfway leaves a bootstrap kubeconfig and the cluster's CA, and kubeadm then refuses the next one \
+        with FileAvailable errors. A client certificate from an earlier cluster is worse: the kubelet prefers it to the new \
+        token, and is turned away without end.\n\
+        By hand: `kubeadm reset`, or remove the files that are named. The fix removes those files alone, never a folder, \
+        and keeps copies for `undo`.",
+    run,
+};
+
+fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
+    if facts.is_member()? {
+        return Ok(Finding::skip("a member's files are its own"));
+    }
+    let files = facts.join_leftovers()?;
+    if files.is_empty() {
+        return Ok(View::pass("no earlier join has left anything").into());
+    }
+    let view = View::fail("an earlier join has left files that would spoil the next one")
+        .citing(files.iter().map(|file| Evidence::new(file, "is left over")));
+    // What is mounted there may be shared with other hosts.
+    let mounts = facts.mounts().unwrap_or_default();
+    let is_within = |point: &str| ["/etc/kubernetes", "/var/lib/kubelet/pki"].iter().any(|own| point.starts_with(own));
+    if let Some(mount) =
+        mounts.iter().find(|mount| is_within(&mount.point) && files.iter().any(|file| file.starts_with(&mount.point)))
+    {
+        return Ok(Finding::from(view).advise(format!("remove them yourself: they lie on a mount, {}", mount.point)));
+    }
+    let has_registered = files.iter().any(|file| file.contains("kubelet-client"));
+    let hazard = (has_registered || !wanted.resumes_a_join)
+        .then_some("they may be the credentials of a node that somebody still wants");
+    let fix = Fix::new("remove them", files.into_iter().map(|path| Change::Remove { path }));
+    Ok(Finding::from(view).fix(fix.risking(Risk::Destructive, hazard)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::harness::*;
+
+    const CA: &str = "/etc/kubernetes/pki/ca.crt";
+
+    #[test]
+    fn they_are_removed_but_never_through_a_mount() {
+        CHECK.on(Fixture::ready()).is(Status::Pass, "");
+        let old = Fixture::ready().file(CA, "").link("/var/lib/kubelet/pki/kubelet-client-current.pem", "gone.pem");
+        CHECK.on(old).is(Status::Fail, "kubelet-client-current.pem").risks(Risk::Destructive).fixed();
+        let mounted =
+            Fixture::ready().file(CA, "").append(MOUNTS, "5 1 0:5 / /etc/kubernetes/pki rw - nfs n:/pki rw\n");
+        CHECK.on(mounted).is(Status::Fail, "on a mount").has_no_fix();
+    }
+
+    #[test]
+    fn a_members_files_and_a_control_planes_ca_are_in_order() {
+        CHECK.on(Cluster::new().joined(Fixture::ready().file(CA, ""))).is(Status::Skip, "member");
+        CHECK.with(Fixture::ready().file(CA, ""), "role = 'control-plane'").is(Status::Pass, "");
+    }
+
+    #[test]
+    fn our_own_unfinished_join_is_safe_to_clear() {
+        let finding = Fixture::ready()
+            .file(CA, "")
+            .with_facts("", |facts| run(facts, &Wanted { resumes_a_join: true, ..Wanted::resolve(facts) }));
+        assert_eq!(finding.unwrap().fix.unwrap().risk, Risk::Safe);
+    }
+}

@@ -1,0 +1,132 @@
+use crate::checks::prelude::*;
+use crate::plan::Service;
+
+pub const CHECK: Check = Check {
+    id: "kubelet.service",
+    title: "A member's kubelet, or k3s, is running, healthy and enabled",
+    targets: ALL_TARGETS,
+    needs: &[
+        "kubelet.installed",
+        "kubelet.certificate",
+        "host.swap",
+        "cgroup.memory",
+        "cgroup.pids",
+        "cgroup.cpu",
+        "containerd.cri",
+    ],
+    explain: "A kubelet that cannot start is restarted every ten seconds, so `systemctl status` often catches it looking active. \
+        Its health port tells the truth. The usual causes are swap that came back, a missing cgroup controller, a runtime \
+        that is down, or a flag that an upgrade has removed. Before the join, a kubelet that restarts is normal.\n\
+        By hand: read the last lines before each exit in `journalctl -u kubelet` (or k3s-agent), mend that, and restart it.",
+    run,
+};
+
+/// Flags that stop the kubelet from these minor versions on.
+const REMOVED: &[(&str, u32)] =
+    &[("network-plugin", 24), ("cni-bin-dir", 24), ("cni-conf-dir", 24), ("container-runtime", 27)];
+
+fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
+    let removed = REMOVED
+        .iter()
+        .filter(|(_, minor)| wanted.version_is_at_least(1, *minor))
+        .find_map(|(name, _)| Some((name, facts.kubelet_flag(name)?)));
+    if let Some((name, flag)) = removed {
+        let view = View::fail(format!("the kubelet no longer has --{name}, and exits when it is given"))
+            .citing([Evidence::new(flag.source.to_string(), format!("--{name}={}", flag.value))]);
+        return Ok(Finding::from(view).advise("remove that flag"));
+    }
+    if !facts.is_member()? {
+        return Ok(Finding::skip("the host has not joined a cluster"));
+    }
+    let name = facts.node_service();
+    let service = Service::new(name, facts.init());
+    let (mut changes, mut later) = (Vec::new(), None);
+    // For kubeadm, kubelet.installed sees to that.
+    if let Some(definition) =
+        facts.definition(name).ok().flatten().filter(|definition| wanted.is_k3s() && !definition.masked)
+        && facts.starts_at_boot(name)?.is_none()
+    {
+        later = Some(
+            View::fail(format!("{name} will not start after a reboot"))
+                .citing([Evidence::new(&definition.path, "is not enabled")]),
+        );
+        changes.extend(definition.enabling_link.map(|link| Change::link(link, definition.path)));
+    }
+    let now = View::or_unknown(facts.activity(name).and_then(|activity| {
+        Ok(match (activity.running, facts.kubelet_complaint()?) {
+            (true, None) => View::pass(format!("{name} is running and healthy")),
+            (true, Some(why)) => {
+                changes.push(Action::Restart(service).into());
+                View::fail(format!("{name} runs, but is not healthy: {why}"))
+            }
+            (false, _) if activity.starting && wanted.is_k3s() && activity.evidence.text.contains("SubState=start") => {
+                View::unknown(format!("{name} is still starting"))
+            }
+            (false, _) => {
+                changes.push(Action::Start(service).into());
+                View::fail(format!("{name} is not running"))
+            }
+        }
+        .citing([activity.evidence]))
+    }));
+    let finding = Finding { after_reboot: later, ..now.into() }
+        .fix(Fix::new(format!("have {name} run, now and at boot"), changes));
+    Ok(finding
+        .caused_by(cause(facts, wanted))
+        .advise(format!("if it stops again, read its log: `journalctl -u {name}`")))
+}
+
+/// The first thing in sight that keeps a kubelet from starting.
+fn cause(facts: &Facts, wanted: &Wanted) -> Option<&'static str> {
+    let lacks = |controller| {
+        facts.controller(controller).is_ok_and(|(state, _)| state != crate::facts::cgroups::Controller::Usable)
+    };
+    [
+        (facts.kubelet_program().is_none(), "kubelet.installed"),
+        (wanted.swap_allowed_by.is_none() && facts.active_swap().is_ok_and(|active| !active.is_empty()), "host.swap"),
+        (lacks("memory"), "cgroup.memory"),
+        (lacks("pids"), "cgroup.pids"),
+        (lacks("cpu") || lacks("cpuset"), "cgroup.cpu"),
+        (!facts.has_embedded_runtime() && facts.cri().is_ok() && facts.running_cri().is_err(), "containerd.cri"),
+        (facts.member_validity().is_ok_and(|[_, until, now]| now > until) && !wanted.is_k3s(), "kubelet.certificate"),
+    ]
+    .into_iter()
+    .find_map(|(holds, check)| holds.then_some(check))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::harness::*;
+    use crate::host::http::{Fault, Get, Reply, Trust};
+
+    fn member(state: &str, health: Result<Reply, Fault>) -> Fixture {
+        Cluster::new()
+            .joined(Fixture::ready())
+            .service_is("kubelet", state)
+            .answer(&Get::new("http://127.0.0.1:10248/healthz", Trust::Unverified), health)
+    }
+
+    #[test]
+    fn active_is_not_enough() {
+        CHECK.on(member("active", Ok(Reply { status: 200, ..Reply::default() }))).is(Status::Pass, "healthy");
+        CHECK.on(member("active", Err(Fault::Refused))).is(Status::Fail, "health port").risks(Risk::Restart);
+        CHECK.on(Cluster::new().joined(Fixture::ready())).is(Status::Unknown, "running host");
+    }
+
+    #[test]
+    fn a_stopped_kubelet_is_started_once_its_cause_is_mended() {
+        assert_eq!(CHECK.on(member("inactive", Err(Fault::Refused))).actions(), ["start kubelet"]);
+        CHECK
+            .on(member("activating", Err(Fault::Refused)).append("/proc/swaps", "/s file 1 0 -2\n"))
+            .is(Status::Fail, "host.swap");
+    }
+
+    #[test]
+    fn a_removed_flag_is_named_before_the_join_too() {
+        CHECK.on(Fixture::ready()).is(Status::Skip, "not joined");
+        let flags = |flags: &str| Fixture::ready().file("/etc/default/kubelet", &format!("KUBELET_EXTRA_ARGS={flags}"));
+        CHECK.on(flags("--container-runtime=remote")).is(Status::Fail, "/etc/default/kubelet:1");
+        CHECK.on(flags("--container-runtime-endpoint=unix:///a")).is(Status::Skip, "");
+    }
+}

@@ -1,0 +1,74 @@
+use crate::checks::installing;
+use crate::checks::prelude::*;
+use crate::facts::downloads::CNI_PLUGINS;
+use crate::settings::Need;
+
+pub const CHECK: Check = Check {
+    id: "net.cni-plugins",
+    title: "The standard plugins that the CNI calls are in its folder",
+    // k3s brings its own.
+    targets: KUBEADM,
+    needs: &["containerd.config", "containerd.cni-dir", "kubelet.installed"],
+    explain: "flannel installs only its own plugin, and calls the standard bridge, host-local and portmap plugins for the rest. \
+        The kubernetes-cni package puts those in /opt/cni/bin, but a kubelet that was installed by hand has none. The Node \
+        turns Ready all the same, and each pod fails with \"failed to find plugin\". Calico and Cilium bring their own.\n\
+        By hand: unpack a release of github.com/containernetworking/plugins into the CNI folder.",
+    run,
+};
+
+fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
+    let config = facts.containerd_config()?;
+    let network = facts.cni_network(&config.settings.cni_conf_dir)?;
+    let mut needed: Vec<&str> = network.iter().flat_map(|network| &network.plugins).map(String::as_str).collect();
+    if needed.contains(&"flannel") || network.is_none() && wanted.bridge_netfilter == Need::Required {
+        needed.extend(["bridge", "host-local", "portmap"]);
+    }
+    if needed.is_empty() {
+        return Ok(Finding::skip("no CNI that needs them is configured or named"));
+    }
+    // The runtime itself calls this for each pod.
+    needed.extend(
+        (config.in_effect(&["cni", "use_internal_loopback"]).is_none_or(|entry| !entry.entry.says_something()))
+            .then_some("loopback"),
+    );
+    let folders =
+        [config.settings.cni_bin_dirs.value.clone(), vec![wanted.cni_bin_dir.value.clone()]].concat().join(":");
+    let missing: Vec<_> = CNI_PLUGINS
+        .split(' ')
+        .filter(|plugin| needed.contains(plugin) && facts.program_in(plugin, &folders).is_none())
+        .collect();
+    if missing.is_empty() {
+        return Ok(View::pass("the standard plugins are there").into());
+    }
+    let folder = &wanted.cni_bin_dir.value;
+    let view = View::fail(format!("{folder} lacks the CNI plugins {}", and_list(missing)))
+        .citing(network.as_ref().map(|network| network.evidence.clone()));
+    let has_package = folder == "/opt/cni/bin" && facts.has_package_source("/core:/stable:/");
+    let fix = match installing::manager(facts).filter(|_| has_package) {
+        Some(manager) => installing::packages(facts, CHECK.id, manager, vec!["kubernetes-cni".to_owned()], &[]),
+        None => installing::into_folder(facts, [facts.cni_download()], folder, 0o755),
+    };
+    // Installing the kubelet brings them along.
+    Ok(Finding::from(view).fix(fix).caused_by(facts.kubelet_program().is_none().then_some("kubelet.installed")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::harness::*;
+
+    #[test]
+    fn only_what_the_cni_calls_is_needed() {
+        let with = |names: &[&str]| {
+            names.iter().fold(Fixture::ready(), |host, name| host.program(&format!("/opt/cni/bin/{name}")))
+        };
+        CHECK.on(with(&[])).is(Status::Skip, "no CNI");
+        let trial = CHECK
+            .with(with(&["bridge"]), "profile = 'flannel'")
+            .is(Status::Fail, "host-local, loopback and portmap")
+            .risks(Risk::Safe);
+        assert!(trial.actions()[0].ends_with(".tgz into /opt/cni/bin"));
+        CHECK.on(with(&["loopback"]).file("/etc/cni/net.d/10.conf", r#"{"type": "calico"}"#)).is(Status::Pass, "");
+        CHECK.on(with(&[]).file("/etc/cni/net.d/10.conf", "{")).is(Status::Unknown, "10.conf");
+    }
+}

@@ -1,0 +1,111 @@
+use std::net::IpAddr;
+
+use crate::checks::prelude::*;
+
+const DROP_IN: &str = "/etc/rancher/k3s/config.yaml.d/91-nodeready-nat.yaml";
+
+pub const CHECK: Check = Check {
+    id: "net.nat",
+    title: "Behind NAT, the node has an external address and a backend that can cross it",
+    targets: K3S,
+    needs: &["cluster.reachable", "cluster.ca", "cluster.token"],
+    explain: "An agent behind NAT joins and turns Ready, since it dials out. But the other nodes send its pods' traffic to its \
+        private address, where nothing arrives, so DNS and every Service time out from its pods. It counts as behind NAT \
+        when it reaches each server from a private address, and each server has a public one.\n\
+        The agent needs `node-external-ip`, and the servers need `flannel-external-ip` with `flannel-backend: \
+        wireguard-native`, since VXLAN is in the clear and needs a forwarded port. A VPN between the nodes does as well.",
+    run,
+};
+
+/// Private, link-local, or the range of carrier-grade NAT and mesh VPNs.
+fn is_private(address: IpAddr) -> bool {
+    match address {
+        IpAddr::V4(v4) => {
+            v4.is_private()
+                || v4.is_link_local()
+                || v4.is_loopback()
+                || v4.octets()[0] == 100 && v4.octets()[1] & 0xc0 == 64
+        }
+        IpAddr::V6(v6) => v6.is_unique_local() || v6.is_unicast_link_local() || v6.is_loopback(),
+    }
+}
+
+fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
+    let (Some(server), Some(flannel)) = (facts.server()?, &wanted.flannel) else {
+        return Ok(Finding::skip("there is no server to ask, or k3s's flannel is off"));
+    };
+    // The given address may be a public load balancer in front of servers on our own network.
+    let servers = Some(facts.k3s_servers())
+        .filter(|servers| !servers.is_empty())
+        .unwrap_or(vec![server.trim_start_matches("https://").to_owned()]);
+    let routes = servers.iter().map(|server| facts.route_to(server)).collect::<Known<Vec<_>>>()?;
+    let uses_a_vpn = ["vpn-auth", "vpn-auth-file", "flannel-iface"].iter().any(|key| facts.k3s_value(key).is_some());
+    let (Some((ours, theirs)), false) = (
+        routes.first().filter(|_| routes.iter().all(|(ours, theirs)| is_private(*ours) && !is_private(*theirs))),
+        uses_a_vpn,
+    ) else {
+        return Ok(View::pass("no NAT shows between this host and the servers").into());
+    };
+    let evidence = Evidence::new("the route to the server", format!("goes from {ours} to {theirs}"));
+    let (given, is_member) = (facts.settings.node_external_ip.as_deref(), facts.is_member()?);
+    let (mut views, mut advice, mut changes) = (Vec::new(), Vec::new(), Vec::new());
+    // A join writes the address itself.
+    if facts.k3s_value("node-external-ip").is_none() && (is_member || given.is_none()) {
+        views.push(View::warn("the host is behind NAT, and the other nodes do not know its external address"));
+        changes.extend(
+            given.map(|address| Change::edit(DROP_IN, Edit::ours(&format!("node-external-ip: \"{address}\"\n")))),
+        );
+        advice.extend(given.is_none().then_some("pass --node-external-ip"));
+    }
+    if facts.statement().is_ok() && (flannel.value.backend != "wireguard-native" || !flannel.value.uses_external_ip) {
+        let how = if flannel.value.uses_external_ip { "" } else { " to private addresses" };
+        views.push(View::new(
+            Status::fault(flannel.value.backend == "host-gw"),
+            format!("the cluster's {} traffic{how} will not cross the NAT", flannel.value.backend),
+        ));
+        advice.push("give the servers `flannel-backend: wireguard-native` and `flannel-external-ip: true`");
+    }
+    let finding = Finding::from(View::combined(views, "the host is behind NAT, and set up for it").citing([evidence]));
+    let fix = Fix::new("set node-external-ip, which counts from k3s's next start", changes);
+    Ok(Finding { advice: (!advice.is_empty()).then(|| advice.join(", and ")), ..finding }.fix(fix))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::harness::*;
+    use crate::host::RouteTo;
+
+    fn routed(ours: &str, theirs: &str) -> Fixture {
+        Fixture::ready_for_k3s().answer(
+            &RouteTo { destination: "api.example:6443".into() },
+            (ours.parse().unwrap(), theirs.parse().unwrap()),
+        )
+    }
+
+    #[test]
+    fn only_private_to_public_is_nat() {
+        let server = "server = 'api.example'\n";
+        CHECK.with(routed("192.168.1.5", "10.0.0.1"), server).is(Status::Pass, "no NAT");
+        CHECK.with(routed("100.64.0.5", "100.100.0.1"), server).is(Status::Pass, "no NAT");
+        CHECK.with(routed("192.168.1.5", "203.0.113.1"), server).is(Status::Warn, "--node-external-ip").has_no_fix();
+        CHECK
+            .with(routed("192.168.1.5", "203.0.113.1"), &format!("{server}node-external-ip = '198.51.100.2'"))
+            .is(Status::Pass, "set up for it");
+        CHECK.with(Fixture::ready_for_k3s(), server).is(Status::Unknown, "running host");
+    }
+
+    #[test]
+    fn the_servers_backend_has_to_cross_it() {
+        let cluster = Cluster::new();
+        let with = |config| {
+            CHECK.with(
+                cluster.serving_k3s(routed("192.168.1.5", "203.0.113.1"), config),
+                &(cluster.k3s_settings() + "node-external-ip = '198.51.100.2'"),
+            )
+        };
+        with(serde_json::json!({"FlannelBackend": "vxlan"})).is(Status::Warn, "wireguard-native");
+        with(serde_json::json!({"FlannelBackend": "wireguard-native", "FlannelExternalIP": true}))
+            .is(Status::Pass, "set up for it");
+    }
+}

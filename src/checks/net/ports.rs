@@ -1,0 +1,111 @@
+use crate::checks::prelude::*;
+use crate::facts::ports::Protocol::{self, Tcp, Udp};
+use crate::settings::{ProxyMode, Role};
+
+pub const CHECK: Check = Check {
+    id: "net.ports",
+    title: "The node's ports are free",
+    targets: ALL_TARGETS,
+    needs: &[],
+    explain: "The kubelet, kube-proxy, k3s and a control plane each need their ports. The usual holder is another Kubernetes \
+        that is still running, such as MicroK8s, k3s or RKE2, which stopping kubelet.service does not touch. kubeadm checks \
+        only 10250 on a worker, and k3s restarts without end.\n\
+        By hand: `ss -lntup` names the holder. Stop and remove it.",
+    run,
+};
+
+/// A port, what wants it, and whether that binds only the loopback address.
+struct Port(Protocol, u16, &'static str, bool);
+
+fn needed(facts: &Facts, wanted: &Wanted) -> Vec<Port> {
+    let of_kubelet =
+        |flag, key, usual| facts.kubelet_setting(flag, key).and_then(|port| port.value.parse().ok()).unwrap_or(usual);
+    let mut ports = vec![
+        Port(Tcp, of_kubelet("port", "port", 10250), "the kubelet", false),
+        Port(Tcp, of_kubelet("healthz-port", "healthzPort", 10248), "the kubelet", true),
+    ];
+    if wanted.proxy_mode.value != ProxyMode::None {
+        ports.extend([Port(Tcp, 10249, "kube-proxy", true), Port(Tcp, 10256, "kube-proxy", wanted.is_k3s())]);
+    }
+    if wanted.is_k3s() {
+        let balancer = facts.k3s_value("lb-server-port").and_then(|port| port.parse().ok()).unwrap_or(6444);
+        ports.push(Port(Tcp, balancer, "k3s", true));
+        ports.extend(facts.has_embedded_runtime().then_some(Port(Tcp, 10010, "k3s's containerd", true)));
+    }
+    ports.extend(match wanted.flannel.as_ref().map(|flannel| flannel.value.backend.as_str()) {
+        Some("vxlan") => Some(Port(Udp, 8472, "flannel", false)),
+        Some("wireguard-native") => Some(Port(Udp, 51820, "flannel", false)),
+        _ => None,
+    });
+    if facts.settings.role == Role::ControlPlane {
+        ports.push(Port(Tcp, facts.settings.bind_port.unwrap_or(6443), "the API server", false));
+        ports.extend([Port(Tcp, 10257, "the controller manager", true), Port(Tcp, 10259, "the scheduler", true)]);
+    }
+    ports
+}
+
+fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
+    if facts.is_member()? {
+        return Ok(Finding::skip("a member holds its own ports"));
+    }
+    let (listeners, mut views) = (facts.listeners()?, Vec::new());
+    for Port(protocol, port, user, is_local) in needed(facts, wanted) {
+        let clashes = |address: std::net::IpAddr| {
+            !is_local || address.is_unspecified() || address == std::net::Ipv4Addr::LOCALHOST
+        };
+        let Some(listener) =
+            listeners.iter().find(|own| own.protocol == protocol && own.port == port && clashes(own.address))
+        else {
+            continue;
+        };
+        let holder = facts.holder(listener);
+        // An agent from an earlier try goes on retrying, and the join restarts it.
+        if wanted.is_k3s()
+            && holder.as_ref().is_some_and(|(name, _)| name.starts_with("k3s"))
+            && facts.definition(facts.node_service())?.is_some()
+        {
+            continue;
+        }
+        let holder = holder.map_or("the kernel, or a process that only root can see".to_owned(), |(name, pid)| {
+            format!("{name} (process {pid})")
+        });
+        views.push(
+            View::fail(format!("port {port}, which {user} needs, is held by {holder}"))
+                .citing([listener.evidence.clone()]),
+        );
+    }
+    Ok(Finding::from(View::combined(views, "the node's ports are free"))
+        .advise("stop what holds it, and keep that from starting at boot"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::harness::*;
+
+    fn bound(host: Fixture, file: &str, local: &str, state: &str) -> Fixture {
+        let host = host
+            .file("/proc/net/tcp", "  sl local_address\n")
+            .file("/proc/9/comm", "kubelite\n")
+            .link("/proc/9/fd/3", "socket:[77]");
+        host.append(&format!("/proc/net/{file}"), &format!(" 0: {local} 00000000:0000 {state} 0:0 0:0 0 0 0 77 1\n"))
+    }
+
+    #[test]
+    fn the_holder_is_named() {
+        CHECK
+            .on(bound(Fixture::ready(), "tcp6", &format!("{}:280A", "0".repeat(32)), "0A"))
+            .is(Status::Fail, "10250, which the kubelet needs, is held by kubelite (process 9)");
+        CHECK.on(bound(Fixture::ready_for_k3s(), "udp", "00000000:2118", "07")).is(Status::Fail, "8472");
+    }
+
+    #[test]
+    fn connections_other_addresses_and_members_are_no_clash() {
+        CHECK.on(bound(Fixture::ready(), "tcp", "00000000:280A", "01")).is(Status::Pass, "");
+        CHECK.on(bound(Fixture::ready(), "tcp", "0A0A0A0A:2808", "0A")).is(Status::Pass, "");
+        CHECK
+            .on(Cluster::new().joined(bound(Fixture::ready(), "tcp", "00000000:280A", "0A")))
+            .is(Status::Skip, "member");
+        CHECK.on(Fixture::ready()).is(Status::Unknown, "/proc/net/tcp");
+    }
+}

@@ -1,0 +1,127 @@
+use crate::checks::containerd::judging;
+use crate::checks::prelude::*;
+use crate::host::proxy::Proxies;
+use crate::values::text::redact;
+
+/// Not `Environment=` lines, which `systemctl show` gives to any user, password and all.
+const VARIABLES: &str = "/etc/nodeready/proxy.env";
+
+pub const CHECK: Check = Check {
+    id: "net.proxy",
+    title: "The runtime has the host's proxy, and the cluster's own traffic goes around it",
+    targets: ALL_TARGETS,
+    needs: &["containerd.installed"],
+    explain: "A service does not inherit a shell's proxy, so curl works and pulls time out. Once the runtime has one, the CNI \
+        plugins that it starts have it too, and their calls to the API server go to the proxy unless NO_PROXY covers the \
+        server, the node, and the pod and Service ranges.\n\
+        By hand: set HTTPS_PROXY, HTTP_PROXY and NO_PROXY in a drop-in of the runtime's unit, and restart it. The proxy \
+        is taken from the `proxy` setting, this program's environment, or /etc/environment.",
+    run,
+};
+
+fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
+    let intended = facts.intended_proxies();
+    if facts.init() != Init::Systemd {
+        return if intended.https.is_some() {
+            Err("only systemd's units are read for a proxy".to_owned())
+        } else {
+            Ok(Finding::skip("no proxy is set"))
+        };
+    }
+    let (service, current) = (facts.runtime_service(), facts.runtime_proxies()?);
+    // A proxy that only this shell has, on a host whose pulls are set up otherwise, is nobody's intent.
+    let is_needed = facts.settings.proxy.is_some()
+        || facts.settings.installing.offline.is_none() && facts.settings.registries.mirrors.is_empty();
+    let is_wrong = facts.settings.proxy.is_some() && current.https != intended.https;
+    let mut goal = match (&current.https, &intended.https) {
+        (Some(_), _) if !is_wrong => current.clone(),
+        (_, Some(_)) if is_needed => Proxies { exempt: format!("{},{}", current.exempt, intended.exempt), ..intended },
+        _ => return Ok(Finding::skip("no proxy is set")),
+    };
+    let uncovered = uncovered(facts, wanted, &goal);
+    let view = match &goal.https {
+        Some(proxy) if current.https != goal.https => {
+            View::warn(format!("the host uses the proxy {}, but {service} does not", redact(proxy)))
+        }
+        _ if !uncovered.is_empty() => {
+            View::warn(format!("{service}'s NO_PROXY does not cover {}", and_list(&uncovered)))
+        }
+        _ => return Ok(View::pass(format!("{service} has a proxy, and the cluster is exempt from it")).into()),
+    };
+    let entries = goal
+        .exempt
+        .split(',')
+        .map(str::trim)
+        .filter(|entry| !entry.is_empty())
+        .chain(uncovered.iter().map(String::as_str));
+    goal.exempt = entries.collect::<Vec<_>>().join(",");
+    let assign = |(name, value): (&str, &str)| format!("{name}=\"{}\"\n", value.replace(['"', '\\', '\n'], ""));
+    let edits = vec![
+        Change::edit(VARIABLES, Edit::ours(&goal.variables().into_iter().map(assign).collect::<String>())),
+        Change::edit(
+            format!("/etc/systemd/system/{service}.service.d/zz-nodeready-proxy.conf"),
+            Edit::ours(&format!("[Service]\nEnvironmentFile={VARIABLES}\n")),
+        ),
+    ];
+    let evidence = Evidence::new(format!("{service}.service"), format!("has NO_PROXY={}", current.exempt));
+    Ok(Finding::from(view.citing([evidence])).fix(judging::then_restart(
+        facts,
+        &format!("set them in {VARIABLES}"),
+        edits,
+        false,
+    )))
+}
+
+/// What would go to the proxy and must not.
+fn uncovered(facts: &Facts, wanted: &Wanted, proxies: &Proxies) -> Vec<String> {
+    let server = facts.server().ok().flatten().map(|server| server.trim_start_matches("https://").to_owned());
+    let (host, port) = server.as_deref().and_then(|server| server.rsplit_once(':')).unwrap_or_default();
+    let own = facts
+        .settings
+        .node_ip
+        .as_deref()
+        .map(str::to_owned)
+        .or_else(|| Some(facts.route_to(server.as_deref()?).ok()?.0.to_string()));
+    let hosts = [host.trim_matches(['[', ']'])].into_iter().chain(own.iter().flat_map(|own| own.split(',')));
+    let hosts =
+        hosts.filter(|host| !host.is_empty() && !proxies.exempts(host, port.parse().unwrap_or(443))).map(str::to_owned);
+    // k3s adds the ranges by itself.
+    hosts
+        .chain(
+            wanted
+                .ranges
+                .iter()
+                .filter(|range| !wanted.is_k3s() && !proxies.exempts_range(range))
+                .map(ToString::to_string),
+        )
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::harness::*;
+
+    #[test]
+    fn the_runtime_gets_the_hosts_proxy() {
+        CHECK.on(Fixture::ready()).is(Status::Skip, "no proxy");
+        let host =
+            Fixture::ready().file("/etc/environment", "https_proxy=http://u:hunter2@p.example:3128\nno_proxy=.corp\n");
+        let trial = CHECK
+            .with(host, "server = 'api.example'\nnode-ip = '10.0.0.7'")
+            .is(Status::Warn, "(hidden)@p.example")
+            .risks(Risk::Restart);
+        assert!(trial.fixed().text(VARIABLES).ends_with("NO_PROXY=\".corp,api.example,10.0.0.7,10.96.0.0/12\"\n"));
+        CHECK.with(Fixture::ready().on_openrc(), "proxy = 'http://p.example'").is(Status::Unknown, "systemd");
+    }
+
+    #[test]
+    fn a_wider_range_covers_the_clusters() {
+        let with = |exempt: &str| {
+            Fixture::ready()
+                .service("containerd", &format!("Environment=HTTPS_PROXY=http://p.example NO_PROXY={exempt}"))
+        };
+        CHECK.on(with("10.0.0.0/8")).is(Status::Pass, "exempt");
+        CHECK.on(with("10.96.0.1")).is(Status::Warn, "10.96.0.0/12").fixed();
+    }
+}

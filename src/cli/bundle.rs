@@ -1,0 +1,34 @@
+use super::Stop;
+use super::flags::{Cluster, Common, Sources, entries};
+use crate::bundle::Bundle;
+use crate::engine::Exit;
+use crate::facts::Facts;
+use crate::host::Host;
+use crate::report;
+use crate::settings::Settings;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The folder to fill
+    #[arg(value_name = "DIR")]
+    folder: String,
+    /// The nodes' architecture, such as amd64 or arm64 [default: this machine's]
+    #[arg(long)]
+    arch: Option<String>,
+    #[command(flatten)]
+    cluster: Cluster,
+    #[command(flatten)]
+    sources: Sources,
+}
+
+pub fn run(common: &Common, args: &Args) -> Result<Exit, Stop> {
+    if common.root.is_some() {
+        return Err("`bundle` does not look at a host, so it takes no --root".to_owned().into());
+    }
+    let flags = [common.entries(), args.cluster.entries(), args.sources.entries(), entries!(args; arch)].concat();
+    let (host, settings) = (Host::detached(), Settings::load(&Host::live(), common.config.as_deref(), &flags)?);
+    let facts = Facts::new(&host, &settings);
+    let manifest = Bundle::plan(&facts)?.fetch(&args.folder, &common.progress()).map_err(Stop::failed)?;
+    common.print(|| report::bundle::text(&args.folder, &manifest), || report::bundle::json(&manifest));
+    Ok(Exit::Done)
+}

@@ -1,0 +1,110 @@
+//! k3s's settings: config.yaml, its drop-ins in name order, and then the flags of its unit.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::facts::{Facts, unit, yaml};
+use crate::values::{Evidence, Known, text};
+
+const CONFIG: &str = "/etc/rancher/k3s/config.yaml";
+pub const DROP_IN: &str = "/etc/rancher/k3s/config.yaml.d/90-nodeready.yaml";
+
+#[derive(Clone, Debug)]
+pub struct Setting {
+    pub values: Vec<String>,
+    /// The line that had the last word.
+    pub evidence: Evidence,
+}
+
+impl Facts<'_> {
+    pub fn k3s_setting(&self, key: &str) -> Known<Option<Setting>> {
+        let from_files = self.k3s_files()?.get(key).cloned();
+        let unit = ["k3s-agent.service", "k3s.service"].iter().find_map(|name| self.unit(name).ok().flatten());
+        let Some(unit) = unit else { return Ok(from_files) };
+        let flag = unit::flag(&self.command_line(&unit).unwrap_or_default(), &format!("--{key}"));
+        let variable = || {
+            let name = if key == "server" {
+                "K3S_URL".to_owned()
+            } else {
+                format!("K3S_{}", key.to_uppercase().replace('-', "_"))
+            };
+            let variable = self
+                .environment(&unit)
+                .ok()?
+                .into_iter()
+                .rfind(|variable| variable.name == name && !variable.value.is_empty())?;
+            Some(Setting { values: vec![variable.value], evidence: variable.evidence })
+        };
+        // The files are turned into flags, which beat variables.
+        Ok(flag
+            .map(|word| Setting { values: vec![word.text], evidence: word.evidence })
+            .or(from_files)
+            .or_else(variable))
+    }
+
+    pub fn k3s_value(&self, key: &str) -> Option<String> {
+        self.k3s_setting(key).ok()??.values.pop().filter(|value| !value.is_empty())
+    }
+
+    pub fn k3s_switch(&self, key: &str) -> bool {
+        self.k3s_value(key).is_some_and(|value| value == "true")
+    }
+
+    fn k3s_files(&self) -> Known<Arc<HashMap<String, Setting>>> {
+        self.remember("k3s config", || {
+            let drop_ins = self
+                .glob(&format!("{CONFIG}.d/*"))?
+                .into_iter()
+                .filter(|file| file.ends_with(".yaml") || file.ends_with(".yml"));
+            let mut settings: HashMap<String, Setting> = HashMap::new();
+            for path in [CONFIG.to_owned()].into_iter().chain(drop_ins) {
+                let file = self.host.text(&path)?.unwrap_or_default();
+                let document: Value = yaml::parse(&path, &file)?;
+                for (key, value) in document.as_object().into_iter().flatten() {
+                    let names = |line: &str| {
+                        line.trim_start_matches(['\u{feff}', '"', '\''])
+                            .strip_prefix(key.as_str())
+                            .is_some_and(|rest| rest.starts_with([':', ' ', '"', '\'']))
+                    };
+                    let line = text::numbered(&file).find(|(_, line)| names(line));
+                    let evidence = line.map_or(Evidence::new(&path, format!("sets {key}")), |(number, line)| {
+                        Evidence::at(&path, number, line)
+                    });
+                    // `key+` adds to a list, and a plain `key` replaces it.
+                    let mut values = key
+                        .strip_suffix('+')
+                        .and_then(|key| settings.remove(key))
+                        .map_or(Vec::new(), |earlier| earlier.values);
+                    let items = value
+                        .as_array()
+                        .map_or(std::slice::from_ref(value), Vec::as_slice)
+                        .iter()
+                        .filter(|item| !item.is_null());
+                    values.extend(items.map(|item| item.as_str().map_or(item.to_string(), str::to_owned)));
+                    settings.insert(key.trim_end_matches('+').to_owned(), Setting { values, evidence });
+                }
+            }
+            Ok(Arc::new(settings))
+        })
+    }
+}
+
+#[test]
+fn drop_ins_replace_or_append_and_flags_win() {
+    let host = crate::facts::fixture::Fixture::ready_for_k3s()
+        .file(CONFIG, "\u{feff}# ours\r\nnode-label:\r\n  - a=1\r\nnode-name: file\r\ndocker: false\r\n")
+        .file(&format!("{CONFIG}.d/10-empty.yaml"), "# nothing\n")
+        .file(DROP_IN, "node-label+: [\"b=2\"]\n")
+        .service("k3s-agent", "ExecStart=/usr/local/bin/k3s \\\n  agent \\\n  '--node-name' \\\n  'flag' \\\n");
+    host.with_facts("", |facts| {
+        let labels = facts.k3s_setting("node-label").unwrap().unwrap();
+        assert_eq!(
+            (labels.values, labels.evidence.place()),
+            (vec!["a=1".to_owned(), "b=2".to_owned()], format!("{DROP_IN}:1"))
+        );
+        assert_eq!(facts.k3s_value("node-name").unwrap(), "flag");
+        assert!(facts.has_embedded_runtime());
+    });
+}

@@ -1,0 +1,219 @@
+//! The package manager: how to call it, and what a transaction would do.
+
+use serde::{Deserialize, Serialize};
+
+use super::Facts;
+use crate::host::Program;
+use crate::values::{Known, Version};
+
+/// How long to wait for somebody else's transaction, such as unattended upgrades on a first boot.
+const LOCK_SECONDS: &str = "600";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Manager {
+    Apt,
+    Dnf,
+    Yum,
+    Zypper,
+    Apk,
+}
+
+/// What a transaction does besides installing.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Effects {
+    pub removes: Vec<String>,
+    /// Upgrades and downgrades.
+    pub replaces: Vec<String>,
+}
+
+impl Manager {
+    const ALL: [Self; 5] = [Self::Apt, Self::Dnf, Self::Yum, Self::Zypper, Self::Apk];
+
+    pub fn program(self) -> &'static str {
+        match self {
+            Self::Apt => "apt-get",
+            Self::Dnf => "dnf",
+            Self::Yum => "yum",
+            Self::Zypper => "zypper",
+            Self::Apk => "apk",
+        }
+    }
+
+    /// A package at a version, or at the newest of a series.
+    pub fn at(self, name: &str, version: &Version) -> String {
+        let series = format!("{}.{}", version.major, version.minor);
+        match (self, version.patch) {
+            (Self::Apt, Some(patch)) => format!("{name}={series}.{patch}-*"),
+            (Self::Apt, None) => format!("{name}={series}.*"),
+            (Self::Dnf | Self::Yum, Some(patch)) => format!("{name}-{series}.{patch}"),
+            (Self::Zypper, Some(patch)) => format!("{name}={series}.{patch}"),
+            // Their repository holds that series alone.
+            (Self::Dnf | Self::Yum | Self::Zypper, None) => name.to_owned(),
+            // Alpine has one patch release at a time.
+            (Self::Apk, _) => format!("{name}~{series}"),
+        }
+    }
+
+    fn command(self, words: &str, packages: &[String]) -> Program {
+        let words = words.replace("LOCK", LOCK_SECONDS);
+        Program::new(self.program(), words.split(' ').map(str::to_owned).chain(packages.iter().cloned()))
+            .with("DEBIAN_FRONTEND", "noninteractive")
+            .with("NEEDRESTART_SUSPEND", "1")
+            .with("APT_LISTCHANGES_FRONTEND", "none")
+            .with("ZYPP_LOCK_TIMEOUT", LOCK_SECONDS)
+    }
+
+    pub fn refresh(self) -> Program {
+        let words = match self {
+            Self::Apt => "update -q",
+            Self::Dnf | Self::Yum => "makecache -y",
+            Self::Zypper => "--non-interactive --gpg-auto-import-keys refresh",
+            Self::Apk => "update --wait LOCK",
+        };
+        self.command(words, &[]).however_long()
+    }
+
+    pub fn install(self, packages: &[String]) -> Program {
+        let words = match self {
+            Self::Apt => {
+                "install -qy --no-install-recommends --allow-downgrades --allow-change-held-packages \
+                -o DPkg::Lock::Timeout=LOCK -o Dpkg::Options::=--force-confdef -o Dpkg::Options::=--force-confold"
+            }
+            Self::Dnf => "install -y --allowerasing --setopt=disable_excludes=nodeready-kubernetes",
+            Self::Yum => "install -y --disableexcludes=nodeready-kubernetes",
+            Self::Zypper => "--non-interactive install --no-recommends --oldpackage --force-resolution",
+            Self::Apk => "add --wait LOCK",
+        };
+        self.command(words, packages).however_long()
+    }
+
+    /// Keeps routine upgrades off these packages. With dnf and yum the repository's `exclude` does that.
+    pub fn hold(self, names: &[String]) -> Option<Program> {
+        match self {
+            Self::Apt => Some(
+                Program::new("apt-mark", ["hold".to_owned()].into_iter().chain(names.iter().cloned())).however_long(),
+            ),
+            Self::Zypper => Some(self.command("--non-interactive addlock", names).however_long()),
+            Self::Dnf | Self::Yum | Self::Apk => None,
+        }
+    }
+
+    /// The same transaction as `install`, from the lists at hand and with nothing written.
+    fn simulate(self, packages: &[String]) -> Program {
+        let words = match self {
+            Self::Apt => {
+                "install -s --no-install-recommends --allow-downgrades --allow-change-held-packages \
+                -o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache="
+            }
+            Self::Dnf => "install --assumeno --cacheonly --allowerasing --setopt=disable_excludes=nodeready-kubernetes",
+            Self::Yum => "install --assumeno --cacheonly --disableexcludes=nodeready-kubernetes",
+            Self::Zypper => {
+                "--non-interactive --no-refresh install --dry-run --no-recommends --oldpackage --force-resolution"
+            }
+            Self::Apk => "add --simulate",
+        };
+        self.command(words, packages).within(std::time::Duration::from_secs(120))
+    }
+
+    fn effects(self, output: &str) -> Effects {
+        let mut effects = Effects::default();
+        // dnf, yum and zypper list packages, indented, under a heading.
+        let mut heading = String::new();
+        for line in output.lines() {
+            let words: Vec<_> = line.split_whitespace().collect();
+            let (verb, names) = match (self, &words[..]) {
+                (Self::Apt, ["Remv" | "Purg", name, ..])
+                | (Self::Apk, [_, "Purging", name, ..])
+                | (Self::Dnf | Self::Yum, ["replacing", name, ..]) => ("remov", vec![*name]),
+                (Self::Apt, ["Inst", name, old, ..]) if old.starts_with('[') => ("upgrad", vec![*name]),
+                (Self::Apk, [_, "Upgrading" | "Downgrading" | "Replacing", name, ..]) => ("upgrad", vec![*name]),
+                (Self::Apt | Self::Apk, _) => continue,
+                _ if !line.starts_with(' ') => {
+                    heading = line.to_lowercase();
+                    continue;
+                }
+                (Self::Zypper, _) => (heading.as_str(), words),
+                (_, [name, ..]) => (heading.as_str(), vec![*name]),
+                _ => continue,
+            };
+            let names = names.into_iter().map(str::to_owned);
+            if verb.contains("remov") {
+                effects.removes.extend(names);
+            } else if ["upgrad", "downgrad", "updating"].iter().any(|word| verb.contains(word))
+                && !verb.contains("not be")
+            {
+                effects.replaces.extend(names);
+            }
+        }
+        effects
+    }
+}
+
+impl Facts<'_> {
+    /// `None` also where /usr is an image that no package can change.
+    pub fn package_manager(&self) -> Option<Manager> {
+        Manager::ALL
+            .into_iter()
+            .find(|manager| self.program(manager.program()).is_some())
+            .filter(|_| !self.exists("/run/ostree-booted"))
+    }
+
+    pub fn distribution(&self) -> String {
+        ["/etc/os-release", "/usr/lib/os-release"]
+            .iter()
+            .find_map(|file| self.variable(file, "ID").ok()?)
+            .map(|id| id.value)
+            .unwrap_or_default()
+    }
+
+    /// An error where the transaction cannot be worked out, as before the lists have been fetched.
+    pub fn transaction(&self, manager: Manager, packages: &[String]) -> Known<Effects> {
+        let program = manager.simulate(packages);
+        let output = self.host.ask(&program)?;
+        // Declining is how dnf and yum simulate, and they count that as a failure.
+        let declined = matches!(manager, Manager::Dnf | Manager::Yum) && output.stdout.contains("Transaction Summary");
+        Ok(manager.effects(&if declined { output.stdout } else { program.stdout(output)? }))
+    }
+
+    /// Whether any of the manager's sources has this address already.
+    pub fn has_package_source(&self, url: &str) -> bool {
+        let patterns = [
+            "/etc/apt/sources.list",
+            "/etc/apt/sources.list.d/*.list",
+            "/etc/apt/sources.list.d/*.sources",
+            "/etc/yum.repos.d/*.repo",
+            "/etc/zypp/repos.d/*.repo",
+        ];
+        let files = patterns.iter().flat_map(|pattern| self.glob(pattern).unwrap_or_default());
+        files.flat_map(|file| self.lines(&file).unwrap_or_default()).any(|line| line.text.contains(url))
+    }
+}
+
+#[test]
+fn removals_and_upgrades_are_read_from_each_managers_words() {
+    for (manager, output) in [
+        (
+            Manager::Apt,
+            "Remv docker-ce [5:27]\nInst runc [1.0] (1.1 Debian)\nInst containerd (1.7 Debian [amd64])\nConf runc (1.1)",
+        ),
+        (
+            Manager::Dnf,
+            "Installing:\n containerd x86_64 1.7\nUpgrading:\n runc x86_64 1.1\nRemoving dependent packages:\n docker-ce x86_64 27\n\nTransaction Summary\n Install 1",
+        ),
+        (
+            Manager::Zypper,
+            "The following package is going to be upgraded:\n  runc\n\nThe following NEW package is going to be installed:\n  containerd\n\nThe following package is going to be REMOVED:\n  docker-ce\n",
+        ),
+        (
+            Manager::Apk,
+            "(1/3) Purging docker-ce (27)\n(2/3) Upgrading runc (1.0 -> 1.1)\n(3/3) Installing containerd (1.7)",
+        ),
+    ] {
+        assert_eq!(
+            manager.effects(output),
+            Effects { removes: vec!["docker-ce".into()], replaces: vec!["runc".into()] },
+            "{manager:?}"
+        );
+    }
+}

@@ -1,0 +1,74 @@
+//! Sockets that listen, and who holds them.
+
+use std::net::IpAddr;
+
+use super::Facts;
+use crate::host::Node;
+use crate::values::{Evidence, Known, path};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Protocol {
+    Tcp,
+    Udp,
+}
+
+#[derive(Clone, Debug)]
+pub struct Listener {
+    pub protocol: Protocol,
+    pub address: IpAddr,
+    pub port: u16,
+    inode: String,
+    pub evidence: Evidence,
+}
+
+impl Facts<'_> {
+    pub fn listeners(&self) -> Known<Vec<Listener>> {
+        self.kernel_file("/proc/net/tcp")?;
+        let mut listeners = Vec::new();
+        // The states are TCP's LISTEN, and CLOSE, which is what an unconnected UDP socket shows.
+        for (file, protocol, listening) in [
+            ("tcp", Protocol::Tcp, "0A"),
+            ("tcp6", Protocol::Tcp, "0A"),
+            ("udp", Protocol::Udp, "07"),
+            ("udp6", Protocol::Udp, "07"),
+        ] {
+            listeners.extend(self.lines(&format!("/proc/net/{file}"))?.into_iter().filter_map(|line| {
+                let fields: Vec<_> = line.text.split_whitespace().collect();
+                let (address, port) = fields.get(1)?.split_once(':').filter(|_| fields.get(3) == Some(&listening))?;
+                let (address, port) = (parse_address(address)?, u16::from_str_radix(port, 16).ok()?);
+                let evidence = Evidence {
+                    text: format!("{} is bound", std::net::SocketAddr::new(address, port)),
+                    ..line.evidence.clone()
+                };
+                Some(Listener { protocol, address, port, inode: (*fields.get(9)?).to_owned(), evidence })
+            }));
+        }
+        Ok(listeners)
+    }
+
+    /// The name and id of the process that has a socket open, if that can be seen.
+    pub fn holder(&self, listener: &Listener) -> Option<(String, String)> {
+        let socket = Node::Link(format!("socket:[{}]", listener.inode));
+        let holds = |pid: &&String| {
+            let open = self.host.list(&format!("/proc/{pid}/fd")).unwrap_or_default();
+            open.iter().any(|fd| self.node(&format!("/proc/{pid}/fd/{fd}")).as_ref() == Ok(&socket))
+        };
+        let pids = self.host.list("/proc").ok()?;
+        let pid = pids.iter().filter(|name| name.parse::<u32>().is_ok()).find(holds)?;
+        Some((self.kernel_file(&path::join("/proc", &format!("{pid}/comm"))).ok()?.trim().to_owned(), pid.clone()))
+    }
+}
+
+/// Words of 32 bits, each in the machine's own byte order.
+fn parse_address(hex: &str) -> Option<IpAddr> {
+    let words = hex
+        .as_bytes()
+        .chunks(8)
+        .map(|word| Some(u32::from_str_radix(str::from_utf8(word).ok()?, 16).ok()?.to_ne_bytes()));
+    let bytes = words.collect::<Option<Vec<_>>>()?.concat();
+    <[u8; 4]>::try_from(&bytes[..])
+        .map(IpAddr::from)
+        .or_else(|_| <[u8; 16]>::try_from(&bytes[..]).map(IpAddr::from))
+        .ok()
+        .map(|address| address.to_canonical())
+}

@@ -1,0 +1,238 @@
+//! Asks a registry for an image's manifest, and tells the ways of failing apart.
+
+use std::fmt;
+
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::Value;
+
+use super::Endpoint;
+use crate::facts::Facts;
+use crate::host::http::{self, Credentials, Get, Reply, Trust};
+use crate::host::proxy::Proxies;
+use crate::values::{Image, Known, Secret, digest};
+
+pub const MANIFEST_TYPES: &str = "application/vnd.oci.image.index.v1+json, application/vnd.docker.distribution.manifest.list.v2+json, \
+    application/vnd.oci.image.manifest.v1+json, application/vnd.docker.distribution.manifest.v2+json";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Dns,
+    Tcp,
+    Tls,
+    Proxy,
+    Credentials,
+    Tag,
+    Platform,
+    RateLimit,
+    Registry,
+}
+
+#[derive(Clone, Debug)]
+pub struct Fault {
+    pub kind: Kind,
+    /// The registry or mirror that was asked.
+    pub host: String,
+    pub detail: String,
+}
+
+impl Fault {
+    /// Whether trying again could help.
+    pub fn may_pass(&self) -> bool {
+        matches!(self.kind, Kind::Tcp | Kind::Proxy | Kind::Registry)
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let mark = match self.kind {
+            Kind::Dns => "DNS",
+            Kind::Tcp => "TCP",
+            Kind::Tls => "TLS",
+            Kind::Proxy => "proxy",
+            Kind::Credentials => "credentials",
+            Kind::Tag => "tag",
+            Kind::Platform => "platform",
+            Kind::RateLimit => "rate limit",
+            Kind::Registry => "registry",
+        };
+        write!(f, "{} ({mark}): {}", self.host, self.detail)
+    }
+}
+
+/// An image's manifest for our platform.
+#[derive(Clone)]
+pub struct Manifest {
+    pub text: String,
+    /// The index that led to it, if there was one.
+    pub index: Option<String>,
+    /// The request for each of its blobs, by digest.
+    pub blobs: Vec<(String, Get)>,
+}
+
+/// One image on one endpoint.
+struct Conversation<'a> {
+    facts: &'a Facts<'a>,
+    endpoint: &'a Endpoint,
+    image: &'a Image,
+    proxies: &'a Proxies,
+    credentials: Credentials,
+}
+
+impl Facts<'_> {
+    /// Tries each endpoint as the runtime would. If all fail, the fault is that of the first, which the operator chose.
+    pub fn manifest(&self, image: &Image, endpoints: &[Endpoint], proxies: &Proxies) -> Known<Result<Manifest, Fault>> {
+        let mut first = None;
+        for endpoint in endpoints {
+            match (Conversation { facts: self, endpoint, image, proxies, credentials: Credentials::Anonymous })
+                .resolve()
+            {
+                Ok(manifest) => return Ok(Ok(manifest)),
+                Err(fault) => first = first.or(Some(fault?)),
+            }
+        }
+        first.map(Err).ok_or_else(|| "there is no registry to ask".to_owned())
+    }
+
+    /// Why the runtime could not pull an image; `None` where it could.
+    pub fn pull_fault(&self, image: &Image) -> Known<Option<Fault>> {
+        self.remember(&format!("pull {image}"), || {
+            Ok(self.manifest(image, &self.endpoints(image.split().0)?, &self.runtime_proxies()?)?.err())
+        })
+    }
+}
+
+/// A fault of the registry's, or why it could not be asked at all.
+type Asked<T> = Result<T, Known<Fault>>;
+
+impl Conversation<'_> {
+    fn resolve(mut self) -> Asked<Manifest> {
+        let reference = self.image.digest.as_ref().or(self.image.tag.as_ref()).cloned().unwrap_or_default();
+        let (mut text, mut index) = (self.manifest(&reference)?, None);
+        let architecture = self.facts.architecture();
+        let wrong_platform = |this: &Self, offered: Vec<&Value>| {
+            let offered: Vec<_> = offered
+                .iter()
+                .filter_map(|platform| platform["architecture"].as_str())
+                .filter(|name| *name != "unknown")
+                .collect();
+            this.fault(
+                Kind::Platform,
+                format!("the image is not built for linux/{architecture}, only for {}", offered.join(", ")),
+            )
+        };
+        let fits = |platform: &Value| platform["architecture"] == architecture && platform["os"] == "linux";
+        if let Some(entries) = text.parse::<Value>().unwrap_or_default()["manifests"].as_array() {
+            let ours = entries.iter().find(|entry| fits(&entry["platform"])).and_then(|entry| entry["digest"].as_str());
+            let ours =
+                ours.ok_or_else(|| wrong_platform(&self, entries.iter().map(|entry| &entry["platform"]).collect()))?;
+            index = Some(std::mem::replace(&mut text, self.manifest(ours)?));
+        }
+        let manifest: Value = text.parse().unwrap_or_default();
+        let parts = [&manifest["config"]].into_iter().chain(manifest["layers"].as_array().into_iter().flatten());
+        let is_digest = |digest: &&str| digest.strip_prefix("sha256:").is_some_and(digest::is_sha256);
+        let digests: Option<Vec<_>> = parts.map(|part| part["digest"].as_str().filter(is_digest)).collect();
+        let digests = digests.ok_or_else(|| self.fault(Kind::Registry, "its answer is not an image manifest"))?;
+        // A lone manifest has its platform in its config.
+        if index.is_none() {
+            let config: Value =
+                self.send(self.request(&format!("blobs/{}", digests[0])))?.body.parse().unwrap_or_default();
+            if config["architecture"].is_string() && !fits(&config) {
+                return Err(wrong_platform(&self, vec![&config]));
+            }
+        }
+        let blobs =
+            digests.iter().map(|digest| ((*digest).to_owned(), self.request(&format!("blobs/{digest}")))).collect();
+        Ok(Manifest { text, index, blobs })
+    }
+
+    fn manifest(&mut self, reference: &str) -> Asked<String> {
+        let request =
+            |this: &Self| Get { accept: Some(MANIFEST_TYPES), ..this.request(&format!("manifests/{reference}")) };
+        let mut reply = self.send(request(self))?;
+        if reply.status == 401 {
+            self.credentials = self.answer(reply.challenge.as_deref().unwrap_or_default())?;
+            reply = self.send(request(self))?;
+        }
+        match reply.status {
+            200 if reference.strip_prefix("sha256:").is_none_or(|sum| sum == digest::sha256(&reply.body)) => {
+                Ok(reply.body)
+            }
+            200 => Err(self.fault(Kind::Registry, "the manifest's checksum is not the one that names it")),
+            404 => Err(self.fault(Kind::Tag, format!("it has no {} of {}", reference, self.image.split().1))),
+            status => Err(self.refusal(status)),
+        }
+    }
+
+    /// The credentials that a challenge asks for: the login itself, or a token got with it.
+    fn answer(&self, challenge: &str) -> Asked<Credentials> {
+        let login = self.endpoint.login.clone().map_or(Credentials::Anonymous, Credentials::Basic);
+        let parameter = |name: &str| challenge.split_once(&format!("{name}=\""))?.1.split('"').next();
+        // A login is never sent in the clear on the word of a registry that is itself behind TLS.
+        let is_safe = |realm: &&str| realm.starts_with("https://") || self.endpoint.url.starts_with("http://");
+        let Some(realm) = parameter("realm").filter(|_| challenge.to_lowercase().starts_with("bearer")).filter(is_safe)
+        else {
+            return Ok(login);
+        };
+        let scope = parameter("scope").map_or(format!("repository:{}:pull", self.image.split().1), str::to_owned);
+        let encode = |text| utf8_percent_encode(text, NON_ALPHANUMERIC);
+        let url =
+            format!("{realm}?service={}&scope={}", encode(parameter("service").unwrap_or_default()), encode(&scope));
+        let reply = self.send(self.get(url, login))?;
+        let body: Value = reply.body.parse().unwrap_or_default();
+        let token = body["token"].as_str().or(body["access_token"].as_str()).filter(|_| reply.status == 200);
+        token.map(|token| Credentials::Bearer(Secret::new(token))).ok_or_else(|| self.refusal(reply.status))
+    }
+
+    fn refusal(&self, status: u16) -> Known<Fault> {
+        match status {
+            401 | 403 if self.endpoint.login.is_some() => {
+                self.fault(Kind::Credentials, "it does not accept the user and password for this image")
+            }
+            401 | 403 => self.fault(Kind::Credentials, "it wants a user and a password, or has no such image"),
+            407 => self.fault(Kind::Proxy, "the proxy wants a password"),
+            429 => self.fault(Kind::RateLimit, "it has had too many pulls from this address or account"),
+            status => self.fault(Kind::Registry, format!("it answers with HTTP {status}")),
+        }
+    }
+
+    fn request(&self, what: &str) -> Get {
+        let (registry, name) = self.image.split();
+        // A mirror of several registries needs to be told which one is meant.
+        let origin = if self.endpoint.host() == Endpoint::of_registry(registry).host() {
+            String::new()
+        } else {
+            format!("?ns={registry}")
+        };
+        self.get(format!("{}/{name}/{what}{origin}", self.endpoint.api()), self.credentials.clone())
+    }
+
+    fn get(&self, url: String, credentials: Credentials) -> Get {
+        let public = Trust::Public { pem: self.endpoint.ca.clone().unwrap_or_default(), credentials };
+        Get {
+            proxies: self.proxies.clone(),
+            ..Get::new(url, if self.endpoint.skips_verification { Trust::Unverified } else { public })
+        }
+    }
+
+    fn send(&self, request: Get) -> Asked<Reply> {
+        match self.facts.host.ask(&request).map_err(Err)? {
+            Ok(Reply { status: 401, .. }) if self.endpoint.skips_verification => {
+                Err(Err(format!("{} is not verified, so no credentials were tried", self.endpoint.host())))
+            }
+            Ok(reply) => Ok(reply),
+            Err(fault) => {
+                let kind = match fault {
+                    http::Fault::Dns => Kind::Dns,
+                    http::Fault::Tls(_) | http::Fault::Certificate(_) => Kind::Tls,
+                    http::Fault::Proxy { .. } => Kind::Proxy,
+                    _ => Kind::Tcp,
+                };
+                Err(self.fault(kind, fault.to_string().replace(" (DNS)", "").replace(" (TCP)", "")))
+            }
+        }
+    }
+
+    fn fault(&self, kind: Kind, detail: impl Into<String>) -> Known<Fault> {
+        Ok(Fault { kind, host: self.endpoint.host().to_owned(), detail: detail.into() })
+    }
+}

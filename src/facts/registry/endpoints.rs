@@ -1,0 +1,227 @@
+//! The addresses that a registry's images are pulled from, by our settings and by the runtime's own.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use toml::Value;
+
+use crate::facts::containerd::Fate;
+use crate::facts::{Facts, yaml};
+use crate::values::{Known, Secret, path};
+
+pub const CERTS_D: &str = "/etc/containerd/certs.d";
+pub const K3S_REGISTRIES: &str = "/etc/rancher/k3s/registries.yaml";
+
+#[derive(Clone, Debug, Default)]
+pub struct Endpoint {
+    /// As it is written in the runtime's config.
+    pub url: String,
+    pub ca: Option<String>,
+    pub skips_verification: bool,
+    /// `user:password`.
+    pub login: Option<Secret>,
+    /// The URL's path is the API's root, with no `/v2` to be added.
+    pub overrides_path: bool,
+}
+
+impl Endpoint {
+    pub fn at(url: &str) -> Self {
+        let url = url.trim_end_matches('/');
+        Self { url: if url.contains("://") { url.to_owned() } else { format!("https://{url}") }, ..Self::default() }
+    }
+
+    /// The registry itself. containerd speaks plain HTTP to this machine, unless the port is HTTPS's.
+    pub fn of_registry(registry: &str) -> Self {
+        let is_local = ["localhost:", "127.0.0.1:", "[::1]:"].iter().any(|host| registry.starts_with(host))
+            && !registry.ends_with(":443");
+        match registry {
+            "docker.io" => Self::at("registry-1.docker.io"),
+            _ if is_local => Self::at(&format!("http://{registry}")),
+            _ => Self::at(registry),
+        }
+    }
+
+    pub fn host(&self) -> &str {
+        self.url.split('/').nth(2).unwrap_or_default()
+    }
+
+    pub(super) fn api(&self) -> String {
+        if self.overrides_path || self.url.ends_with("/v2") { self.url.clone() } else { format!("{}/v2", self.url) }
+    }
+}
+
+impl Facts<'_> {
+    /// What the settings ask for: the mirrors, then the registry itself, each with its CA and login.
+    pub fn asked_endpoints(&self, registry: &str) -> Known<Vec<Endpoint>> {
+        let registries = &self.settings.registries;
+        let mirrors = registries.mirrors.iter().filter(|(own, _)| **own == *registry).map(|(_, url)| Endpoint::at(url));
+        // A mirror's URL with a path is taken as its API's root, which is how Harbor and Artifactory publish theirs.
+        let mirrors = mirrors.map(|mirror| Endpoint { overrides_path: mirror.url.contains("/v2/"), ..mirror });
+        let has_tls = registries.ca(registry)?.is_some();
+        let own =
+            if has_tls && registry != "docker.io" { Endpoint::at(registry) } else { Endpoint::of_registry(registry) };
+        let complete = |endpoint: Endpoint, name: &str| {
+            Ok(Endpoint { ca: registries.ca(name)?, login: registries.login(name)?, ..endpoint })
+        };
+        let mirrors = mirrors.map(|mirror| complete(mirror.clone(), mirror.host()));
+        mirrors.chain([complete(own, registry)]).collect()
+    }
+
+    /// Where a pull will go once the settings are in effect, in the order of trying.
+    pub fn endpoints(&self, registry: &str) -> Known<Vec<Endpoint>> {
+        let (mut asked, mut all) = (self.asked_endpoints(registry)?, self.configured_endpoints(registry)?);
+        let own = asked.pop();
+        let last =
+            all.pop().filter(|_| own.as_ref().is_some_and(|own| own.ca.is_none() && own.login.is_none())).or(own);
+        all.retain(|configured| !asked.iter().any(|endpoint| endpoint.url == configured.url));
+        Ok(asked.into_iter().chain(all).chain(last).collect())
+    }
+
+    /// Where a pull goes today. The last is the registry itself, or what stands in for it.
+    pub fn configured_endpoints(&self, registry: &str) -> Known<Vec<Endpoint>> {
+        if self.has_embedded_runtime() {
+            return self.k3s_endpoints(registry);
+        }
+        let Ok(config) = self.containerd_config() else { return Ok(vec![Endpoint::of_registry(registry)]) };
+        let value = |key: &[&str]| config.in_effect(&[&["registry"], key].concat()).map(|entry| &entry.entry);
+        let text = |key: &[&str]| value(key).and_then(|entry| entry.value.as_str());
+        let mut endpoints = match self.hosts_file(registry) {
+            Some(file) => self.hosts_toml(&file, registry)?,
+            None => {
+                let mirrors = value(&["mirrors", registry, "endpoint"]).or(value(&["mirrors", "*", "endpoint"]));
+                mirrors
+                    .into_iter()
+                    .flat_map(|entry| entry.strings())
+                    .map(Endpoint::at)
+                    .chain([Endpoint::of_registry(registry)])
+                    .collect()
+            }
+        };
+        for endpoint in &mut endpoints {
+            let host = endpoint.host().to_owned();
+            let login = login_of(["username", "password", "auth"].map(|key| text(&["configs", &host, "auth", key])));
+            endpoint.login = endpoint.login.take().or(login);
+            endpoint.ca = endpoint
+                .ca
+                .take()
+                .or(text(&["configs", &host, "tls", "ca_file"]).and_then(|file| self.host.text(file).ok()?));
+            endpoint.skips_verification |=
+                value(&["configs", &host, "tls", "insecure_skip_verify"]).is_some_and(|entry| entry.says_something());
+        }
+        Ok(endpoints)
+    }
+
+    /// The folders in which containerd looks for each registry's hosts.toml.
+    pub fn hosts_folders(&self) -> Vec<String> {
+        let Ok(config) = self.containerd_config() else { return Vec::new() };
+        let stated = config
+            .in_effect(&["registry", "config_path"])
+            .and_then(|entry| entry.entry.value.as_str())
+            .filter(|path| !path.is_empty());
+        let has_mirrors = config
+            .cri
+            .iter()
+            .any(|entry| entry.fate == Fate::InEffect && entry.key.len() > 2 && entry.key[1] == "mirrors");
+        let default = (config.rules.series() >= (2, 2) && !has_mirrors).then_some(CERTS_D);
+        stated.or(default).into_iter().flat_map(|list| list.split(':')).map(str::to_owned).collect()
+    }
+
+    /// The hosts.toml that counts for a registry. It need not exist, if its folder does.
+    pub fn hosts_file(&self, registry: &str) -> Option<String> {
+        let names = [
+            registry.rsplit_once(':').map(|(host, port)| format!("{host}_{port}_")),
+            Some(registry.to_owned()),
+            Some("_default".to_owned()),
+        ];
+        let mut folders = self
+            .hosts_folders()
+            .into_iter()
+            .flat_map(|root| names.clone().into_iter().flatten().map(move |name| path::join(&root, &name)));
+        folders.find(|folder| self.exists(folder)).map(|folder| format!("{folder}/hosts.toml"))
+    }
+
+    fn hosts_toml(&self, file: &str, registry: &str) -> Known<Vec<Endpoint>> {
+        let read_all = |files: Vec<String>| {
+            Some(
+                files
+                    .iter()
+                    .filter_map(|ca| self.host.text(&path::join(path::parent(file), ca)).ok()?)
+                    .collect::<String>(),
+            )
+            .filter(|pem| !pem.is_empty())
+        };
+        // Without the file, the folder is read as Docker's: any certificate in it is a CA.
+        let Some(text) = self.host.text(file)? else {
+            return Ok(vec![Endpoint {
+                ca: read_all(self.glob(&format!("{}/*.crt", path::parent(file)))?),
+                ..Endpoint::of_registry(registry)
+            }]);
+        };
+        let top: Value = text
+            .trim_start_matches('\u{feff}')
+            .parse::<toml::Table>()
+            .map_err(|error| format!("{file}: {}", error.message()))?
+            .into();
+        let strings = |value: Option<&Value>| {
+            let items =
+                value.map_or(&[][..], |value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice));
+            items.iter().filter_map(Value::as_str).map(str::to_owned).collect::<Vec<_>>()
+        };
+        let endpoint = |base: Endpoint, table: &Value| {
+            let headers = table.get("header").and_then(Value::as_table).into_iter().flatten();
+            let authorization = strings(
+                headers.filter(|(name, _)| name.eq_ignore_ascii_case("authorization")).map(|(_, value)| value).next(),
+            )
+            .pop();
+            let is_on = |key| table.get(key).and_then(Value::as_bool) == Some(true);
+            Endpoint {
+                ca: read_all(strings(table.get("ca"))),
+                skips_verification: is_on("skip_verify"),
+                overrides_path: is_on("override_path"),
+                login: login_of([
+                    None,
+                    None,
+                    authorization.as_deref().and_then(|header| header.strip_prefix("Basic ")),
+                ]),
+                ..base
+            }
+        };
+        let hosts = top
+            .get("host")
+            .and_then(Value::as_table)
+            .into_iter()
+            .flatten()
+            .map(|(url, table)| endpoint(Endpoint::at(url), table));
+        let server = top.get("server").and_then(Value::as_str).map_or(Endpoint::of_registry(registry), Endpoint::at);
+        Ok(hosts.chain([endpoint(server, &top)]).collect())
+    }
+
+    fn k3s_endpoints(&self, registry: &str) -> Known<Vec<Endpoint>> {
+        let file = self.k3s_value("private-registry").unwrap_or(K3S_REGISTRIES.to_owned());
+        let config = yaml::parse(&file, &self.host.text(&file)?.unwrap_or_default())?;
+        let mirrors = [registry, "*"].iter().find_map(|name| config["mirrors"][name]["endpoint"].as_array());
+        let mirrors = mirrors.into_iter().flatten().filter_map(|url| url.as_str()).map(Endpoint::at);
+        let complete = |endpoint: Endpoint| {
+            let own = Some(&config["configs"][endpoint.host()]).filter(|own| !own.is_null());
+            let own = own.unwrap_or(
+                &config["configs"][if endpoint.host() == "registry-1.docker.io" { "docker.io" } else { "*" }],
+            );
+            Endpoint {
+                ca: own["tls"]["ca_file"].as_str().and_then(|file| self.host.text(file).ok()?),
+                skips_verification: own["tls"]["insecure_skip_verify"] == true,
+                login: login_of(["username", "password", "auth"].map(|key| own["auth"][key].as_str())),
+                overrides_path: endpoint.url.matches('/').count() > 2,
+                ..endpoint
+            }
+        };
+        Ok(mirrors.chain([Endpoint::of_registry(registry)]).map(complete).collect())
+    }
+}
+
+/// From a user and a password, or the two in base64.
+fn login_of([user, password, encoded]: [Option<&str>; 3]) -> Option<Secret> {
+    let decoded = || String::from_utf8(BASE64_STANDARD.decode(encoded?).ok()?).ok();
+    user.zip(password)
+        .map(|(user, password)| format!("{user}:{password}"))
+        .or_else(decoded)
+        .filter(|login| login.len() > 1)
+        .map(Secret::new)
+}

@@ -1,0 +1,32 @@
+//! Which of its addresses the host would use to reach another.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, ToSocketAddrs, UdpSocket};
+
+use serde::Serialize;
+
+use super::{Query, cause};
+use crate::values::Known;
+
+#[derive(Serialize)]
+pub struct RouteTo {
+    /// `host:port`.
+    pub destination: String,
+}
+
+impl Query for RouteTo {
+    /// Ours, then theirs.
+    type Answer = (IpAddr, IpAddr);
+
+    fn ask(&self) -> Known<(IpAddr, IpAddr)> {
+        let route = || {
+            let theirs = self.destination.to_socket_addrs()?.next().ok_or(std::io::ErrorKind::NotFound)?;
+            let any: IpAddr =
+                if theirs.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
+            // Connecting a UDP socket picks a route, and sends nothing.
+            let socket = UdpSocket::bind((any, 0))?;
+            socket.connect(theirs)?;
+            Ok((socket.local_addr()?.ip(), theirs.ip()))
+        };
+        route().map_err(|error| format!("no route to {} is known: {}", self.destination, cause(&error)))
+    }
+}

@@ -1,0 +1,106 @@
+//! k3s: our own drop-in and token file, then k3s's own installer, so that its upgrade and uninstall work as usual.
+
+mod drop_in;
+pub mod pasted;
+
+use std::cell::Cell;
+use std::time::Duration;
+
+use super::Target;
+use crate::apply::{Progress, Session};
+use crate::checks::Finding;
+use crate::diagnose;
+use crate::engine::Engine;
+use crate::facts::Facts;
+use crate::facts::k3s::DROP_IN;
+use crate::facts::logs::Mark;
+use crate::host::{Program, download};
+use crate::plan::{self, Action, Change, Edit, Fix, Service};
+use crate::settings::{Role, Settings};
+use crate::values::{Known, path, text};
+
+const TOKEN_FILE: &str = "/etc/rancher/k3s/nodeready-token";
+/// It may install an SELinux policy.
+const INSTALLER_DEADLINE: Duration = Duration::from_secs(20 * 60);
+
+#[derive(Default)]
+pub struct K3s {
+    /// Where the service's log stood when we started it.
+    launched: Cell<Option<Mark>>,
+}
+
+impl Target for K3s {
+    fn validate(&self, settings: &Settings) -> Known<()> {
+        settings.server.as_ref().ok_or("no server is given: pass --server, or set K3S_URL")?;
+        settings.token.clone().ok_or("no token is given: pass --token-file, or set K3S_TOKEN")?.map(drop)
+    }
+
+    fn validate_version(&self, engine: &Engine) -> Known<()> {
+        let downloads = engine.wanted.version.as_ref().and_then(|version| engine.facts.k3s_downloads(&version.value));
+        let unknown = "no k3s version is installed, given or told by the server: pass the server's, such as --kubernetes-version 1.33.4+k3s1";
+        if downloads.is_some() || engine.facts.program("k3s").is_some() { Ok(()) } else { Err(unknown.to_owned()) }
+    }
+
+    fn delegate(&self, engine: &Engine, session: &mut Session, _: Progress) -> Known<()> {
+        let facts = &engine.facts;
+        let server = facts.server()?.unwrap_or_default();
+        let service = if engine.settings.role == Role::Worker { "k3s-agent" } else { "k3s" };
+        // The installer would rewrite a unit that is there, and drop the operator's flags with it.
+        let installer = facts.definition(service)?.is_none().then(|| Self::installer(facts)).transpose()?;
+        let config = Edit::ours(&drop_in::text(engine.settings, &server, TOKEN_FILE));
+        take(
+            facts,
+            session,
+            vec![Change::edit(DROP_IN, config), Action::StoreToken { path: TOKEN_FILE.to_owned() }.into()],
+        )?;
+        session.begin_join(&server)?;
+        if let Some(script) = installer {
+            let program = Self::install(facts, engine.settings.role)?;
+            let output = session.delegate(&script, &program)?;
+            program("install.sh".to_owned()).stdout(output).map_err(|why| text::redact(&why))?;
+        }
+        self.launched.set(Some(facts.log_mark(service)));
+        take(facts, session, vec![Action::Launch(Service::new(service, facts.init())).into()])
+    }
+
+    fn cause_in_log(&self, facts: &Facts) -> Option<(&'static str, Finding)> {
+        let service = facts.node_service();
+        diagnose::first_cause(service, &facts.log_since(service, self.launched.get()?).ok()?)
+    }
+}
+
+impl K3s {
+    /// The script of the very release that is installed.
+    fn installer(facts: &Facts) -> Known<String> {
+        let [.., installer] =
+            facts.k3s_downloads(&facts.kubelet_version()?).ok_or("the installed k3s is not a release")?;
+        download::document(&facts.location(&installer.path))
+    }
+
+    /// It gets no variable of the operator's, since it would copy any `K3S_` one into the unit, token and all.
+    fn install(facts: &Facts, role: Role) -> Known<impl Fn(String) -> Program> {
+        let (binary, version) = (facts.program("k3s").ok_or("k3s is not installed")?, facts.kubelet_version()?);
+        let (proxies, is_offline) = (facts.intended_proxies(), facts.settings.installing.offline.is_some());
+        Ok(move |script: String| {
+            let program = Program::new("sh", [script.as_str(), if role == Role::Worker { "agent" } else { "server" }])
+                .clean()
+                .within(INSTALLER_DEADLINE)
+                .with("INSTALL_K3S_VERSION", format!("v{version}"))
+                .with("INSTALL_K3S_BIN_DIR", path::parent(&binary))
+                .with("INSTALL_K3S_SKIP_DOWNLOAD", if is_offline { "true" } else { "binary" })
+                // Its own start would wait for ever, and first flush every KUBE- rule from iptables.
+                .with("INSTALL_K3S_SKIP_START", "true");
+            proxies
+                .variables()
+                .into_iter()
+                .filter(|_| proxies.https.is_some())
+                .fold(program, |program, (name, value)| program.with(name, value))
+        })
+    }
+}
+
+fn take(facts: &Facts, session: &mut Session, changes: Vec<Change>) -> Known<()> {
+    session
+        .round(&plan::fold(facts, [("cluster.node-ready", &Fix::new("", changes))])?)
+        .map_err(|failure| failure.error)
+}

@@ -1,0 +1,27 @@
+//! `bundle`.
+
+use super::page::{BOLD, Page};
+use crate::settings::Manifest;
+use crate::values::text::{and_list, count};
+
+pub fn text(folder: &str, manifest: &Manifest) -> String {
+    let mut page = Page::default();
+    page.line(
+        0,
+        BOLD,
+        &format!(
+            "{folder} has {}, with {}.",
+            count(manifest.files.len(), "file"),
+            count(manifest.images.len(), "image")
+        ),
+    );
+    if !manifest.os_packages.is_empty() {
+        page.paragraph(0, &format!("The nodes need these OS packages too: {}.", and_list(&manifest.os_packages)));
+    }
+    page.paragraph(0, "Copy the folder to a node, and pass it to `nodeready join --offline`.");
+    page.0
+}
+
+pub fn json(manifest: &Manifest) -> String {
+    super::document(&serde_json::json!({"schema": super::SCHEMA, "manifest": manifest}))
+}

@@ -1,0 +1,97 @@
+//! Mirrors, private CAs and credentials for image registries.
+
+use std::str::FromStr;
+
+use super::layer::{self, Source, Sourced};
+use super::reader::Reader;
+use super::types::{Location, RegistryHost};
+use crate::host::{Host, operator};
+use crate::values::{Known, Secret};
+
+#[derive(Debug, Default)]
+pub struct Registries {
+    /// A registry, and the URL of a mirror to try before it.
+    pub mirrors: Vec<(RegistryHost, Location)>,
+    ca_files: Vec<Sourced<ForHost>>,
+    login_files: Vec<Sourced<ForHost>>,
+    /// A host's CA as PEM. An error waits here, so that `check` without root still has a report.
+    pub cas: Vec<(RegistryHost, Known<String>)>,
+    /// A host's `user:password`, likewise.
+    pub logins: Vec<(RegistryHost, Known<Secret>)>,
+}
+
+/// `HOST=VALUE`.
+#[derive(Debug)]
+struct ForHost(RegistryHost, Location);
+
+impl FromStr for ForHost {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, &'static str> {
+        let (host, value) = text.split_once('=').ok_or("expected a registry's host, `=`, and a value")?;
+        Ok(Self(host.trim().parse()?, value.trim().parse()?))
+    }
+}
+
+impl Registries {
+    pub(super) fn read(read: &mut Reader) -> Known<Self> {
+        let mirror = |Sourced { value: ForHost(registry, url), source }| match url.contains("://") {
+            true => Ok((registry, url)),
+            false => Err(format!("{source}: a mirror is a URL, such as https://mirror.example:5000")),
+        };
+        Ok(Self {
+            mirrors: read.many("registry-mirror")?.into_iter().map(mirror).collect::<Known<_>>()?,
+            ca_files: read.many("registry-ca")?,
+            login_files: read.many("registry-auth")?,
+            ..Self::default()
+        })
+    }
+
+    /// Reads the files that were named. Those that a tree's own settings name lie in that tree.
+    pub(super) fn load(&mut self, host: &Host) {
+        let text = |Sourced { value: ForHost(_, path), source }: &Sourced<ForHost>| {
+            let bytes = match source {
+                Source::File { .. } if !host.is_live() => {
+                    host.read(path)?.ok_or(format!("{source}: {path} does not exist"))?
+                }
+                _ => operator::file(path)?,
+            };
+            layer::decode(&bytes).map_err(|_| format!("{path} is not UTF-8 text"))
+        };
+        let ca = |file: &Sourced<ForHost>| {
+            let pem = text(file)?.replace("\r\n", "\n");
+            if pem.contains("BEGIN CERTIFICATE") && !pem.contains("PRIVATE KEY") {
+                Ok(pem)
+            } else {
+                Err(format!("{} must hold PEM certificates, and no key", file.value.1))
+            }
+        };
+        let login = |file: &Sourced<ForHost>| {
+            let login = text(file)?.trim().to_owned();
+            if login.contains(':') && !login.contains('\n') {
+                Ok(Secret::new(login))
+            } else {
+                Err(format!("{} must hold one line, USER:PASSWORD", file.value.1))
+            }
+        };
+        self.cas = self.ca_files.iter().map(|file| (file.value.0.clone(), ca(file))).collect();
+        self.logins = self.login_files.iter().map(|file| (file.value.0.clone(), login(file))).collect();
+    }
+
+    pub fn ca(&self, host: &str) -> Known<Option<String>> {
+        self.cas.iter().rfind(|(own, _)| **own == *host).map(|(_, pem)| pem.clone()).transpose()
+    }
+
+    pub fn login(&self, host: &str) -> Known<Option<Secret>> {
+        self.logins.iter().rfind(|(own, _)| **own == *host).map(|(_, login)| login.clone()).transpose()
+    }
+
+    /// The hosts that have a CA or a login.
+    pub fn hosts(&self) -> Vec<&str> {
+        let mut hosts: Vec<&str> =
+            self.cas.iter().map(|(host, _)| &**host).chain(self.logins.iter().map(|(host, _)| &**host)).collect();
+        hosts.sort_unstable();
+        hosts.dedup();
+        hosts
+    }
+}
