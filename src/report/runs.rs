@@ -110,7 +110,7 @@ pub fn refusal_words(refusal: &Refusal) -> String {
         Refusal::AlreadyUndone(run) => format!("Run {run} is undone already."),
         Refusal::Joined(run) => format!(
             "Run {run} is not undone: the host has joined a cluster since it began, and pods depend on its changes. \
-             The node has to leave first: drain it, then run `kubeadm reset`."
+             The node has to leave first: drain it, then run `kubeadm reset` or k3s's uninstall script."
         ),
         Refusal::EditedSince(run, edits) => {
             let paths =

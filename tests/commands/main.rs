@@ -1,6 +1,7 @@
 //! The binary as users call it: on trees under `--root`, and against servers on loopback.
 #![allow(clippy::disallowed_methods, clippy::disallowed_types, clippy::unwrap_used)]
 
+mod bundles;
 mod changes;
 mod reports;
 mod servers;

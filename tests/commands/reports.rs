@@ -45,7 +45,10 @@ fn text_starts_with_the_root_cause_and_ends_with_what_to_type() {
     tree.write(CONFIG, "disabled_plugins = [\"cri\"]\n");
     let text = tree.run("check").stdout;
     assert!(text.starts_with("NOT READY  this host cannot join with kubeadm: containerd's CRI plugin is"), "{text}");
-    assert!(text.contains("   1 | disabled_plugins") && text.contains("blocks        images.present"), "{text}");
+    assert!(
+        text.contains("   1 | disabled_plugins") && text.contains("blocks        images.registry and images.present"),
+        "{text}"
+    );
     assert!(text.lines().last().unwrap().starts_with("Fix it           nodeready fix --root "));
     assert!(text.lines().all(|line| line.chars().count() <= 80 || line.contains("--root")), "{text}");
 }

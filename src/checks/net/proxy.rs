@@ -85,6 +85,14 @@ fn uncovered(facts: &Facts, wanted: &Wanted, proxies: &Proxies) -> Vec<String> {
     let hosts = [host.trim_matches(['[', ']'])].into_iter().chain(own.iter().flat_map(|own| own.split(',')));
     let hosts =
         hosts.filter(|host| !host.is_empty() && !proxies.exempts(host, port.parse().unwrap_or(443))).map(str::to_owned);
+    let listed = |entry: &&str| proxies.exempt.split(',').any(|own| own.trim() == *entry);
+    let asked = facts
+        .settings
+        .no_proxy
+        .iter()
+        .flat_map(|list| list.split(','))
+        .filter(|entry| !entry.is_empty() && !listed(entry));
+    let hosts = hosts.chain(asked.map(str::to_owned));
     // k3s adds the ranges by itself.
     hosts
         .chain(
