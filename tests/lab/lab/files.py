@@ -14,19 +14,15 @@ Files = Mapping[str, Path | bytes]
 
 
 @contextmanager
-def serving(files: Files) -> Iterator[list[str]]:
-    """Yields the paths that it has served so far."""
-    served: list[str] = []
-
+def serving(files: Files) -> Iterator[None]:
     def answer(request: https.Request) -> https.Answer:
-        path = request.path.removeprefix("/").replace("/./", "/")
+        path = request.path.removeprefix("/")
         if path not in files:
             return 404, b"not found\n"
-        served.append(path)
         return 200, read(files[path])
 
     with https.serving(PORT, keys.folder(), answer):
-        yield served
+        yield
 
 
 def read(file: Path | bytes) -> bytes:

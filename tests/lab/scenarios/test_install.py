@@ -48,6 +48,20 @@ def assert_registered_at_the_clusters_version() -> None:
         assert services[f"{unit} UnitFileState"] == "enabled", unit
 
 
+def assert_installed_without_packages() -> None:
+    installed = observe.programs()
+    for program in DOWNLOADED:
+        assert installed[program].startswith("-rwxr-xr-x "), program
+    assert "package containerd" not in installed
+
+
+def join_from_downloads(served: files.Files) -> nodeready.Report:
+    flags = ["--install-from", "download", "--download-mirror", releases.URL]
+    join = ["--yes", "--wait", "registered", *flags, "--", *tokens.join_command(tokens.issue())]
+    with files.serving(served):
+        return nodeready.run("join", *join, under=with_versions())
+
+
 def make_bundle() -> Path:
     """On the lab's host, which has no container runtime."""
     folder = RUN / "bundle"
@@ -76,28 +90,25 @@ def test_join_from_packages() -> None:
     assert installed.keys().isdisjoint(DOWNLOADED)
 
 
-def test_download_with_a_wrong_checksum_installs_nothing_and_a_sound_one_does() -> None:
-    flags = ["--yes", "--install-from", "download", "--download-mirror", releases.URL]
-    flags += nodeready.cluster_flags(tokens.issue())
+def test_download_with_a_wrong_checksum_installs_nothing() -> None:
     sound = releases.for_kubeadm()
     runc = next(path for path in sound if path.endswith("/runc.amd64"))
     before = state()
 
-    with files.serving(sound | {runc: files.read(sound[runc]) + b"\0"}):
-        refused = nodeready.run("fix", *flags, under=with_versions())
+    report = join_from_downloads(sound | {runc: files.read(sound[runc]) + b"\0"})
 
-    assert refused.code == 4
-    assert "checksum" in refused.document["error"]
+    assert report.code == 4
+    assert "checksum" in report.document["error"]
     assert observe.differences(before, state()) == []
 
-    with files.serving(sound):
-        fix = nodeready.run("fix", *flags, under=with_versions())
 
-    assert (fix.code, fix.status("containerd.cri")) == (0, "pass")
-    installed = observe.programs()
-    for program in DOWNLOADED:
-        assert installed[program].startswith("-rwxr-xr-x "), program
-    assert "package containerd" not in installed
+@pytest.mark.extended
+def test_join_from_downloads() -> None:
+    report = join_from_downloads(releases.for_kubeadm())
+
+    assert (report.code, report.changed) == (0, True)
+    assert_registered_at_the_clusters_version()
+    assert_installed_without_packages()
 
 
 def test_join_from_a_bundle_with_no_registry_once_it_is_intact() -> None:
@@ -123,3 +134,4 @@ def test_join_from_a_bundle_with_no_registry_once_it_is_intact() -> None:
     assert cluster.is_ready(HOSTNAME)
     assert_registered_at_the_clusters_version()
     assert "io.cri-containerd.pinned=pinned" in observe.images()[registry.reference(images.PAUSE)]
+    assert_installed_without_packages()
