@@ -67,6 +67,12 @@ impl<'a> Undo<'a> {
     pub fn take(self, progress: Progress) -> Reverted {
         let mut reverted = revert::take(&self.hands, &self.steps, progress);
         reverted.left.extend(revert::remainders(self.run.steps.iter().map(|planned| &planned.step)));
+        reverted.left.extend(
+            self.run
+                .join
+                .as_ref()
+                .map(|server| format!("what kubeadm or k3s's installer made while trying to join {server}")),
+        );
         if reverted.errors.is_empty() {
             reverted
                 .errors

@@ -41,6 +41,7 @@ pub fn of(action: &Action, facts: &Facts) -> Known<Vec<Action>> {
         Action::StoreToken { path } => {
             Vec::from_iter((!facts.exists(path)).then(|| Action::RemoveFile { path: path.clone() }))
         }
+        Action::Stop(service) => vec![Action::Launch(service.clone())],
         // With its old config it may well have had no CRI.
         Action::Restart(service) => vec![Action::Restart(Service { must_answer: false, ..service.clone() })],
         Action::Pin { socket, image, .. } if facts.stored(image) == Ok(Stored::Yes) => {
@@ -55,7 +56,6 @@ pub fn of(action: &Action, facts: &Facts) -> Known<Vec<Action>> {
         | Action::Pin { .. }
         | Action::UnloadModule { .. }
         | Action::Unmount { .. }
-        | Action::SwapOn { .. }
-        | Action::Stop(_) => Vec::new(),
+        | Action::SwapOn { .. } => Vec::new(),
     })
 }

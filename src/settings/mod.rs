@@ -3,6 +3,7 @@
 //! A setting has one name everywhere: `node-name` in a file, `--node-name`, `NODEREADY_NODE_NAME`.
 
 mod choices;
+mod document;
 mod installing;
 mod layer;
 mod manifest;
@@ -18,6 +19,7 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 pub use choices::*;
+pub use document::Document;
 pub use layer::{Entry, Source, Sourced};
 pub use manifest::Manifest;
 pub use types::*;
@@ -83,22 +85,6 @@ pub struct Settings {
     pub kubeadm_patches: Option<AbsolutePath>,
     pub wait: Wait,
     pub timeout: Duration,
-}
-
-/// A file that a setting names, with its text. It may hold credentials.
-#[derive(Debug)]
-pub struct Document {
-    pub path: String,
-    pub text: Secret,
-}
-
-impl Document {
-    fn read(read: &mut Reader, key: &'static str) -> Known<Option<Self>> {
-        let Some(Sourced { value: path, source }) = read.one::<Location>(key)? else { return Ok(None) };
-        let bytes = operator::file(&path).map_err(|why| format!("{source}: {why}"))?;
-        let text = layer::decode(&bytes).map_err(|line| format!("{path}:{line}: not UTF-8 text"))?;
-        Ok(Some(Self { path: path.to_string(), text: Secret::new(text) }))
-    }
 }
 
 impl Settings {

@@ -89,9 +89,6 @@ fn a_journal_of_format_1_is_read_and_undone() {
     let run = tree.run("history --format json").json()["runs"][0].clone();
     assert_eq!((run["state"].as_str(), run["changes"].as_array().unwrap().len()), (Some("failed"), 15));
     let undone = tree.run("undo --yes --format json");
-    assert_eq!(
-        (undone.code, undone.json()["left"].clone()),
-        (0, serde_json::json!(["the image registry.k8s.io/pause:3.10.1"]))
-    );
+    assert_eq!((undone.code, undone.json()["left"][0].clone()), (0, "the image registry.k8s.io/pause:3.10.1".into()));
     assert!(!tree.path("etc/sysctl.d").exists());
 }

@@ -72,6 +72,7 @@ mod tests {
         };
         let (good, rejecting) = (Cluster::new(), Cluster { token_status: 401, ..Cluster::new() });
         with(&good, good.k3s_settings()).is(Status::Pass, "accepted");
+        with(&good, good.k3s_settings() + "role = 'control-plane'").is(Status::Fail, "rejects");
         with(&rejecting, rejecting.k3s_settings()).is(Status::Fail, "rejects");
         with(&good, rejecting.k3s_settings()).is(Status::Unknown, "not verified");
     }

@@ -133,6 +133,7 @@ fn install(facts: &Facts, version: &Version, wanted: &Wanted) -> Option<Fix> {
 
 /// Its service comes with the join, from k3s's own installer.
 fn k3s(facts: &Facts, wanted: &Wanted, view: View) -> Finding {
+    let view = View::combined(vec![view], "k3s is installed");
     let downloads = wanted.version.as_ref().and_then(|version| facts.k3s_downloads(&version.value));
     match (facts.program("k3s"), downloads) {
         (Some(_), _) => Finding::from(view).advise("change its version with k3s's own installer"),

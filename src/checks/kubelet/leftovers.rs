@@ -1,4 +1,5 @@
 use crate::checks::prelude::*;
+use crate::plan::Service;
 
 pub const CHECK: Check = Check {
     id: "kubelet.leftovers",
@@ -34,7 +35,12 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     let has_registered = files.iter().any(|file| file.contains("kubelet-client"));
     let hazard = (has_registered || !wanted.resumes_a_join)
         .then_some("they may be the credentials of a node that somebody still wants");
-    let fix = Fix::new("remove them", files.into_iter().map(|path| Change::Remove { path }));
+    // That join's kubelet holds its port, and would write the files again. The next join starts it.
+    let stop = facts
+        .activity("kubelet")
+        .is_ok_and(|activity| activity.running)
+        .then(|| Action::Stop(Service::new("kubelet", facts.init())).into());
+    let fix = Fix::new("remove them", files.into_iter().map(|path| Change::Remove { path }).chain(stop));
     Ok(Finding::from(view).fix(fix.risking(Risk::Destructive, hazard)))
 }
 
@@ -50,6 +56,7 @@ mod tests {
         CHECK.on(Fixture::ready()).is(Status::Pass, "");
         let old = Fixture::ready().file(CA, "").link("/var/lib/kubelet/pki/kubelet-client-current.pem", "gone.pem");
         CHECK.on(old).is(Status::Fail, "kubelet-client-current.pem").risks(Risk::Destructive).fixed();
+        assert_eq!(CHECK.on(Fixture::ready().file(CA, "").service_is("kubelet", "active")).actions(), ["stop kubelet"]);
         let mounted =
             Fixture::ready().file(CA, "").append(MOUNTS, "5 1 0:5 / /etc/kubernetes/pki rw - nfs n:/pki rw\n");
         CHECK.on(mounted).is(Status::Fail, "on a mount").has_no_fix();

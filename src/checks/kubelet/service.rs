@@ -63,7 +63,7 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
                 View::unknown(format!("{name} is still starting"))
             }
             (false, _) => {
-                changes.push(Action::Start(service).into());
+                changes.push(if wanted.is_k3s() { Action::Launch(service) } else { Action::Start(service) }.into());
                 View::fail(format!("{name} is not running"))
             }
         }

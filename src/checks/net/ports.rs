@@ -6,7 +6,7 @@ pub const CHECK: Check = Check {
     id: "net.ports",
     title: "The node's ports are free",
     targets: ALL_TARGETS,
-    needs: &[],
+    needs: &["kubelet.leftovers"],
     explain: "The kubelet, kube-proxy, k3s and a control plane each need their ports. The usual holder is another Kubernetes \
         that is still running, such as MicroK8s, k3s or RKE2, which stopping kubelet.service does not touch. kubeadm checks \
         only 10250 on a worker, and k3s restarts without end.\n\
@@ -48,7 +48,7 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     if facts.is_member()? {
         return Ok(Finding::skip("a member holds its own ports"));
     }
-    let (listeners, mut views) = (facts.listeners()?, Vec::new());
+    let (listeners, mut views, mut cause) = (facts.listeners()?, Vec::new(), None);
     for Port(protocol, port, user, is_local) in needed(facts, wanted) {
         let clashes = |address: std::net::IpAddr| {
             !is_local || address.is_unspecified() || address == std::net::Ipv4Addr::LOCALHOST
@@ -66,6 +66,7 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
         {
             continue;
         }
+        cause = cause.or(holder.as_ref().filter(|(name, _)| name == "kubelet").map(|_| "kubelet.leftovers"));
         let holder = holder.map_or("the kernel, or a process that only root can see".to_owned(), |(name, pid)| {
             format!("{name} (process {pid})")
         });
@@ -75,7 +76,8 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
         );
     }
     Ok(Finding::from(View::combined(views, "the node's ports are free"))
-        .advise("stop what holds it, and keep that from starting at boot"))
+        .advise("stop what holds it, and keep that from starting at boot")
+        .caused_by(cause))
 }
 
 #[cfg(test)]

@@ -105,6 +105,7 @@ impl Cluster {
             ("/cacerts", Trust::Unverified, 200, self.ca.clone()),
             ("/ping", verified(Credentials::Anonymous), 200, "pong".to_owned()),
             ("/v1-k3s/readyz", login(), self.token_status, String::new()),
+            ("/v1-k3s/encrypt/status", login(), 403, String::new()),
             ("/v1-k3s/config", login(), self.token_status, config.to_string()),
         ];
         answers.into_iter().fold(host, |host, (path, trust, status, body)| {

@@ -8,7 +8,7 @@ use super::statement::{Flannel, Statement};
 use super::{Identity, TokenVerdict, Unreachable, certificates, token};
 use crate::facts::Facts;
 use crate::host::http::{Credentials, Fault, Get, Reply, Trust};
-use crate::settings::{ProxyMode, Repository, Server, Source};
+use crate::settings::{ProxyMode, Repository, Role, Server, Source};
 use crate::values::{Known, Secret, digest};
 
 /// A token in any of its forms.
@@ -51,7 +51,8 @@ impl Facts<'_> {
         let (Ok(Identity::Verified { ca, .. }), false) = (self.identity(), self.is_member()?) else {
             return Ok(Ok(()));
         };
-        if self.readiness().is_ok_and(|reply| reply.status == 503) {
+        // A server that many agents join at once turns some away for a moment.
+        if self.readiness().is_ok_and(|reply| reply.status == 503 || reply.status == 429) {
             return Ok(Err(Unreachable::Starting));
         }
         // The agent opens a tunnel to each of these, and uses them in place of the given address.
@@ -115,10 +116,17 @@ impl Facts<'_> {
     }
 
     pub(super) fn k3s_token_verdict(&self) -> Known<TokenVerdict> {
-        if let Err(verdict) = self.k3s_token()? {
-            return Ok(verdict);
-        }
-        match self.readiness()?.status {
+        let status = match (self.k3s_token()?, self.settings.role) {
+            (Err(verdict), _) => return Ok(verdict),
+            (Ok(_), Role::Worker) => self.readiness()?.status,
+            // Where agents have a token of their own, the server's is good only for the user `server`, and its endpoints.
+            (Ok(Token { credentials: Credentials::Basic(login), .. }), Role::ControlPlane) => {
+                let login = Secret::new(login.expose().replacen("node:", "server:", 1));
+                self.get_with("/v1-k3s/encrypt/status", || Ok(Credentials::Basic(login)))?.status
+            }
+            (Ok(_), Role::ControlPlane) => return Ok(TokenVerdict::Rejected),
+        };
+        match status {
             200 => Ok(TokenVerdict::Accepted),
             401 | 403 => Ok(TokenVerdict::Rejected),
             status => Err(format!("the server answers {status}, and has not judged the token")),

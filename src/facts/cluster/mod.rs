@@ -40,17 +40,21 @@ impl Facts<'_> {
 
     /// A request with credentials: a member's certificate, or a token that the server has shown it knows.
     fn get_as_node(&self, path: &str) -> Known<Reply> {
+        let refused = |_| "the token is not accepted";
+        self.get_with(path, || match (self.member()?, self.discovery_file()?) {
+            (Some(member), _) => member.credentials,
+            (None, Some(file)) if file.credentials.is_ok() => file.credentials,
+            _ if self.is_k3s() => Ok(self.k3s_token()?.map_err(refused)?.credentials),
+            _ => Ok(Credentials::Bearer(self.signed_token()?.map_err(refused)?)),
+        })
+    }
+
+    /// The one way by which credentials leave for the cluster: only once its CA is verified.
+    fn get_with(&self, path: &str, credentials: impl FnOnce() -> Known<Credentials>) -> Known<Reply> {
         let Identity::Verified { ca, .. } = self.identity()? else {
             return Err("the server's CA is not verified".to_owned());
         };
-        let refused = |_| "the token is not accepted";
-        let credentials = match (self.member()?, self.discovery_file()?) {
-            (Some(member), _) => member.credentials?,
-            (None, Some(file)) if file.credentials.is_ok() => file.credentials?,
-            _ if self.is_k3s() => self.k3s_token()?.map_err(refused)?.credentials,
-            _ => Credentials::Bearer(self.signed_token()?.map_err(refused)?),
-        };
-        self.get(path, Trust::Ca { pem: ca, credentials })?
+        self.get(path, Trust::Ca { pem: ca, credentials: credentials()? })?
             .map_err(|fault| format!("the server does not answer: {fault}"))
     }
 }
