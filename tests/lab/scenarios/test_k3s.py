@@ -111,7 +111,8 @@ def test_join_waits_for_a_server_that_is_starting(stand_in: k3s.StandIn) -> None
 
     assert_joined(report, stand_in)
     asked = [(request.path, "Authorization" in request.headers) for request in stand_in.probes()]
-    assert asked[:3] == [("/cacerts", False), ("/ping", False), ("/v1-k3s/readyz", True)]
+    assert asked[:2] == [("/cacerts", False), ("/ping", False)]
+    assert asked.count(("/v1-k3s/readyz", True)) > 3
     assert [path for path, _ in asked if path.endswith("-kubelet.crt")] == []
     assert stand_in.password not in guest.run("cat", "/etc/systemd/system/k3s-agent.service.env")
 
