@@ -154,7 +154,7 @@ class StandIn(Server):
         login = request.headers["Authorization"]
         has_bearer = login == f"Bearer {self._bootstrap}" and self.starting_for <= 0
         if request.path.startswith("/v1-k3s/"):
-            if has_bearer or login == https.basic(f"node:{self.password}"):
+            if has_bearer or request.user or login == https.basic(f"node:{self.password}"):
                 return self._supervisor(request)
         elif has_bearer or request.user:
             return self._api(request)
