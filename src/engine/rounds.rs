@@ -5,6 +5,8 @@ use crate::apply::Session;
 use crate::checks::Status;
 use crate::plan::{self, Risk};
 
+const MAX_FIXES_A_CHECK: usize = 3;
+
 /// Shows a preview to the operator and says whether to go on. `None` where there is nobody to ask.
 pub type Confirm<'a> = Option<&'a dyn Fn(&Outcome) -> bool>;
 
@@ -15,6 +17,7 @@ impl Engine<'_> {
     }
 
     /// Repeats until no permitted fix is left. Each is tried once at most, so a fix that does not hold cannot loop.
+    /// A check may come back with another: a package that was installed may turn out not to be enabled.
     pub fn fix(&mut self, session: &mut Session, consent: &mut Consent, confirm: Confirm) -> Outcome {
         let (mut tried, mut for_reboot, mut failure, mut unfinished) = (Vec::new(), false, None, None);
         let last = loop {
@@ -34,16 +37,20 @@ impl Engine<'_> {
                 Ok(()) => for_reboot |= round.fixes().any(|(_, fix)| fix.risk == Risk::Reboot),
                 Err(failed) => failure = Some(failed),
             }
-            tried.extend(round.fixed);
+            tried.extend(round.fixes().map(|(id, fix)| (id, fix.summary.clone())));
             self.look_again();
             self.wanted.fill_gaps(&self.facts);
         };
         let steps = session.applied();
-        tried.retain(|id| steps.iter().any(|planned| planned.checks.iter().any(|check| check == id)));
+        let is_fixed = |id: &&str| steps.iter().any(|planned| planned.checks.iter().any(|check| check == id));
+        let mut fixed = Vec::new();
+        for id in tried.into_iter().map(|(id, _)| id).filter(is_fixed) {
+            fixed.extend((!fixed.contains(&id)).then_some(id));
+        }
         Outcome {
             mode: Mode::Apply,
             steps,
-            fixed: tried,
+            fixed,
             deferred: Vec::new(),
             applied_for_reboot: for_reboot,
             failure,
@@ -52,9 +59,13 @@ impl Engine<'_> {
         }
     }
 
-    fn next_round(&self, consent: &Consent, can_ask: bool, tried: &[&str]) -> Outcome {
+    fn next_round(&self, consent: &Consent, can_ask: bool, tried: &[(&str, String)]) -> Outcome {
         let mut round = self.check(Mode::Preview);
-        let open = round.findings.iter().filter(|one| !one.steps.is_empty() && !tried.contains(&one.check.id));
+        let is_spent = |one: &Assessed| {
+            let own: Vec<_> = tried.iter().filter(|(id, _)| *id == one.check.id).map(|(_, summary)| summary).collect();
+            own.len() >= MAX_FIXES_A_CHECK || one.finding.fix.as_ref().is_some_and(|fix| own.contains(&&fix.summary))
+        };
+        let open = round.findings.iter().filter(|one| !one.steps.is_empty() && !is_spent(one));
         let (agreed, withheld): (Vec<_>, Vec<_>) = open
             .filter_map(|one| Some((one.check.id, one.finding.fix.as_ref()?.risk)))
             .partition(|(id, risk)| consent.permits(id, *risk, &self.facts) || can_ask && consent.may_ask(*risk));

@@ -1,6 +1,5 @@
 use crate::checks::installing;
 use crate::checks::prelude::*;
-use crate::facts::packages::Manager;
 use crate::settings::Sourced;
 use crate::values::Version;
 
@@ -97,21 +96,7 @@ fn install(facts: &Facts, version: &Version, wanted: &Wanted) -> Option<Fix> {
         let names = paths.each_ref().map(|(name, _)| *name);
         let packages =
             installing::packages(facts, CHECK.id, manager, names.map(|name| manager.at(name, version)).into(), &names);
-        // Only Debian's packages enable their service.
-        let (link, target) = match facts.init() {
-            Init::OpenRc => ("/etc/runlevels/default/kubelet", "/etc/init.d/kubelet"),
-            _ => (
-                "/etc/systemd/system/multi-user.target.wants/kubelet.service",
-                "/usr/lib/systemd/system/kubelet.service",
-            ),
-        };
-        let enable =
-            (manager != Manager::Apt && facts.is_live() && paths[0].1.is_none()).then(|| Change::link(link, target));
-        return Some(
-            installing::kubernetes_repository(facts, manager, version)
-                .and(packages)
-                .and(Fix::new("enable the kubelet", enable)),
-        );
+        return Some(installing::kubernetes_repository(facts, manager, version).and(packages));
     }
     let missing: Vec<_> = paths
         .iter()
