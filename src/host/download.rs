@@ -1,13 +1,12 @@
 //! Files from a URL or a local folder, streamed and summed on the way.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Seek, Write};
+use std::io::{self, BufReader, Read, Seek, Write};
 use std::path::Path;
 
-use flate2::bufread::MultiGzDecoder;
-use ruzstd::decoding::StreamingDecoder;
 use sha2::{Digest, Sha256};
 
+use super::archive::unpacked;
 use super::guard::{failed, replace_file};
 use super::http::{Fault, Get};
 use super::{Guard, Program, STATE, cause, clock, process};
@@ -95,22 +94,6 @@ pub(super) fn fetch_verified(source: &str, sums: Option<&str>, into: &mut File) 
     }
 }
 
-/// An archive's bytes, whether it is plain, gzip or zstd.
-fn unpacked<T>(file: File, mut read: impl FnMut(&mut dyn Read) -> io::Result<T>) -> io::Result<T> {
-    let mut file = BufReader::with_capacity(1 << 18, file);
-    match file.fill_buf()? {
-        [0x1f, 0x8b, ..] => read(&mut MultiGzDecoder::new(file)),
-        [0x28, 0xb5, 0x2f, 0xfd, ..] => loop {
-            // The decoder stops at the end of a frame, and an archive may have many.
-            let result = read(&mut StreamingDecoder::new(&mut file).map_err(io::Error::other)?)?;
-            if file.fill_buf()?.is_empty() {
-                return Ok(result);
-            }
-        },
-        _ => read(&mut file),
-    }
-}
-
 impl Guard<'_> {
     /// Installs a download at `files[0]`, or with `unpack` the members of that tar archive that have the names of `files`.
     pub fn install(&self, source: &str, sums: Option<&str>, unpack: bool, files: &[String], mode: u32) -> Known<()> {
@@ -124,7 +107,7 @@ impl Guard<'_> {
         if !unpack {
             return files.iter().take(1).try_for_each(|file| place(file, &mut download).map_err(failed("write", file)));
         }
-        let extract = |archive: &mut dyn Read| {
+        let extract = |archive: Box<dyn Read>| {
             let mut found = 0;
             for member in tar::Archive::new(archive).entries()? {
                 let mut member = member?;
@@ -139,7 +122,7 @@ impl Guard<'_> {
             }
             if found > 0 { Ok(()) } else { Err(io::Error::other("it holds none of the expected files")) }
         };
-        unpacked(download, extract).map_err(failed("unpack", path::name(source)))
+        unpacked(BufReader::new(download)).and_then(extract).map_err(failed("unpack", path::name(source)))
     }
 
     /// Runs a program with an archive, unpacked, as its input.
@@ -148,7 +131,8 @@ impl Guard<'_> {
         let file = File::open(archive).map_err(failed("read", archive))?;
         let (reader, mut writer) = io::pipe().map_err(failed("read", archive))?;
         let command = program.command()?.stdin_file(reader);
-        let feeder = std::thread::spawn(move || unpacked(file, |bytes| io::copy(bytes, &mut writer)));
+        let feeder =
+            std::thread::spawn(move || io::copy(&mut unpacked(BufReader::with_capacity(1 << 18, file))?, &mut writer));
         let output = process::run(&command, "the importer", Some(std::time::Duration::from_secs(30 * 60)));
         // The feeder ends once nobody holds the pipe's other end.
         drop(command);
@@ -175,22 +159,5 @@ mod tests {
         assert_eq!(fetch("/good"), Ok(digest::sha256("binary")));
         assert!(fetch("/bad").unwrap_err().starts_with("the checksum of k3s is"));
         assert!(fetch("/k3s").unwrap_err().contains("has no checksum for k3s"));
-    }
-
-    #[test]
-    fn every_frame_of_a_packed_archive_is_read() {
-        let gzip = |text: &str| {
-            let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-            packer.write_all(text.as_bytes()).and_then(|()| packer.finish()).unwrap()
-        };
-        let zstd = |text: &str| {
-            ruzstd::encoding::compress_to_vec(text.as_bytes(), ruzstd::encoding::CompressionLevel::Fastest)
-        };
-        for bytes in [b"onetwo".to_vec(), [gzip("one"), gzip("two")].concat(), [zstd("one"), zstd("two")].concat()] {
-            let (mut file, mut text) = (tempfile::tempfile().unwrap(), String::new());
-            file.write_all(&bytes).and_then(|()| file.rewind()).unwrap();
-            unpacked(file, |plain| plain.read_to_string(&mut text)).unwrap();
-            assert_eq!(text, "onetwo");
-        }
     }
 }

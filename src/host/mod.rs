@@ -3,6 +3,7 @@
 //! [`Host`] reads. Whatever is not a file is a [`Query`]. Writing needs a [`Guard`], which holds the lock.
 #![allow(clippy::disallowed_methods, clippy::disallowed_types)]
 
+pub mod archive;
 pub mod clock;
 pub mod cri;
 pub mod download;

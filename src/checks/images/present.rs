@@ -1,3 +1,5 @@
+use std::collections::BTreeSet;
+
 use crate::checks::installing;
 use crate::checks::prelude::*;
 use crate::host::cri::{Answer, Stored};
@@ -26,7 +28,11 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     let (socket, is_offline) = (facts.cri_socket(), facts.settings.installing.offline.is_some());
     let pause = &wanted.sandbox_image.as_ref()?.value;
     let (mut missing, mut evidence) = (Vec::new(), Vec::new());
-    for image in super::all(wanted) {
+    let archives: Vec<_> =
+        facts.settings.image_archives.iter().map(|archive| (archive, facts.archived(archive))).collect();
+    let archived: Vec<_> = archives.iter().flat_map(|(_, images)| images.iter().flatten()).collect();
+    let mut seen = BTreeSet::new();
+    for image in super::all(wanted).chain(archived.iter().copied()).filter(|image| seen.insert(image.to_string())) {
         let stored = facts.stored(image)?;
         missing.extend((stored == Stored::No).then(|| image.clone()));
         let state = match stored {
@@ -36,13 +42,20 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
         };
         evidence.push(Evidence::new(format!("containerd at {socket}"), format!("{image} {state}")));
     }
-    let archives = facts.settings.image_archives.iter().filter(|_| !missing.is_empty());
-    let mut actions: Vec<_> = archives
-        .map(|archive| Action::Import { socket: socket.clone(), archive: archive.to_string(), images: missing.clone() })
-        .collect();
+    let mut actions = Vec::new();
+    for (archive, held) in &archives {
+        let images: Vec<_> = match held {
+            Ok(held) if !held.is_empty() => missing.iter().filter(|image| held.contains(image)).cloned().collect(),
+            Err(why) if missing.is_empty() => return Err(why.clone()),
+            // One that names no image may hold any.
+            _ => missing.clone(),
+        };
+        let import = |images| Action::Import { socket: socket.clone(), archive: archive.to_string(), images };
+        actions.extend((!images.is_empty()).then(|| import(images)));
+    }
     let verb = if actions.is_empty() { "pull" } else { "import" };
     // A pull of what an archive has brought by then does nothing.
-    actions.extend(missing.iter().filter(|_| !is_offline).map(|image| Action::Pull {
+    actions.extend(missing.iter().filter(|image| !is_offline && !archived.contains(image)).map(|image| Action::Pull {
         socket: socket.clone(),
         image: image.clone(),
         first: false,
@@ -65,8 +78,10 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
         ),
     };
     let finding = Finding::from(view.citing(evidence)).fix(Fix::new(summary, actions.into_iter().map(Change::from)));
-    let unbundled: Vec<_> =
-        missing.iter().filter(|image| is_offline && !facts.settings.images.contains(image)).collect();
+    let unbundled: Vec<_> = missing
+        .iter()
+        .filter(|image| is_offline && !facts.settings.images.contains(image) && !archived.contains(image))
+        .collect();
     let advice = (!unbundled.is_empty()).then(|| format!("make the bundle again, with {}", and_list(unbundled)));
     Ok(Finding { advice, ..finding }.caused_by("images.registry"))
 }
@@ -102,6 +117,7 @@ fn in_k3s_folder(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
 mod tests {
     use super::*;
     use crate::checks::harness::*;
+    use crate::host::archive::ImagesIn;
 
     const PROXY: &str = "registry.k8s.io/kube-proxy:v1.34.3";
 
@@ -131,6 +147,19 @@ mod tests {
     fn archives_come_before_the_registry() {
         let trial = CHECK.with(storing(Stored::Pinned, Stored::No), "image-archive = '/srv/a.tar.zst'");
         assert_eq!(trial.actions(), ["import the images of /srv/a.tar.zst".to_owned(), format!("pull {PROXY}")]);
+    }
+
+    #[test]
+    fn what_an_archive_names_is_wanted_too() {
+        let own = "a.example/own:1";
+        let trial = |stored| {
+            let listing = ImagesIn { archive: "/a.tar".into() };
+            let host = storing(Stored::Pinned, Stored::Yes).image(own, stored).answer(&listing, vec![own.to_owned()]);
+            CHECK.with(host, "image-archive = '/a.tar'")
+        };
+        assert_eq!(trial(Stored::No).is(Status::Warn, "1 image").actions(), ["import the images of /a.tar"]);
+        trial(Stored::Yes).is(Status::Pass, "");
+        CHECK.with(storing(Stored::Pinned, Stored::Yes), "image-archive = '/unread.tar'").is(Status::Unknown, "");
     }
 
     #[test]

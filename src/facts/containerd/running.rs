@@ -4,6 +4,7 @@ use serde_json::Value as Json;
 
 use super::settings::{CriSettings, Setting, Values};
 use crate::facts::Facts;
+use crate::host::archive::ImagesIn;
 use crate::host::clock;
 use crate::host::cri::{Answer, Health, Lookup, Stored};
 use crate::values::{Evidence, Image, Known};
@@ -16,6 +17,12 @@ impl Facts<'_> {
     pub fn stored(&self, image: &Image) -> Known<Stored> {
         self.running_cri()?;
         self.remember(&image.to_string(), || self.host.ask(&Lookup { socket: self.cri_socket(), image: image.clone() }))
+    }
+
+    /// The images that an archive names.
+    pub fn archived(&self, archive: &str) -> Known<Vec<Image>> {
+        let names = self.remember(archive, || self.host.ask(&ImagesIn { archive: archive.to_owned() }))?;
+        Ok(names.iter().filter_map(|name| name.parse().ok()).collect())
     }
 
     /// The settings that the CRI plugin was started with.
