@@ -67,6 +67,7 @@ pub const CATALOGUE: &[Check] = &[
     net::nat::CHECK,
     net::cni_plugins::CHECK,
     kubelet::installed::CHECK,
+    kubelet::k3s_config::CHECK,
     kubelet::leftovers::CHECK,
     kubelet::certificate::CHECK,
     kubelet::service::CHECK,

@@ -52,15 +52,22 @@ impl Facts<'_> {
         self.k3s_value(key).is_some_and(|value| value == "true")
     }
 
+    /// Where the first file that k3s cannot parse goes wrong.
+    pub fn k3s_config_fault(&self) -> Known<Option<String>> {
+        Ok(self.k3s_texts()?.iter().find_map(|(path, file)| yaml::parse(path, file).err()))
+    }
+
+    fn k3s_texts(&self) -> Known<Vec<(String, String)>> {
+        let mut paths = vec![CONFIG.to_owned()];
+        paths.extend(self.glob(&format!("{CONFIG}.d/*"))?);
+        paths.retain(|path| path.ends_with(".yaml") || path.ends_with(".yml"));
+        paths.iter().map(|path| Ok((path.clone(), self.host.text(path)?.unwrap_or_default()))).collect()
+    }
+
     fn k3s_files(&self) -> Known<Arc<HashMap<String, Setting>>> {
         self.remember("k3s config", || {
-            let drop_ins = self
-                .glob(&format!("{CONFIG}.d/*"))?
-                .into_iter()
-                .filter(|file| file.ends_with(".yaml") || file.ends_with(".yml"));
             let mut settings: HashMap<String, Setting> = HashMap::new();
-            for path in [CONFIG.to_owned()].into_iter().chain(drop_ins) {
-                let file = self.host.text(&path)?.unwrap_or_default();
+            for (path, file) in self.k3s_texts()? {
                 let document: Value = yaml::parse(&path, &file)?;
                 for (key, value) in document.as_object().into_iter().flatten() {
                     let names = |line: &str| {
