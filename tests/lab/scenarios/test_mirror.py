@@ -103,21 +103,25 @@ def test_wrong_password(server: Registry, cluster_flags: list[str]) -> None:
     assert_named(server, "credentials", cluster_flags + flags)
 
 
+@pytest.mark.extended
 def test_unknown_ca(server: Registry, cluster_flags: list[str]) -> None:
     server.push(images.noise("untrusted:1"))
     assert_named(server, "TLS", cluster_flags + through_mirror("untrusted:1", ca=None))
 
 
+@pytest.mark.extended
 def test_missing_tag(server: Registry, cluster_flags: list[str]) -> None:
     server.push(images.noise("older:1"))
     assert_named(server, "tag", cluster_flags + through_mirror("older:2"))
 
 
+@pytest.mark.extended
 def test_wrong_platform(server: Registry, cluster_flags: list[str]) -> None:
     server.push(images.noise("foreign:1", architecture="arm64"), indexed=True)
     assert_named(server, "platform", cluster_flags + through_mirror("foreign:1"))
 
 
+@pytest.mark.extended
 def test_dead_port(server: Registry, cluster_flags: list[str]) -> None:
     assert_named(server, "TCP", cluster_flags + through_mirror("away:1", port=mirror.DEAD_PORT))
 
