@@ -1,6 +1,7 @@
 //! Changing the host: each step is journalled and synced, then made, then verified. Only this layer takes the guard.
 
 mod images;
+mod initramfs;
 mod journal;
 mod packages;
 mod perform;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::perform::Hands;
 use crate::facts::packages::Manager;
-use crate::host::{Program, clock};
+use crate::host::clock;
 use crate::plan::Risk;
 use crate::values::Known;
 use crate::values::text::{self, and_list};
@@ -15,7 +15,7 @@ const LOCK_DEADLINE: Duration = Duration::from_secs(600);
 pub fn refresh(hands: &Hands, manager: Manager) -> Known<()> {
     // apt's own wait covers dpkg's lock, but not that of its lists.
     let is_busy = |result: &Known<()>| result.as_ref().is_err_and(|why| why.contains("Could not get lock"));
-    let result = clock::retry(LOCK_DEADLINE, || run(hands, &manager.refresh()), |result| !is_busy(result));
+    let result = clock::retry(LOCK_DEADLINE, || hands.run_to_its_end(&manager.refresh()), |result| !is_busy(result));
     if is_busy(&result) { result } else { Ok(()) }
 }
 
@@ -34,10 +34,6 @@ pub fn install(hands: &Hands, manager: Manager, packages: &[String], hold: &[Str
             and_list(effects.replaces)
         ));
     }
-    run(hands, &manager.install(packages))?;
-    manager.hold(hold).filter(|_| !hold.is_empty()).map_or(Ok(()), |hold| run(hands, &hold))
-}
-
-fn run(hands: &Hands, program: &Program) -> Known<()> {
-    program.stdout(hands.guard.run(program)?).map(drop).map_err(|why| text::redact(&why))
+    hands.run_to_its_end(&manager.install(packages))?;
+    manager.hold(hold).filter(|_| !hold.is_empty()).map_or(Ok(()), |hold| hands.run_to_its_end(&hold))
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{images, packages, services};
+use super::{images, initramfs, packages, services};
 use crate::facts::Facts;
 use crate::facts::modules::Presence;
 use crate::facts::sysctl::key_path;
@@ -10,11 +10,12 @@ use crate::host::cri::Stored;
 use crate::host::{Content, Guard, Node, Program};
 use crate::plan::Action;
 use crate::settings::Settings;
-use crate::values::Known;
+use crate::values::{Known, text};
 
 /// Turning swap off reads it all back from disk.
 const SWAP_DEADLINE: Duration = Duration::from_secs(30 * 60);
 const PROGRAM_DEADLINE: Duration = Duration::from_secs(120);
+const TASK_DEADLINE: Duration = Duration::from_secs(10 * 60);
 
 /// The guard, with what it takes to look at the host afresh.
 pub struct Hands<'a> {
@@ -31,6 +32,11 @@ impl Hands<'_> {
         let deadline = if program == "swapoff" { SWAP_DEADLINE } else { PROGRAM_DEADLINE };
         let program = Program::new(program, args.iter().copied()).within(deadline);
         program.stdout(self.guard.run(&program)?)
+    }
+
+    /// For a program that would leave the host worse off if it were killed.
+    pub fn run_to_its_end(&self, program: &Program) -> Known<()> {
+        program.stdout(self.guard.run(&program.clone().however_long())?).map(drop).map_err(|why| text::redact(&why))
     }
 
     pub fn write(&self, path: &str, before: &Node, after: &Node) -> Known<()> {
@@ -74,6 +80,11 @@ impl Hands<'_> {
             Action::Install { source, sums, unpack, files, mode } => {
                 guard.install(source, sums.as_deref(), *unpack, files, *mode)
             }
+            Action::Run(task) => {
+                let program = Program::from_words(&task.command).within(TASK_DEADLINE);
+                program.stdout(guard.run(&program)?).map(drop)
+            }
+            Action::RebuildInitramfs { release } => initramfs::rebuild(self, release),
             Action::StoreToken { path } => self.store_token(path),
             Action::RemoveFile { path } => guard.put(path, &Node::Absent),
             Action::Import { socket, archive, images } => images::import(self, socket, archive, images),

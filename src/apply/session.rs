@@ -101,7 +101,7 @@ impl<'a> Session<'a> {
     }
 
     fn take(&self, step: &Step) -> Known<()> {
-        if matches!(step, Step::Do { action, .. } if action.remainder().is_some() || matches!(action, Action::Install { .. } | Action::SwapOff { .. }))
+        if matches!(step, Step::Do { action, .. } if action.remainder().is_some() || action.lasts() || matches!(action, Action::SwapOff { .. }))
         {
             (self.progress)(Event::Started(step.to_string()));
         }
@@ -145,6 +145,12 @@ impl<'a> Session<'a> {
         let mut taken = steps(&round);
         // A write that was refused left somebody else's content, which is not ours to take back.
         taken.pop_if(|step| matches!(step, Step::Write { path, after, .. } if self.hands.guard.host().node(path).as_ref() != Ok(after)));
+        // The program that has just failed would only fail again.
+        if taken.len() == round.len() {
+            taken.pop_if(|step| {
+                matches!(step, Step::Do { action: Action::Run(_) | Action::RebuildInitramfs { .. }, .. })
+            });
+        }
         (self.progress)(Event::Started("roll back".to_owned()));
         let mut reverted = revert::take(&self.hands, &revert::inverse(taken.iter(), true), self.progress);
         // The step that failed has left nothing.

@@ -17,6 +17,11 @@ impl Check {
         self.with(host, "")
     }
 
+    pub fn holds_on(&self, host: &Fixture) -> bool {
+        host.with_facts("", |facts| (self.run)(facts, &Wanted::resolve(facts)))
+            .is_ok_and(|finding| finding.status() == Status::Pass)
+    }
+
     /// `settings` is TOML. The version is 1.34.3 unless it gives another.
     pub fn with(&self, host: Fixture, settings: &str) -> Trial<'_> {
         let version = if settings.contains("kubernetes-version") { "" } else { "kubernetes-version = '1.34.3'" };

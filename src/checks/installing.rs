@@ -6,7 +6,10 @@ use crate::facts::packages::Manager;
 use crate::settings::InstallFrom;
 use crate::values::{Version, path};
 
-const REPOSITORY: &str = "nodeready-kubernetes";
+/// The package manager, for what is in no download or bundle.
+pub fn online_manager(facts: &Facts) -> Option<Manager> {
+    facts.package_manager().filter(|_| facts.settings.installing.offline.is_none())
+}
 
 /// The package manager, unless the settings ask for downloads.
 pub fn manager(facts: &Facts) -> Option<Manager> {
@@ -39,39 +42,58 @@ pub fn packages(facts: &Facts, check: &str, manager: Manager, packages: Vec<Stri
     fix
 }
 
+/// A package repository. Its folders and its keys are relative to `base`.
+pub struct Repository<'a> {
+    pub name: &'a str,
+    pub base: &'a str,
+    /// A folder, and a key.
+    pub deb: (&'a str, &'a str),
+    pub rpm: (&'a str, &'a str),
+    /// The last lines of each one's file.
+    pub dnf: &'a str,
+    pub zypper: &'a str,
+}
+
+impl Repository<'_> {
+    /// Changes nothing where the host has it.
+    pub fn add(&self, facts: &Facts, manager: Manager) -> Fix {
+        let (name, plain) = (self.name, self.base);
+        let base = if plain.starts_with('/') { format!("file://{plain}") } else { plain.to_owned() };
+        let rpm = |folder: &str, last: &str| {
+            let (packages, key) = self.rpm;
+            let body =
+                format!("[{name}]\nname={name}\nbaseurl={base}/{packages}/\nenabled=1\ngpgkey={base}/{key}\n{last}");
+            written(facts, &format!("{folder}/{name}.repo"), &body)
+        };
+        let changes = match manager {
+            // Alpine's own repository has the packages.
+            Manager::Apk => Vec::new(),
+            _ if facts.has_package_source(&format!("{base}/")) => Vec::new(),
+            Manager::Apt => {
+                let ((packages, key), keyring) = (self.deb, format!("/etc/apt/keyrings/{name}.asc"));
+                let line = format!("deb [signed-by={keyring}] {base}/{packages}/ /\n");
+                let list = written(facts, &format!("/etc/apt/sources.list.d/{name}.list"), &line);
+                [file(facts, &format!("{plain}/{key}"), &keyring), list].concat()
+            }
+            Manager::Dnf | Manager::Yum => rpm("/etc/yum.repos.d", self.dnf),
+            Manager::Zypper => rpm("/etc/zypp/repos.d", self.zypper),
+        };
+        Fix::new(format!("add the repository {}", crate::values::text::redact(&base)), changes)
+    }
+}
+
 /// Adds upstream's repository for a series, unless the host has it.
 pub fn kubernetes_repository(facts: &Facts, manager: Manager, version: &Version) -> Fix {
-    let base = facts
-        .settings
-        .installing
-        .package_repository
-        .replace("{minor}", &format!("{}.{}", version.major, version.minor));
-    let base = if base.starts_with('/') { format!("file://{base}") } else { base };
-    let rpm = |extra: &str| {
-        format!(
-            "[{REPOSITORY}]\nname=Kubernetes\nbaseurl={base}/rpm/\nenabled=1\ngpgcheck=1\ngpgkey={base}/rpm/repodata/repomd.xml.key\n{extra}"
-        )
+    let series = format!("{}.{}", version.major, version.minor);
+    let repository = Repository {
+        name: "nodeready-kubernetes",
+        base: &facts.settings.installing.package_repository.replace("{minor}", &series),
+        deb: ("deb", "deb/Release.key"),
+        rpm: ("rpm", "rpm/repodata/repomd.xml.key"),
+        dnf: "gpgcheck=1\nexclude=kubelet kubeadm kubectl\n",
+        zypper: "gpgcheck=1\n",
     };
-    let changes = match manager {
-        // Alpine's own repository has them.
-        Manager::Apk => Vec::new(),
-        _ if facts.has_package_source(&format!("{base}/")) => Vec::new(),
-        Manager::Apt => {
-            let key = format!("/etc/apt/keyrings/{REPOSITORY}.asc");
-            let mut changes = file(facts, &format!("{}/deb/Release.key", base.trim_start_matches("file://")), &key);
-            changes.extend(written(
-                facts,
-                &format!("/etc/apt/sources.list.d/{REPOSITORY}.list"),
-                &format!("deb [signed-by={key}] {base}/deb/ /\n"),
-            ));
-            changes
-        }
-        Manager::Dnf | Manager::Yum => {
-            written(facts, &format!("/etc/yum.repos.d/{REPOSITORY}.repo"), &rpm("exclude=kubelet kubeadm kubectl\n"))
-        }
-        Manager::Zypper => written(facts, &format!("/etc/zypp/repos.d/{REPOSITORY}.repo"), &rpm("")),
-    };
-    Fix::new(format!("add the repository {}", crate::values::text::redact(&base)), changes)
+    repository.add(facts, manager)
 }
 
 /// /usr/local/bin, or /opt/bin where /usr is a read-only image.

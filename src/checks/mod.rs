@@ -3,11 +3,14 @@
 mod cgroup;
 mod cluster;
 mod containerd;
+mod daemons;
 mod finding;
+mod gpu;
 #[cfg(test)]
 mod harness;
 mod host;
 mod images;
+mod initramfs;
 mod installing;
 mod iptables;
 mod kernel;
@@ -61,6 +64,18 @@ pub const CATALOGUE: &[Check] = &[
     containerd::k3s_template::CHECK,
     images::registry::CHECK,
     images::present::CHECK,
+    gpu::nouveau::CHECK,
+    gpu::secure_boot::CHECK,
+    gpu::driver::CHECK,
+    gpu::version_match::CHECK,
+    gpu::devices::CHECK,
+    gpu::health::CHECK,
+    gpu::mig::CHECK,
+    gpu::fabric::CHECK,
+    gpu::persistence::CHECK,
+    gpu::toolkit::CHECK,
+    gpu::runtime::CHECK,
+    gpu::cdi::CHECK,
     host::swap::CHECK,
     net::ports::CHECK,
     net::proxy::CHECK,

@@ -17,7 +17,7 @@ pub enum Format {
 #[derive(Args)]
 #[command(next_help_heading = "Common options", next_display_order = 100)]
 pub struct Common {
-    /// Profiles, by name or path: kubeadm, k3s, flannel, wireguard, calico, cilium, ipvs
+    /// Profiles, by name or path: kubeadm, k3s, gpu, flannel, wireguard, calico, cilium, ipvs
     #[arg(long, global = true, value_name = "NAME[,NAME…]")]
     profile: Vec<String>,
     /// The settings file [default: /etc/nodeready/config.toml]
@@ -122,6 +122,15 @@ pub struct Sources {
     /// Take everything from this bundle, and contact nothing but the cluster
     #[arg(long, value_name = "DIR")]
     offline: Option<String>,
+    /// What NVIDIA's GPU Operator brings, and is left alone: driver, toolkit or both
+    #[arg(long, value_name = "PART[,PART]", help_heading = "GPUs")]
+    gpu_operator: Vec<String>,
+    /// A package that gives the NVIDIA driver, to install where there is none. Repeats
+    #[arg(long, value_name = "PACKAGE", help_heading = "GPUs")]
+    gpu_driver_package: Vec<String>,
+    /// Make nvidia the default handler, so that pods need no RuntimeClass
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", help_heading = "GPUs")]
+    gpu_default_runtime: Option<String>,
 }
 
 /// What may be changed.
@@ -181,7 +190,7 @@ impl Cluster {
 
 impl Sources {
     pub fn entries(&self) -> Vec<Entry> {
-        entries!(self; install_from, package_repository, download_mirror, registry_mirror, registry_ca, registry_auth, image_archive, offline)
+        entries!(self; install_from, package_repository, download_mirror, registry_mirror, registry_ca, registry_auth, image_archive, offline, gpu_operator, gpu_driver_package, gpu_default_runtime)
     }
 }
 

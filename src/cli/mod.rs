@@ -17,7 +17,7 @@ use clap::{Parser, Subcommand};
 
 use self::flags::Common;
 use crate::engine::Exit;
-use crate::host::terminal;
+use crate::host::{nvml, terminal};
 use crate::report::progress;
 
 /// Takes a Linux host to a Ready Kubernetes node, or says exactly why it cannot.
@@ -51,6 +51,8 @@ enum Command {
     Explain(explain::Args),
     /// List the checks
     List,
+    #[command(name = nvml::COMMAND, hide = true)]
+    AskNvml,
 }
 
 /// Why a command stopped before it had a report.
@@ -81,6 +83,10 @@ pub fn main() -> ExitCode {
         Command::History => history::run(&common),
         Command::Explain(args) => explain::run(&common, &args),
         Command::List => list::run(&common),
+        Command::AskNvml => {
+            terminal::print(&format!("\n{}\n", serde_json::json!(nvml::answer())));
+            Ok(Exit::Done)
+        }
     };
     let exit = result.unwrap_or_else(|Stop(exit, message)| {
         terminal::eprint(&progress::error(&message));

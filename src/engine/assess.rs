@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use super::Engine;
 use crate::apply::{self, Run};
 use crate::checks::{self, CATALOGUE, Check, Finding, Status, View};
-use crate::plan::{self, Planned, Step};
+use crate::facts::Facts;
+use crate::plan::{self, Action, Fix, Planned, Risk, Step};
 
 pub struct Assessed {
     pub check: &'static Check,
@@ -97,12 +98,24 @@ fn drop_bystanders(engine: &Engine, all: &mut [Assessed]) {
 fn plan_fix(engine: &Engine, one: &mut Assessed) {
     let Some(fix) = &one.finding.fix else { return };
     match plan::fold(&engine.facts, [(one.check.id, fix)]) {
-        Ok(steps) => one.steps = steps,
+        Ok(steps) => {
+            let actions: Vec<_> = steps.iter().filter_map(|planned| planned.step.action()).cloned().collect();
+            one.finding.fix = Some(with_hazards(&engine.facts, fix.clone(), &actions));
+            one.steps = steps;
+        }
         Err(why) => {
             one.finding.advice = Some(format!("{} by hand: {why}", fix.summary));
             one.finding.fix = None;
         }
     }
+}
+
+/// Raises the class for what this host makes of these actions, whichever check they are for.
+pub(super) fn with_hazards(facts: &Facts, fix: Fix, actions: &[Action]) -> Fix {
+    // A package's scripts reload systemd too.
+    let reloads = actions.iter().any(|action| matches!(action, Action::Reload | Action::InstallPackages { .. }));
+    let why = "it reloads systemd, which takes the GPUs from containers that NVIDIA's legacy hook has started";
+    fix.risking(Risk::Restart, (reloads && facts.reload_takes_gpus_away()).then_some(why))
 }
 
 fn reverted_run(one: &Assessed, history: &[Run]) -> Option<u32> {

@@ -3,7 +3,7 @@
 use super::{Assessed, Engine};
 use crate::apply::{Failure, Session};
 use crate::checks::Status;
-use crate::facts::Wanted;
+use crate::facts::{Wanted, gpu};
 use crate::plan::{Change, Fix, Planned};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,6 +30,8 @@ pub struct Outcome {
     pub host_name: Option<String>,
     pub is_member: bool,
     pub is_live: bool,
+    /// `None` where no GPU check applies.
+    pub gpus: Option<gpu::Summary>,
     pub(super) strict: bool,
 
     /// The steps that were taken; in a preview, those of the next round.
@@ -52,7 +54,11 @@ pub struct Outcome {
 
 impl Outcome {
     pub(super) fn new(engine: &Engine, mode: Mode, findings: Vec<Assessed>) -> Self {
+        let applies =
+            |start: &str| findings.iter().any(|one| one.check.id.starts_with(start) && one.status() != Status::Skip);
+        let gpus = applies("gpu.").then(|| engine.facts.gpu_summary(applies("gpu.health") || applies("gpu.mig")));
         Self {
+            gpus,
             mode,
             findings,
             wanted: engine.wanted.clone(),

@@ -5,6 +5,7 @@ use crate::apply::Session;
 use crate::checks::Status;
 use crate::facts::fixture::*;
 use crate::host::cri::Answer;
+use crate::plan::{Action, Fix, Risk};
 
 fn settings(text: &str) -> Settings {
     Settings::from_toml(&format!("kubernetes-version = '1.34.3'\n{text}")).unwrap()
@@ -28,6 +29,17 @@ fn finding(outcome: &Outcome, id: &str) -> (Status, Option<&'static str>) {
 /// The driver is wrong, and a missing version hides that.
 fn two_rounds() -> Fixture {
     Fixture::ready().drop_lines(CONTAINERD_CONFIG, "version").replace(CONTAINERD_CONFIG, "true", "false")
+}
+
+#[test]
+fn a_reload_is_a_restart_where_containers_run_under_nvidias_legacy_hook() {
+    let risk = |host: Fixture| {
+        let host = host.running_a_pod();
+        let reload = Fix::new("", [Action::Reload.into()]);
+        host.with_facts("", |facts| super::assess::with_hazards(facts, reload, &[Action::Reload]).risk)
+    };
+    assert_eq!(risk(Fixture::gpu_node().toolkit("1.17.8")), Risk::Restart);
+    assert_eq!(risk(Fixture::gpu_node()), Risk::Safe);
 }
 
 #[test]

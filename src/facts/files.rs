@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
+
 use super::Facts;
-use crate::host::Node;
+use crate::host::{Node, Space, SpaceAt};
 use crate::values::{Evidence, Known, path, text};
 
 /// Where systemd and kmod look for settings, strongest first. /run is left out, since a reboot empties it.
@@ -27,6 +29,19 @@ impl Facts<'_> {
 
     pub fn canonical(&self, path: &str) -> Known<String> {
         self.host.canonical(path)
+    }
+
+    pub fn modified(&self, path: &str) -> Option<Timestamp> {
+        Some(self.host.stat(path).ok()??.modified)
+    }
+
+    pub fn space(&self, folder: &str) -> Known<Space> {
+        self.host.ask(&SpaceAt { folder: folder.to_owned() })
+    }
+
+    /// What a file of one value holds, as under /sys.
+    pub(super) fn value(&self, path: &str) -> Option<String> {
+        Some(self.host.text(path).ok()??.trim_matches(|c: char| c.is_whitespace() || c == '\0').to_owned())
     }
 
     /// Whether there is a "now": an image or a mounted disk has none.
@@ -54,17 +69,25 @@ impl Facts<'_> {
 
     /// The `.conf` files of a folder such as `sysctl.d`, in the order in which the next boot reads them.
     pub(super) fn drop_ins(&self, folder: &str) -> Known<Vec<String>> {
-        self.merged_conf_files(LASTING_PREFIXES.map(|prefix| format!("{prefix}/{folder}")))
+        self.lasting_files(folder, ".conf")
     }
 
-    /// `.conf` files in name order. Of two with one name, that in the earlier folder hides the other.
+    pub(super) fn lasting_files(&self, folder: &str, suffix: &str) -> Known<Vec<String>> {
+        self.merged_files(LASTING_PREFIXES.map(|prefix| format!("{prefix}/{folder}")), suffix)
+    }
+
     pub(super) fn merged_conf_files(&self, folders: impl IntoIterator<Item = String>) -> Known<Vec<String>> {
+        self.merged_files(folders, ".conf")
+    }
+
+    /// In name order. Of two with one name, that in the earlier folder hides the other.
+    pub(super) fn merged_files(&self, folders: impl IntoIterator<Item = String>, suffix: &str) -> Known<Vec<String>> {
         let mut files = BTreeMap::new();
         for folder in folders {
             for name in self.host.list(&folder)? {
                 let file = path::join(&folder, &name);
                 let is_folder = matches!(self.host.stat(&file), Ok(Some(stat)) if stat.is_dir);
-                if name.ends_with(".conf") && !name.starts_with('.') && !is_folder {
+                if name.ends_with(suffix) && !name.starts_with('.') && !is_folder {
                     files.entry(name).or_insert(file);
                 }
             }

@@ -3,6 +3,7 @@
 use super::Facts;
 pub use super::cluster::fixture::Cluster;
 use super::containerd::DEFAULT_SOCKET;
+pub use super::gpu::fixture::*;
 use crate::host::cri::{Answer, Health, Lookup, Stored};
 pub use crate::host::fixture::Fixture;
 use crate::settings::Settings;

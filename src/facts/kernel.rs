@@ -83,6 +83,12 @@ impl Facts<'_> {
         ["/proc/sys/kernel/hostname", "/etc/hostname"].iter().find_map(named)
     }
 
+    pub fn boot_time(&self) -> Option<jiff::Timestamp> {
+        let stat = self.kernel_file("/proc/stat").ok()?;
+        jiff::Timestamp::from_second(stat.lines().find_map(|line| line.strip_prefix("btime "))?.trim().parse().ok()?)
+            .ok()
+    }
+
     pub fn boot_id(&self) -> Option<String> {
         self.kernel_file("/proc/sys/kernel/random/boot_id").ok().map(|id| id.trim().to_owned())
     }

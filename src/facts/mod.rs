@@ -11,6 +11,8 @@ mod files;
 #[cfg(test)]
 pub mod fixture;
 pub mod fstab;
+pub mod gpu;
+pub mod initramfs;
 pub mod iptables;
 pub mod k3s;
 pub mod kernel;

@@ -46,6 +46,17 @@ impl Facts<'_> {
         Ok(bars)
     }
 
+    /// What gives a module an option, such as `modeset=0`.
+    pub fn module_option(&self, module: &str, option: &str) -> Option<Evidence> {
+        let gives = |line: &&Line| {
+            let words: Vec<_> = line.text.split_whitespace().collect();
+            matches!(&words[..], ["options", name, options @ ..] if normal_name(name) == module && options.contains(&option))
+        };
+        let (name, value) = option.split_once('=')?;
+        self.kernel_argument_with(&format!("{module}.{name}"), value)
+            .or_else(|| self.lines_of("modprobe.d").ok()?.iter().find(gives).map(|line| line.evidence.clone()))
+    }
+
     /// The line that lists a module to be loaded at boot.
     pub(super) fn listed_for_boot(&self, module: &str) -> Known<Option<Evidence>> {
         let lists = |line: &&Line| normal_name(&line.text) == module;

@@ -124,6 +124,18 @@ impl Facts<'_> {
         })
     }
 
+    /// The installed modules whose names pass a test, sorted.
+    pub(super) fn modules_named(&self, test: impl Fn(&str) -> bool) -> Known<Vec<String>> {
+        let mut names: Vec<_> = self.module_index()?.dependencies.keys().filter(|name| test(name)).cloned().collect();
+        names.sort();
+        Ok(names)
+    }
+
+    /// When the running kernel last gained or lost a module.
+    pub fn modules_changed(&self) -> Option<jiff::Timestamp> {
+        self.modified(&format!("{}/modules.dep", self.module_index().ok()?.folder))
+    }
+
     /// The loaded modules, each with the number of its users.
     pub fn loaded_modules(&self) -> Arc<HashMap<String, u32>> {
         self.remember("loaded modules", || {

@@ -55,6 +55,15 @@ impl Manager {
         }
     }
 
+    /// The newest of a package, also where an older one is installed.
+    pub fn at_least(self, name: &str, version: &str) -> String {
+        match self {
+            Self::Apt => name.to_owned(),
+            Self::Dnf | Self::Yum => format!("{name} >= {version}"),
+            Self::Zypper | Self::Apk => format!("{name}>={version}"),
+        }
+    }
+
     fn command(self, words: &str, packages: &[String]) -> Program {
         let words = words.replace("LOCK", LOCK_SECONDS);
         Program::new(self.program(), words.split(' ').map(str::to_owned).chain(packages.iter().cloned()))
@@ -71,7 +80,7 @@ impl Manager {
             Self::Zypper => "--non-interactive --gpg-auto-import-keys refresh",
             Self::Apk => "update --wait LOCK",
         };
-        self.command(words, &[]).however_long()
+        self.command(words, &[])
     }
 
     pub fn install(self, packages: &[String]) -> Program {
@@ -85,16 +94,14 @@ impl Manager {
             Self::Zypper => "--non-interactive install --no-recommends --oldpackage --force-resolution",
             Self::Apk => "add --wait LOCK",
         };
-        self.command(words, packages).however_long()
+        self.command(words, packages)
     }
 
     /// Keeps routine upgrades off these packages. With dnf and yum the repository's `exclude` does that.
     pub fn hold(self, names: &[String]) -> Option<Program> {
         match self {
-            Self::Apt => Some(
-                Program::new("apt-mark", ["hold".to_owned()].into_iter().chain(names.iter().cloned())).however_long(),
-            ),
-            Self::Zypper => Some(self.command("--non-interactive addlock", names).however_long()),
+            Self::Apt => Some(Program::new("apt-mark", ["hold".to_owned()].into_iter().chain(names.iter().cloned()))),
+            Self::Zypper => Some(self.command("--non-interactive addlock", names)),
             Self::Dnf | Self::Yum | Self::Apk => None,
         }
     }

@@ -8,7 +8,13 @@ use crate::host::Program;
 use crate::values::{Known, Version, path};
 
 /// The packages that hold a program, where they are not just its name.
-const PACKAGES: &[(&str, &[&str])] = &[("containerd", &["containerd", "containerd.io", "moby-containerd"])];
+const PACKAGES: &[(&str, &[&str])] = &[
+    ("containerd", &["containerd", "containerd.io", "moby-containerd"]),
+    ("nvidia-ctk", &["nvidia-container-toolkit-base", "nvidia-container-toolkit"]),
+    ("nvidia-container-runtime", &["nvidia-container-toolkit"]),
+    ("nv-fabricmanager", &["nvidia-fabricmanager", "nvidia-fabricmanager-[0-9]*"]),
+    ("nvidia-imex", &["nvidia-imex", "nvidia-imex-[0-9]*"]),
+];
 
 impl Facts<'_> {
     /// Where a program is, given its name or its path.
@@ -50,10 +56,22 @@ impl Facts<'_> {
         let packages =
             PACKAGES.iter().find(|(program, _)| *program == name[0]).map_or(&name[..], |(_, packages)| packages);
         let installed = self.packages();
-        let version = packages.iter().find_map(|package| installed.get(*package))?;
+        let version =
+            packages.iter().find_map(|package| installed.iter().find(|(name, _)| path::matches(package, name)))?.1;
         // Without the epoch in front and the distribution's revision behind.
         let upstream: Version = version.split_once(':').map_or(&version[..], |(_, rest)| rest).parse().ok()?;
         Some(Version { suffix: String::new(), ..upstream })
+    }
+
+    /// `package` may have a version after it.
+    pub fn has_package(&self, package: &str) -> Known<bool> {
+        let name = package.split(['=', '~']).next().unwrap_or_default();
+        match self.packages() {
+            none if none.is_empty() => {
+                Ok(self.host.ask(&Program::new("rpm", ["-q", "--whatprovides", name]))?.code == Some(0))
+            }
+            installed => Ok(installed.contains_key(name)),
+        }
     }
 
     fn packages(&self) -> Arc<HashMap<String, String>> {

@@ -1,5 +1,7 @@
 //! The init system, and its services: whether one runs, and whether it starts at boot.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::Facts;
@@ -112,6 +114,18 @@ impl Facts<'_> {
             }
         }
         Ok(links)
+    }
+
+    /// The first line that passes a test among those run at boot: of udev's rules, and of the services that are enabled.
+    pub fn run_at_boot(&self, test: impl Fn(&str) -> bool) -> Option<Evidence> {
+        let lines = self.remember("run at boot", || {
+            let mut files = self.lasting_files("udev/rules.d", ".rules").unwrap_or_default();
+            files.extend(self.enabling_links("*.service").unwrap_or_default());
+            files.extend(self.glob("/etc/local.d/*.start").unwrap_or_default());
+            files.push("/etc/rc.local".to_owned());
+            Arc::new(files.iter().flat_map(|file| self.lines(file).unwrap_or_default()).collect::<Vec<_>>())
+        });
+        lines.iter().find(|line| test(&line.text)).map(|line| line.evidence.clone())
     }
 
     pub fn activity(&self, name: &str) -> Known<Activity> {

@@ -20,6 +20,7 @@ const MAX_LINKS: usize = 40;
 pub struct Stat {
     pub is_dir: bool,
     pub is_executable: bool,
+    pub bytes: u64,
     pub modified: Timestamp,
 }
 
@@ -102,6 +103,7 @@ impl Host {
         let metadata = found(path, self.locate(path, true).and_then(fs::metadata))?;
         Ok(metadata.map(|metadata| Stat {
             is_dir: metadata.is_dir(),
+            bytes: metadata.len(),
             is_executable: metadata.is_file() && metadata.mode() & 0o111 != 0,
             modified: metadata.modified().ok().and_then(|time| time.try_into().ok()).unwrap_or_default(),
         }))

@@ -71,6 +71,22 @@ impl<'a> Guard<'a> {
         put().map_err(failed(if *node == Node::Absent { "remove" } else { "write" }, path))
     }
 
+    /// Has a file that a program has made take the place and the mode of another in the same folder.
+    pub fn move_over(&self, new: &str, old: &str) -> Known<()> {
+        self.running()?;
+        let replace = || {
+            let file = File::open(new)?;
+            if file.metadata()?.len() == 0 {
+                return Err(io::Error::other("the new one is empty"));
+            }
+            file.set_permissions(fs::metadata(old)?.permissions())?;
+            file.sync_all()?;
+            fs::rename(new, old)?;
+            File::open(path::parent(old))?.sync_all()
+        };
+        replace().map_err(failed("replace", old))
+    }
+
     /// Adds to a private file of the state folder, and returns once that is on disk.
     pub fn append(&self, path: &str, text: &str) -> Known<()> {
         let append = || {

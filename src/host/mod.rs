@@ -12,11 +12,13 @@ mod files;
 pub mod fixture;
 mod guard;
 pub mod http;
+pub mod nvml;
 pub mod operator;
 pub mod output_folder;
 mod process;
 pub mod proxy;
 mod route;
+mod space;
 pub mod terminal;
 
 use std::collections::HashMap;
@@ -29,6 +31,7 @@ pub use files::{Content, Node};
 pub use guard::{Guard, STATE};
 pub use process::{Output, Processes, Program};
 pub use route::RouteTo;
+pub use space::{Space, SpaceAt};
 
 use crate::values::Known;
 

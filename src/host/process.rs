@@ -48,6 +48,11 @@ impl Program {
         }
     }
 
+    /// The first word is the program.
+    pub fn from_words(words: &[String]) -> Self {
+        Self::new(words.first().cloned().unwrap_or_default(), words.iter().skip(1))
+    }
+
     pub fn within(self, deadline: Duration) -> Self {
         Self { deadline: Some(deadline), ..self }
     }
@@ -70,16 +75,9 @@ impl Program {
     pub(super) fn command(&self) -> Known<duct::Expression> {
         let name = &self.program;
         let path = which::which_in(name, Some(Self::PATH), "/").map_err(|_| format!("{name} is not installed"))?;
-        let is_token =
-            |name: &OsString| name == "NODEREADY_TOKEN" || name == "NODEREADY_CERTIFICATE_KEY" || name == "K3S_TOKEN";
-        let mut variables: Vec<_> = std::env::vars_os().filter(|(name, _)| self.inherits && !is_token(name)).collect();
-        let own = self.variables.iter().map(|(name, value)| (name.as_str(), value.as_str()));
-        variables.extend(
-            [("PATH", Self::PATH), ("LC_ALL", "C")]
-                .into_iter()
-                .chain(own)
-                .map(|(name, value)| (name.into(), value.into())),
-        );
+        let mut variables = environment();
+        variables.retain(|(name, _)| self.inherits || name == "PATH" || name == "LC_ALL");
+        variables.extend(self.variables.iter().map(|(name, value)| (name.into(), value.into())));
         Ok(duct::cmd(path, &self.args).full_env(variables).stderr_capture())
     }
 
@@ -102,8 +100,21 @@ impl Query for Program {
     }
 }
 
-/// Runs a command in a process group of its own, so that the deadline ends its children too.
+/// Our own without its secrets, and with a fixed PATH and language. Of two with one name, the later counts.
+pub(super) fn environment() -> Vec<(OsString, OsString)> {
+    let is_secret =
+        |name: &OsString| name == "NODEREADY_TOKEN" || name == "NODEREADY_CERTIFICATE_KEY" || name == "K3S_TOKEN";
+    let fixed = [("PATH", Program::PATH), ("LC_ALL", "C")].map(|(name, value)| (name.into(), value.into()));
+    std::env::vars_os().filter(|(name, _)| !is_secret(name)).chain(fixed).collect()
+}
+
 pub(super) fn run(command: &duct::Expression, name: &str, deadline: Option<Duration>) -> Known<Output> {
+    run_within(command, name, deadline)?
+        .ok_or_else(|| format!("{name} did not finish within {} s", deadline.unwrap_or_default().as_secs()))
+}
+
+/// Runs a command in a process group of its own, so that the deadline ends its children too. That gives `None`.
+pub(super) fn run_within(command: &duct::Expression, name: &str, deadline: Option<Duration>) -> Known<Option<Output>> {
     let failed = |error| format!("cannot run {name}: {}", cause(&error));
     let command = command.stdin_null().stdout_capture().unchecked().before_spawn(|command| {
         command.process_group(0);
@@ -117,10 +128,10 @@ pub(super) fn run(command: &duct::Expression, name: &str, deadline: Option<Durat
             // It may have ended by itself in the meantime.
             killpg(Pid::from_raw(pid.cast_signed()), Signal::SIGKILL).ok();
         }
-        return Err(format!("{name} did not finish within {} s", deadline.unwrap_or_default().as_secs()));
+        return Ok(None);
     };
     let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
-    Ok(Output { code: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) })
+    Ok(Some(Output { code: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) }))
 }
 
 /// The name of each running process, cut to the kernel's 15 characters.

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::Risk;
+use super::{Risk, Task};
 use crate::facts::packages::Manager;
 use crate::facts::services::Init;
 use crate::values::{Image, path, text};
@@ -74,6 +74,10 @@ pub enum Action {
     RemoveFile {
         path: String,
     },
+    Run(Task),
+    RebuildInitramfs {
+        release: String,
+    },
     /// `images` are those that are hoped for.
     Import {
         socket: String,
@@ -132,12 +136,15 @@ impl Action {
                 | Self::Import { .. }
                 | Self::Pull { .. }
                 | Self::StoreToken { .. }
+                | Self::RebuildInitramfs { .. }
+                | Self::Run(Task { lasts: true, .. })
         )
     }
 
     /// What it leaves behind when it is undone, since other things may have come to use that.
     pub fn remainder(&self) -> Option<String> {
         match self {
+            Self::Run(task) => task.leaves.clone(),
             Self::Pull { image, .. } => Some(format!("the image {image}")),
             Self::Import { archive, .. } => Some(format!("the images of {archive}")),
             Self::InstallPackages { packages, .. } => Some(format!("the packages {}", text::and_list(packages))),
@@ -192,6 +199,8 @@ impl fmt::Display for Action {
             }
             Self::StoreToken { path } => write!(f, "store the token in {path}"),
             Self::RemoveFile { path } => write!(f, "remove {path}"),
+            Self::Run(task) => write!(f, "run `{}`", task.command.join(" ")),
+            Self::RebuildInitramfs { release } => write!(f, "rebuild the initramfs of {release}"),
             Self::Import { archive, .. } => write!(f, "import the images of {archive}"),
             Self::Pull { image, .. } => write!(f, "pull {image}"),
             Self::Pin { image, pinned, .. } => write!(f, "{} {image}", if *pinned { "pin" } else { "unpin" }),

@@ -14,7 +14,9 @@ const SIDE_EFFECTS: &[(&str, &[&str])] = &[
 
 pub fn of(action: &Action, facts: &Facts) -> Known<Vec<Action>> {
     Ok(match action {
-        Action::Reload => vec![Action::Reload],
+        // They start from the files, which are put back first.
+        Action::Reload | Action::RebuildInitramfs { .. } => vec![action.clone()],
+        Action::Run(task) => task.undo.clone(),
         // By name, and only what this brings in: `modprobe -r` would take `bridge` along, and every bridge with it.
         Action::LoadModule { name } => {
             facts.module(name)?.brings.into_iter().map(|name| Action::UnloadModule { name }).collect()

@@ -7,6 +7,7 @@ mod fold;
 mod inverse;
 mod owner;
 mod step;
+mod task;
 mod toml_edit;
 
 pub use action::{Action, Service};
@@ -14,4 +15,5 @@ pub use edit::{Edit, HEADER};
 pub use fix::{Change, Fix, Risk};
 pub use fold::{Planned, fold};
 pub use step::Step;
+pub use task::Task;
 pub use toml_edit::{Scalar, TomlEdit};

@@ -19,6 +19,10 @@ pub enum Step {
 }
 
 impl Step {
+    pub fn action(&self) -> Option<&Action> {
+        if let Self::Do { action, .. } = self { Some(action) } else { None }
+    }
+
     /// A unified diff of a file's text, with credentials hidden.
     pub fn diff(&self) -> Option<String> {
         let Self::Write { path, before, after } = self else { return None };
@@ -43,7 +47,11 @@ impl Step {
             Action::Remount { writable: true, .. } => 7,
             Action::Mount { .. } | Action::Unmount { .. } => 8,
             Action::Remount { .. } => 9,
-            Action::SetSysctl { .. } | Action::SwapOff { .. } | Action::SwapOn { .. } => 10,
+            Action::SetSysctl { .. }
+            | Action::SwapOff { .. }
+            | Action::SwapOn { .. }
+            | Action::Run(_)
+            | Action::RebuildInitramfs { .. } => 10,
             Action::Start(_) | Action::Restart(_) | Action::Launch(_) | Action::Stop(_) => 11,
             Action::Import { .. } => 12,
             Action::Pull { .. } => 13,

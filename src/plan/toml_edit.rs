@@ -12,6 +12,19 @@ pub enum Scalar {
     List(Vec<String>),
 }
 
+impl Scalar {
+    pub fn of(value: &toml::Value) -> Option<Self> {
+        Some(match value {
+            toml::Value::Boolean(flag) => Self::Flag(*flag),
+            toml::Value::Integer(number) => Self::Number(*number),
+            toml::Value::Array(items) => {
+                Self::List(items.iter().map(|item| item.as_str().map(str::to_owned)).collect::<Option<_>>()?)
+            }
+            other => Self::Text(other.as_str()?.to_owned()),
+        })
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum TomlEdit {
     Set {

@@ -36,6 +36,7 @@ pub fn render(outcome: &Outcome) -> String {
             "skip": number(Status::Skip),
         },
         "run": outcome.run,
+        "gpu": outcome.gpus.as_ref().map(super::gpus::json),
         "changes": outcome.steps.iter().map(planned).collect::<Value>(),
         "deferred": outcome.deferred,
         "withheld": outcome.withheld.iter().map(|(id, flags)| json!({"id": id, "needs": flags})).collect::<Value>(),

@@ -3,6 +3,7 @@
 pub mod bundle;
 pub mod catalogue;
 mod findings;
+mod gpus;
 pub mod json;
 mod page;
 pub mod progress;

@@ -30,6 +30,7 @@ pub fn render(outcome: &Outcome, detail: Detail, again: &Again) -> String {
     failure(&mut page, outcome);
     if detail != Detail::Verdict {
         findings::write(&mut page, outcome, detail == Detail::All);
+        outcome.gpus.iter().for_each(|gpus| super::gpus::write(&mut page, gpus));
         changes(&mut page, outcome);
         tally(&mut page, outcome);
         next_steps(&mut page, outcome, again);

@@ -59,3 +59,8 @@ choice! {
 choice! {
     InstallFrom { Packages = "packages", Download = "download" }
 }
+
+choice! {
+    /// What NVIDIA's GPU Operator can bring to a node.
+    Operated { Driver = "driver", Toolkit = "toolkit" }
+}

@@ -4,6 +4,7 @@
 
 mod choices;
 mod document;
+mod gpus;
 mod installing;
 mod layer;
 mod manifest;
@@ -24,6 +25,7 @@ pub use layer::{Entry, Source, Sourced};
 pub use manifest::Manifest;
 pub use types::*;
 
+use self::gpus::Gpus;
 use self::installing::Installing;
 use self::reader::Reader;
 use self::registries::Registries;
@@ -57,6 +59,7 @@ pub struct Settings {
     pub kernel_symbols: Vec<Name>,
 
     pub installing: Installing,
+    pub gpus: Gpus,
     pub registries: Registries,
     /// A proxy for the runtime, where it is not the one in our own environment.
     pub proxy: Option<Location>,
@@ -137,7 +140,8 @@ impl Settings {
         flags: &[Entry],
     ) -> Known<(Self, Option<Sourced<TokenSource>>)> {
         let mut read = Reader { weak: file, environment, flags, keys: Vec::new() };
-        let from_profiles = profiles::expand(&read.many("profile")?, &mut Vec::new())?;
+        let named = read.many("profile")?;
+        let from_profiles = profiles::expand(&named, &mut Vec::new())?;
         one_target(&from_profiles)?;
         read.weak.splice(0..0, from_profiles);
         if read.value("target")? != Some(Target::Kubeadm) {
@@ -170,6 +174,7 @@ impl Settings {
             modules: read.values("modules")?,
             kernel_symbols: read.values("kernel-symbols")?,
             installing: Installing::read(&mut read)?,
+            gpus: Gpus::read(&mut read, !named.is_empty())?,
             registries: Registries::read(&mut read)?,
             proxy: read.value("proxy")?,
             no_proxy: read

@@ -8,7 +8,8 @@ macro_rules! built_in {
     ($($name:literal),+) => { &[$(($name, include_str!(concat!("../../profiles/", $name, ".toml")))),+] };
 }
 
-pub const BUILT_IN: &[(&str, &str)] = built_in!["kubeadm", "k3s", "flannel", "wireguard", "calico", "cilium", "ipvs"];
+pub const BUILT_IN: &[(&str, &str)] =
+    built_in!["kubeadm", "k3s", "gpu", "flannel", "wireguard", "calico", "cilium", "ipvs"];
 
 /// The entries of these profiles and of those that they name in turn, weakest first.
 pub fn expand(names: &[Sourced<String>], seen: &mut Vec<String>) -> Known<Vec<Entry>> {

@@ -20,6 +20,8 @@ const COMMA_SEPARATED: &[&str] = &[
     "registry-mirror",
     "registry-ca",
     "registry-auth",
+    "gpu-operator",
+    "gpu-driver-package",
 ];
 
 pub struct Reader<'a> {

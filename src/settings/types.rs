@@ -155,6 +155,17 @@ checked!(
     |text| require(is_word(text, "-_.", 100), text, "expected letters, digits, dashes and underscores")
 );
 
+checked!(
+    /// A package's name, with a version if its manager takes one.
+    Package,
+    |text| {
+        let is_plain = text.chars().all(|c| c.is_ascii_alphanumeric() || "+-._:=~*".contains(c));
+        // To apt, a dash at the end means "remove".
+        let valid = is_plain && text.starts_with(|c: char| c.is_ascii_alphanumeric()) && !text.ends_with('-');
+        require(valid, text, "expected a package's name")
+    }
+);
+
 checked!(AbsolutePath, |text| {
     let text = text.strip_prefix("unix://").unwrap_or(text);
     require(

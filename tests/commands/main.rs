@@ -3,6 +3,7 @@
 
 mod bundles;
 mod changes;
+mod nvml;
 mod reports;
 mod servers;
 mod tree;

@@ -21,7 +21,7 @@ pub const CHECK: Check = Check {
 fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     let config = judging::config(facts)?;
     let told = wanted.cgroup_driver.value;
-    let follows = config.rules.major >= 2 && wanted.version_is_at_least(1, 31);
+    let follows = follows(wanted, &config);
     if told == CgroupDriver::Systemd && !follows && facts.init() == Init::OpenRc {
         let view = View::fail(format!(
             "the kubelet is set to the systemd driver ({}), and this host has no systemd",
@@ -29,7 +29,7 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
         ));
         return Ok(Finding::from(view).advise("pass --kubelet-arg cgroup-driver=cgroupfs"));
     }
-    let goal = if facts.init() == Init::OpenRc { CgroupDriver::Cgroupfs } else { told };
+    let goal = goal(facts, wanted);
     let finding = judging::both_views(facts, &config, &["SystemdCgroup"], |settings| {
         let source = Some(&wanted.cgroup_driver.source).filter(|source| !follows && **source != Source::Assumed);
         judge(facts, settings, goal, follows)
@@ -41,8 +41,12 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
         }
         _ => finding,
     };
-    let summary = format!("set SystemdCgroup = {} for each handler", goal == CgroupDriver::Systemd);
-    let mut fix = judging::mend(facts, &finding, &summary, || edits(&config, goal));
+    let is_off =
+        |handler: &&Handler| handler.is_runc_based() && driver(handler) != goal && judging::is_ours(facts, handler);
+    let off: Vec<_> = config.settings.handlers.iter().filter(is_off).collect();
+    let names = and_list(off.iter().map(|handler| &handler.name));
+    let summary = format!("set SystemdCgroup = {} for {names}", goal == CgroupDriver::Systemd);
+    let mut fix = judging::mend(facts, &finding, &summary, || edits(&config, &off, goal));
     // A kubelet that follows the runtime asks for the driver only when it starts.
     if follows
         && facts.is_member() == Ok(true)
@@ -54,6 +58,20 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     let hazard =
         facts.pods_run().then_some("running pods keep the old driver until they are made again; drain the node first");
     Ok(finding.fix(fix.risking(Risk::Destructive, hazard)))
+}
+
+/// Whether the kubelet takes its driver from containerd.
+fn follows(wanted: &Wanted, config: &Config) -> bool {
+    config.rules.major >= 2 && wanted.version_is_at_least(1, 31)
+}
+
+fn goal(facts: &Facts, wanted: &Wanted) -> CgroupDriver {
+    if facts.init() == Init::OpenRc { CgroupDriver::Cgroupfs } else { wanted.cgroup_driver.value }
+}
+
+/// The driver that the kubelet has with this config, and so the one that a new handler needs.
+pub fn of_the_kubelet(facts: &Facts, wanted: &Wanted, config: &Config) -> CgroupDriver {
+    kubelets_driver(&config.settings, goal(facts, wanted), follows(wanted, config))
 }
 
 fn driver(handler: &Handler) -> CgroupDriver {
@@ -93,14 +111,13 @@ fn judge(facts: &Facts, settings: &CriSettings, goal: CgroupDriver, follows: boo
     view.citing(cite(&handlers))
 }
 
-fn edits(config: &Config, goal: CgroupDriver) -> Vec<Change> {
+fn edits(config: &Config, handlers: &[&Handler], goal: CgroupDriver) -> Vec<Change> {
     let flag = || Scalar::Flag(goal == CgroupDriver::Systemd);
-    let edit = |handler: &Handler| match handler.runtime_type.value.as_str() {
+    let edit = |handler: &&Handler| match handler.runtime_type.value.as_str() {
         "io.containerd.runtime.v1.linux" => writing::set(config, &writing::key(&["systemd_cgroup"]), flag()),
         _ => writing::set_option(config, &handler.name, "SystemdCgroup", flag()),
     };
-    let is_off = |handler: &&Handler| handler.is_runc_based() && driver(handler) != goal;
-    config.settings.handlers.iter().filter(is_off).flat_map(edit).collect()
+    handlers.iter().flat_map(edit).collect()
 }
 
 #[cfg(test)]

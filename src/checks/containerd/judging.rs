@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use super::flaws::{self, Harm};
 use crate::checks::prelude::*;
-use crate::facts::containerd::{Config, CriSettings};
+use crate::facts::containerd::{Config, CriSettings, Handler};
 use crate::host::cri::Answer;
 use crate::plan::Service;
+use crate::settings::Operated;
 
 /// The finding for a k3s that is pointed at Docker or CRI-O.
 pub fn other_runtime(facts: &Facts) -> Option<Finding> {
@@ -19,6 +20,11 @@ pub fn other_runtime(facts: &Facts) -> Option<Finding> {
 /// Runs a check of containerd's config for either target.
 pub fn for_any_target(facts: &Facts, run: impl FnOnce() -> Known<Finding>) -> Known<Finding> {
     other_runtime(facts).map_or_else(|| Ok(unless_k3s_owns_it(facts, run()?)), Ok)
+}
+
+/// The GPU Operator writes its handlers anew at each start.
+pub fn is_ours(facts: &Facts, handler: &Handler) -> bool {
+    !(facts.operator_owns(Operated::Toolkit) && handler.name.starts_with("nvidia"))
 }
 
 /// The config, if containerd could load its files.
@@ -50,14 +56,13 @@ fn unless_k3s_owns_it(facts: &Facts, finding: Finding) -> Finding {
     if !facts.has_embedded_runtime() || finding.lasting_status() == Status::Pass {
         return finding;
     }
-    let source = facts
-        .k3s_templates()
-        .ok()
-        .and_then(|(read, _)| read)
-        .map_or("upgrade k3s, or set it in a template".to_owned(), |template| {
-            format!("make the change in {}", template.path)
-        });
+    let template = facts.k3s_templates().ok().and_then(|(read, _)| read);
+    let cause = template.as_ref().filter(|template| template.base_line().is_none()).map(|_| "containerd.k3s-template");
+    let source = template.map_or("upgrade k3s, or set it in a template".to_owned(), |template| {
+        format!("make the change in {}", template.path)
+    });
     Finding { fix: None, ..finding }
+        .caused_by(cause)
         .advise(format!("k3s writes containerd's config at each start: {source}, then restart k3s"))
 }
 

@@ -1,3 +1,5 @@
+use super::judging;
+use super::rebasing::{self, header};
 use crate::checks::prelude::*;
 use crate::facts::k3s::Template;
 use crate::values::{path, text};
@@ -28,14 +30,40 @@ fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
         .iter()
         .map(|template| View::warn(format!("k3s never reads {}, since {instead}", template.path)))
         .collect();
-    views.extend(read.as_ref().map(|template| judge(facts, template)).transpose()?);
+    let own = read.as_ref().map(|template| judge(facts, template)).transpose()?;
+    let fix =
+        read.as_ref().filter(|_| own.as_ref().is_some_and(View::is_fault)).map(|template| rebase(facts, template));
+    views.extend(own);
     let view = View::combined(
         views,
         if read.is_some() { "the template builds on k3s's own" } else { "k3s uses its own template" },
     );
-    Ok(Finding::from(view).advise(
-        "keep one template, which starts with `{{ template \"base\" . }}` and adds only new tables; then restart k3s",
-    ))
+    let advice =
+        "keep one template, which starts with `{{ template \"base\" . }}` and adds only new tables; then restart k3s";
+    Ok(match fix {
+        Some(Ok(fix)) => Finding::from(view).fix(fix),
+        Some(Err(why)) => Finding::from(view).advise(format!("{why}, so by hand: {advice}")),
+        None => Finding::from(view).advise(advice),
+    })
+}
+
+fn rebase(facts: &Facts, template: &Template) -> Known<Fix> {
+    let rebased = rebasing::rebase(template, &facts.k3s_base(template.version)?)?;
+    let (summary, change) = match facts.k3s_has(&[(25, 13), (26, 8), (27, 5), (28, 1)]) {
+        true => ("have it build on k3s's own", Change::edit(&template.path, Edit::Whole(rebased.text))),
+        false if rebased.is_bare && !rebased.defaults_to_nvidia => {
+            ("remove it", Change::Remove { path: template.path.clone() })
+        }
+        false => return Err("this k3s is too old to build on: upgrade it first".to_owned()),
+    };
+    let mut changes = vec![change];
+    if rebased.defaults_to_nvidia {
+        let is_found = facts.k3s_detected_runtimes()?.iter().any(|(name, _)| name == "nvidia");
+        let default = crate::checks::gpu::runtime::as_k3s_default(facts).filter(|_| is_found);
+        changes.push(default.ok_or("it makes nvidia the default, which this k3s cannot do by itself")?);
+    }
+    let hazard = facts.pods_run().then_some("the cgroup driver may change under running pods; drain the node first");
+    Ok(judging::then_restart(facts, summary, changes, false).risking(Risk::Destructive, hazard))
 }
 
 fn judge(facts: &Facts, template: &Template) -> Known<View> {
@@ -45,11 +73,7 @@ fn judge(facts: &Facts, template: &Template) -> Known<View> {
             View::warn("the template replaces k3s's own, so it misses whatever this k3s would set").citing([evidence])
         );
     };
-    let header = |line: &str| {
-        line.trim()
-            .starts_with('[')
-            .then(|| line.split('#').next().unwrap_or_default().replace(['"', '\'', ' ', '\t'], ""))
-    };
+
     let stock: Vec<_> = facts.k3s_base(template.version)?.lines().filter_map(header).collect();
     let repeats =
         text::numbered(&template.text).filter(|(_, line)| header(line).is_some_and(|header| stock.contains(&header)));
@@ -80,6 +104,22 @@ mod tests {
         CHECK
             .on(with("config", &format!("{BASE}[{CRI}.containerd.runtimes.'runc'.options]\n")))
             .is(Status::Fail, "config.toml.tmpl:2");
+    }
+
+    #[test]
+    fn a_template_is_rebased_only_if_nothing_of_its_own_is_lost() {
+        let guide = format!(
+            "# from a guide\nversion = 2\n[{CRI}.containerd]\ndefault_runtime_name = 'nvidia'\n[metrics]\naddress = ':1338'\n"
+        );
+        let fixed = CHECK.on(with("config", &guide).with_gpu_stack()).risks(Risk::Restart).fixed();
+        let template = fixed.text("/var/lib/rancher/k3s/agent/etc/containerd/config.toml.tmpl");
+        assert_eq!(template, "{{ template \"base\" . }}\n# from a guide\n[metrics]\naddress = ':1338'\n");
+        assert!(fixed.with_facts("", |facts| facts.k3s_value("default-runtime")).is_some());
+        CHECK.on(with("config", &guide)).is(Status::Warn, "nvidia the default").has_no_fix();
+        CHECK
+            .on(with("config", &format!("[{CRI}]\nenable_selinux = true\n")))
+            .is(Status::Warn, "tmpl:2 would be lost")
+            .has_no_fix();
     }
 
     #[test]

@@ -42,7 +42,7 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     let installed = |name: &str| is_bundled(name) || facts.program_in(name, &search_path).is_some();
     let rule = |settings: &CriSettings| judge(facts, settings, &config, &installed);
     let finding = judging::both_views(facts, &config, &["default_runtime_name", "runtime_type", "BinaryName"], rule);
-    let (summary, edits) = repair(&config, wanted, &installed);
+    let (summary, edits) = repair(facts, &config, wanted, &installed);
     let lacks_runc = !installed("runc")
         && config
             .settings
@@ -118,10 +118,10 @@ fn is_retired(handler: &Handler, config: &Config) -> bool {
     config.rules.major >= 2 && handler.is_runc_based() && handler.runtime_type.value != Handler::RUNC_V2
 }
 
-fn repair(config: &Config, wanted: &Wanted, installed: &dyn Fn(&str) -> bool) -> (String, Vec<Change>) {
+fn repair(facts: &Facts, config: &Config, wanted: &Wanted, installed: &dyn Fn(&str) -> bool) -> (String, Vec<Change>) {
     let settings = &config.settings;
     let (mut steps, mut changes) = (Vec::new(), Vec::new());
-    for handler in &settings.handlers {
+    for handler in settings.handlers.iter().filter(|handler| judging::is_ours(facts, handler)) {
         if handler.runtime_type.value.is_empty() || is_retired(handler, config) {
             steps.push(format!("give {} the type {}", handler.name, Handler::RUNC_V2));
             changes.extend(writing::set(

@@ -40,11 +40,7 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
         });
     }
     let finding = Finding::from(View::combined(views, "iptables is installed"));
-    // It is in no download, so even `install-from = "download"` takes the package.
-    match facts
-        .package_manager()
-        .filter(|_| facts.settings.installing.offline.is_none() && finding.summary().ends_with("not installed"))
-    {
+    match installing::online_manager(facts).filter(|_| finding.summary().ends_with("not installed")) {
         Some(manager) => {
             Ok(finding.fix(installing::packages(facts, CHECK.id, manager, vec!["iptables".to_owned()], &[])))
         }

@@ -71,7 +71,11 @@ impl ConfigFile {
     }
 
     /// `origins` gives each line's place in the template that it was made from, if any.
-    fn parse(path: &str, file: &str, origins: Option<&[Option<usize>]>) -> Result<Self, LoadError> {
+    pub(in crate::facts) fn parse(
+        path: &str,
+        file: &str,
+        origins: Option<&[Option<usize>]>,
+    ) -> Result<Self, LoadError> {
         let source = file.trim_start_matches('\u{feff}');
         let lines: Vec<_> = source.split('\n').collect();
         let starts: Vec<_> = source.match_indices('\n').map(|(at, _)| at + 1).collect();

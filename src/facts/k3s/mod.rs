@@ -34,6 +34,16 @@ impl Facts<'_> {
         self.is_k3s() && self.k3s_value("container-runtime-endpoint").is_none() && !self.k3s_switch("docker")
     }
 
+    /// Whether k3s has a feature that came with these minor and patch releases, oldest first. In doubt, it has.
+    pub fn k3s_has(&self, since: &[(u32, u32)]) -> bool {
+        let installed = self.program("k3s").and_then(|program| self.version_of(&program).ok());
+        let version = installed.or(self.settings.kubernetes_version.clone().map(|version| version.value));
+        version.is_none_or(|version| {
+            let first = since.iter().rfind(|(minor, _)| *minor <= version.minor);
+            first.is_some_and(|(minor, patch)| version.at_least(1, *minor, *patch))
+        })
+    }
+
     pub fn k3s_data_dir(&self) -> String {
         self.k3s_value("data-dir").unwrap_or("/var/lib/rancher/k3s".to_owned())
     }

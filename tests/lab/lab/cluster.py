@@ -50,9 +50,9 @@ def is_ready(node: str, boot_id: str | None = None) -> bool:
     return conditions.get("Ready") == "True" and boot_id in (None, status["nodeInfo"]["bootID"])
 
 
-def create_pod(name: str) -> None:
+def create_pod(name: str, *flags: str) -> None:
     """A pod that idles, on the pod network."""
-    kubectl("run", name, "--image", registry.reference(images.BUSYBOX))
+    kubectl("run", name, "--image", registry.reference(images.BUSYBOX), *flags)
 
 
 def container_status(pod: str) -> Object:

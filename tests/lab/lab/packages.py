@@ -55,8 +55,8 @@ def _debian() -> Path:
                     shutil.copy(file, tree / "DEBIAN" / file.suffix[1:])
             names = ("Version", "Depends", "Recommends")
             fields = {each: _query("-Wf", f"${{{each}}}", package) for each in names}
-            _pack(tree, fields)
-        _publish(folder)
+            pack(tree, fields)
+        publish(folder)
 
     return cached("apt-debian", build, debian, RUNTIME)
 
@@ -73,13 +73,13 @@ def _kubernetes() -> Path:
     def build(folder: Path) -> None:
         for package, unit in contents.items():
             tree = folder / package
-            _pack(tree, {"Version": NEWER_VERSION})
+            pack(tree, {"Version": NEWER_VERSION})
             for part in (unit.parent, "usr/bin"):
                 (tree / part).mkdir(parents=True)
             (tree / unit).write_text(texts[package])
             run("install", programs[package], tree / "usr/bin")
-            _pack(tree, {"Version": KUBERNETES_VERSION})
-        _publish(folder)
+            pack(tree, {"Version": KUBERNETES_VERSION})
+        publish(folder)
 
     return cached("apt-kubernetes", build, programs, texts, KUBERNETES_VERSION, NEWER_VERSION)
 
@@ -88,7 +88,7 @@ def _query(*words: str) -> str:
     return run("dpkg-query", f"--admindir={disks.debian_tree('trixie')}/var/lib/dpkg", *words)
 
 
-def _pack(tree: Path, fields: dict[str, str]) -> None:
+def pack(tree: Path, fields: dict[str, str]) -> None:
     """Turns a tree into a package of the same name, beside it."""
     control = {"Package": tree.name, "Architecture": "amd64", "Maintainer": "nodeready lab"}
     control |= fields | {"Description": tree.name}
@@ -99,7 +99,7 @@ def _pack(tree: Path, fields: dict[str, str]) -> None:
     shutil.rmtree(tree)
 
 
-def _publish(folder: Path) -> None:
+def publish(folder: Path) -> None:
     """Makes a folder of packages a flat repository, signed by a key of its own."""
 
     def sha256(file: Path) -> str:

@@ -1,0 +1,34 @@
+//! A service that has to run, now and after a reboot.
+
+use super::prelude::*;
+use crate::plan::Service;
+
+/// `status` is what it comes to when it does not. `None` where there is no such service.
+pub fn keep_running(facts: &Facts, name: &str, status: Status) -> Known<Option<Finding>> {
+    let Some(definition) = facts.definition(name)? else { return Ok(None) };
+    let mut changes = Vec::new();
+    let now = View::or_unknown(facts.activity(name).map(|activity| match activity.running {
+        true => View::pass(format!("{name} is running")).citing([activity.evidence]),
+        false => {
+            changes.push(Action::Start(Service::new(name, facts.init())).into());
+            View::new(status, format!("{name} is not running")).citing([activity.evidence])
+        }
+    }));
+    let wants = |line: &str| line.contains("SYSTEMD_WANTS") && line.contains(name);
+    let later = match (facts.starts_at_boot(name)?.or_else(|| facts.run_at_boot(wants)), &definition.enabling_link) {
+        _ if definition.masked => View::new(status, format!("{name} is masked"))
+            .citing([Evidence::new(&definition.path, "is empty or a link to /dev/null")]),
+        (Some(evidence), _) => View::pass(format!("{name} starts at boot")).citing([evidence]),
+        (None, None) => View::unknown(format!("{name} cannot be enabled; something else has to start it")),
+        (None, Some(link)) => {
+            changes.push(Change::link(link, &definition.path));
+            View::new(status, format!("{name} will not start after a reboot"))
+                .citing([Evidence::new(&definition.path, "is not enabled")])
+        }
+    };
+    let finding = Finding::new(now, later);
+    Ok(Some(match definition.masked {
+        true => finding.advise(format!("find out who masked it, then run `systemctl unmask {name}`")),
+        false => finding.fix(Fix::new(format!("have {name} run, now and at boot"), changes)),
+    }))
+}

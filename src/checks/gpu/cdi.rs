@@ -1,0 +1,140 @@
+use super::scope;
+use crate::checks::prelude::*;
+use crate::facts::gpu::{Spec, Survey};
+use crate::plan::Task;
+use crate::settings::Operated;
+use crate::values::path;
+
+const REFRESH: &str = "nvidia-cdi-refresh";
+const REFRESHED: &str = "/run/cdi/nvidia.yaml";
+
+pub const CHECK: Check = Check {
+    id: "gpu.cdi",
+    title: "CDI specs match the driver and the devices",
+    targets: ALL_TARGETS,
+    needs: &["gpu.driver", "gpu.version-match", "gpu.devices", "gpu.toolkit"],
+    explain: "A CDI spec lists the device nodes and the libraries, by version, that a container gets. After a driver upgrade \
+        it names files that are gone, and each container that uses it fails with \"no such file or directory\". Two specs \
+        for one device in one folder void each other. /run/cdi wins over /etc/cdi, and from toolkit 1.18 \
+        nvidia-cdi-refresh writes it at each boot. A fault fails where the runtime's mode is cdi, and warns elsewhere.\n\
+        By hand: delete the old spec, and run `nvidia-ctk cdi generate --output=FILE`.",
+    run: |facts, _| scope::with_the_toolkit(facts, || run(facts)),
+};
+
+fn run(facts: &Facts) -> Known<Finding> {
+    if facts.operator_owns(Operated::Driver) {
+        return Ok(Finding::skip("the GPU Operator owns the driver"));
+    }
+    let toolkit = facts.gpu_toolkit().ok_or("the container toolkit is not installed")?;
+    let (specs, status) = (facts.cdi_specs()?, Status::fault(toolkit.mode() == "cdi"));
+    if specs.is_empty() && status == Status::Warn {
+        return Ok(View::pass("there is no CDI spec, and the runtime needs none").into());
+    }
+    let driver = facts.loaded_gpu_driver().ok_or("the NVIDIA driver is not loaded")?.version;
+    let has_nodes = facts.gpu_device_nodes()?.iter().all(|node| facts.exists(&node.path));
+    let (lasting, passing): (Vec<_>, Vec<_>) = specs.iter().partition(|spec| spec.outlasts_a_reboot());
+    let faults = |specs: &[&Spec]| -> Vec<_> {
+        let fault = |at: usize| stale(facts, specs[at], &driver).or_else(|| clash(specs[at], &specs[..at]));
+        (0..specs.len()).filter_map(|at| Some((specs[at].path.clone(), fault(at)?))).collect()
+    };
+    let view = |specs: &[&Spec]| match specs {
+        [] if status == Status::Fail => View::fail("the runtime's mode is cdi, and there is no spec"),
+        _ => {
+            let views = faults(specs).into_iter().map(|(_, view)| View { status, ..view });
+            View::combined(views.collect(), "the CDI specs match the driver and the devices")
+        }
+    };
+    let refresher = facts.starts_at_boot(REFRESH)?;
+    let later = match &refresher {
+        Some(evidence) => View::pass("the spec is made anew at boot").citing([evidence.clone()]),
+        None => view(&lasting),
+    };
+    let finding = Finding::new(view(if passing.is_empty() { &lasting } else { &passing }), later);
+    // A new spec would be as wrong, or nvidia-ctk would hang.
+    match facts.gpu_survey() {
+        Ok(Survey::VersionMismatch) => return Ok(finding.caused_by("gpu.version-match")),
+        Ok(Survey::Trouble(_)) => return Ok(finding.advise("generate it anew once gpu.health passes")),
+        _ if !has_nodes => return Ok(finding.caused_by("gpu.devices")),
+        _ => {}
+    }
+    let old: Vec<_> = faults(&lasting).into_iter().chain(faults(&passing)).map(|(path, _)| path).collect();
+    let sound = specs.iter().any(|spec| !old.contains(&spec.path) && (spec.outlasts_a_reboot() || refresher.is_some()));
+    let new = if refresher.is_some() { REFRESHED.to_owned() } else { format!("/etc/cdi/nvidia-{driver}.yaml") };
+    let mut changes: Vec<_> =
+        old.iter().filter(|old| **old != new).map(|path| Change::Remove { path: path.clone() }).collect();
+    if !sound || old.contains(&new) {
+        let ctk = facts.program("nvidia-ctk").ok_or("nvidia-ctk is not installed")?;
+        let task = Task::new([&ctk, "cdi", "generate", &format!("--output={new}")]).lasting();
+        changes.push(match facts.exists(&new) {
+            true => task.leaving("the new CDI spec").into(),
+            false => task.undone_by(Action::RemoveFile { path: new }).into(),
+        });
+    }
+    Ok(finding.fix(Fix::new("replace the specs that are wrong", changes)))
+}
+
+fn stale(facts: &Facts, spec: &Spec, driver: &str) -> Option<View> {
+    let fault =
+        |what: String, part: &str| Some(View::warn(format!("{} {what}", spec.path)).citing([spec.evidence(part)]));
+    if let Some(why) = &spec.error {
+        return Some(View::warn(why));
+    }
+    let of_another_driver = |mount: &String| {
+        let version =
+            path::name(mount).strip_prefix("libcuda.so.").or(path::name(mount).strip_prefix("libnvidia-ml.so."))?;
+        (version.contains('.') && version != driver).then(|| version.to_owned())
+    };
+    if let Some(version) = spec.mounts.iter().find_map(of_another_driver) {
+        return fault(format!("is for driver {version}, and {driver} is loaded"), &version);
+    }
+    if let Some(gone) = spec.mounts.iter().chain(&spec.nodes).find(|path| !facts.exists(path)) {
+        return fault(format!("names {gone}, which does not exist"), gone);
+    }
+    let uuids: Vec<_> = facts.driven_gpus().ok()?.iter().map(|card| facts.gpu_uuid(card)).collect::<Option<_>>()?;
+    let gone = spec.devices.iter().find(|name| name.starts_with("GPU-") && !uuids.contains(name))?;
+    fault(format!("is for {gone}, which this host does not have"), gone)
+}
+
+fn clash(spec: &Spec, earlier: &[&Spec]) -> Option<View> {
+    let (other, device) = earlier
+        .iter()
+        .find_map(|other| Some((other, spec.devices.iter().find(|name| other.devices.contains(name))?)))?;
+    // If the earlier one is the stale one, removing that is enough.
+    (spec.mounts == other.mounts)
+        .then(|| View::warn(format!("{} and {} both define the device {device}", other.path, spec.path)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::harness::*;
+    use crate::facts::gpu::Toolkit;
+
+    const SPEC: &str = "/etc/cdi/nvidia.yaml";
+
+    fn spec(version: &str, device: &str) -> String {
+        format!(
+            "kind: nvidia.com/gpu\ndevices:\n- name: {device}\ncontainerEdits:\n  mounts:\n  - hostPath: /usr/lib64/libcuda.so.{version}\n"
+        )
+    }
+
+    #[test]
+    fn a_spec_of_another_driver_or_gpu_is_replaced() {
+        let with = |version, device| Fixture::gpu_node().file(SPEC, &spec(version, device));
+        CHECK.on(with(DRIVER, "GPU-0")).is(Status::Pass, "match");
+        let trial = CHECK.on(with("570.1", "0")).is(Status::Warn, "nvidia.yaml:6").risks(Risk::Safe);
+        assert_eq!(trial.actions(), ["run `/usr/bin/nvidia-ctk cdi generate --output=/etc/cdi/nvidia-580.95.05.yaml`"]);
+        CHECK.on(with(DRIVER, "GPU-9")).is(Status::Warn, "GPU-9, which this host does not have");
+        CHECK.on(with(DRIVER, "0").file("/etc/cdi/z.json", &spec(DRIVER, "0"))).is(Status::Warn, "both define").fixed();
+        CHECK.on(with(DRIVER, "0").unloaded(None)).is(Status::Unknown, "not loaded");
+    }
+
+    #[test]
+    fn run_wins_until_a_reboot_and_the_mode_decides_the_harm() {
+        let shadowed = || Fixture::gpu_node().file(SPEC, &spec("570.1", "0")).file(REFRESHED, &spec(DRIVER, "0"));
+        CHECK.on(shadowed()).is(Status::Warn, "is for driver 570.1");
+        CHECK.on(shadowed().service(REFRESH, "")).is(Status::Pass, "");
+        let needing = Fixture::gpu_node().file(Toolkit::CONFIG, "[nvidia-container-runtime]\nmode = 'cdi'\n");
+        CHECK.on(needing).is(Status::Fail, "there is no spec");
+    }
+}

@@ -1,0 +1,62 @@
+use super::scope;
+use crate::checks::prelude::*;
+use crate::facts::gpu::Survey;
+use crate::host::nvml::Gpu;
+
+pub const CHECK: Check = Check {
+    id: "gpu.health",
+    title: "NVML sees every GPU, and none is lost or has memory faults",
+    targets: ALL_TARGETS,
+    needs: &["gpu.driver", "gpu.version-match", "gpu.devices"],
+    explain: "A GPU that has fallen off the bus is still listed by lspci, and one with failing memory still takes pods, which \
+        then crash. The device plugin may not start at all while one GPU is lost. A sick GPU can hang NVML for good, so it \
+        is asked in a process of its own, for at most `gpu-timeout`.\n\
+        By hand: read `nvidia-smi -q`, and the Xid lines of `dmesg`. A pending remapping needs a reset of the drained GPU; \
+        a lost GPU needs a power cycle; a failed remapping needs a new GPU. nodeready never resets one.",
+    run: |facts, _| scope::with_the_driver(facts, || run(facts)),
+};
+
+fn run(facts: &Facts) -> Known<Finding> {
+    let view = match facts.gpu_survey()? {
+        Survey::Trouble(why) => View::fail(why),
+        survey => {
+            let gpus = survey.gpus()?;
+            View::combined(gpus.iter().filter_map(fault).collect(), "NVML sees every GPU, and no fault")
+        }
+    };
+    Ok(Finding::from(view)
+        .advise("read the Xid lines of `dmesg`; then drain the node, and reset the GPU or cycle the power"))
+}
+
+fn fault(gpu: &Gpu) -> Option<View> {
+    let (is_unusable, what) = gpu.fault()?;
+    let evidence = Evidence::new("NVML", format!("{} {} {what}", gpu.address, gpu.model.as_deref().unwrap_or("GPU")));
+    Some(View::new(Status::fault(is_unusable), format!("{} {what}", gpu.address)).citing([evidence]))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::harness::*;
+    use crate::host::nvml::{Answer, Refusal};
+
+    #[test]
+    fn each_fault_names_its_gpu() {
+        let seeing = |gpu| CHECK.on(Fixture::gpu_node().nvml_sees(gpu));
+        seeing(Gpu { remap_failed: true, ..Gpu::default() })
+            .is(Status::Fail, "0000:3b:00.0 has run out of spare memory");
+        seeing(Gpu { remap_pending: true, ..Gpu::default() }).is(Status::Warn, "next reset");
+        seeing(Gpu { uncorrected_errors: 2, ..Gpu::default() }).is(Status::Warn, "2 uncorrected");
+        CHECK
+            .on(Fixture::gpu_node().gpu("0000:5e:00.0", 1).nvml_sees(Gpu::default()))
+            .is(Status::Fail, "0000:5e:00.0 is lost");
+    }
+
+    #[test]
+    fn a_hang_fails_and_what_is_not_there_is_not_made() {
+        let hung = || Fixture::gpu_node().nvml_answers(Answer::Refused(Refusal::Hung("NVML did not answer".into())));
+        CHECK.on(hung()).is(Status::Fail, "did not answer");
+        CHECK.on(hung().remove("/dev/nvidia0")).is(Status::Unknown, "not asked until /dev/nvidia0");
+        CHECK.on(Fixture::gpu_node().nvml_answers(Answer::Refused(Refusal::DriverNotLoaded))).is(Status::Unknown, "");
+    }
+}

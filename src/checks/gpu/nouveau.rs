@@ -1,0 +1,128 @@
+use super::scope;
+use crate::checks::initramfs;
+use crate::checks::prelude::*;
+use crate::facts::gpu::Card;
+use crate::facts::modules::Presence;
+
+const FILE: &str = "/etc/modprobe.d/nodeready-nouveau.conf";
+
+pub const CHECK: Check = Check {
+    id: "gpu.nouveau",
+    title: "nouveau holds no GPU, now or after a reboot",
+    targets: ALL_TARGETS,
+    needs: &[],
+    explain: "nouveau is the kernel's own driver for NVIDIA cards. It takes them early in the boot, often from the \
+        initramfs, and NVIDIA's driver then finds no GPU. Unloading it by hand lasts until the next boot.\n\
+        By hand: put `blacklist nouveau` and `options nouveau modeset=0` in a file in /etc/modprobe.d, rebuild the \
+        initramfs (`update-initramfs -u` or `dracut -f`), and reboot.",
+    run: |facts, _| scope::on_a_gpu_node(facts, || run(facts)),
+};
+
+fn run(facts: &Facts) -> Known<Finding> {
+    if scope::lacks_a_gpu(facts) || facts.has_integrated_gpu() || facts.is_container() {
+        return Ok(Finding::skip("no card is this host's to keep nouveau from"));
+    }
+    let now = View::or_unknown(facts.gpu_cards().map(|cards| holding(&cards)));
+    let module = facts.module("nouveau")?;
+    let bar = module.bars.first().filter(|_| module.presence == Presence::Installed).map(|bar| bar.evidence.clone());
+    let returns = |why: &str, evidence| Finding::new(now.clone(), View::fail(why).citing([evidence]));
+    let (finding, mut changes, since) = match (&module.presence, bar.or(facts.module_option("nouveau", "modeset=0"))) {
+        (Presence::NotBuilt | Presence::NotInstalled, _) => {
+            return Ok(Finding::new(now, View::pass("this kernel has no nouveau")));
+        }
+        (Presence::BuiltIn, None) => {
+            let finding = returns("nouveau is part of this kernel", module.evidence);
+            return Ok(finding.advise("boot with nouveau.modeset=0"));
+        }
+        (Presence::Installed, None) => {
+            let evidence = Evidence::new("/etc/modprobe.d", "no file blacklists nouveau");
+            let ban = Change::edit(FILE, Edit::ours("blacklist nouveau\noptions nouveau modeset=0\n"));
+            (returns("nouveau will take the GPUs after a reboot", evidence), vec![ban], None)
+        }
+        (_, Some(ban)) if !now.is_fault() => {
+            return Ok(Finding::new(now, View::pass("nouveau is kept out").citing([ban])));
+        }
+        (_, Some(ban)) => {
+            let since = facts.modified(&ban.path).filter(|_| !ban.path.starts_with("/proc/")).unwrap_or_default();
+            if initramfs::rebuild(facts, Some(since)).is_ok_and(|changes| changes.is_empty()) {
+                return Ok(banned_and_loaded(facts, now, ban, since));
+            }
+            (returns("the initramfs is older than the ban on nouveau", ban), Vec::new(), Some(since))
+        }
+    };
+    Ok(match initramfs::rebuild(facts, since) {
+        Ok(rebuild) => {
+            changes.extend(rebuild);
+            let fix = Fix::new("keep nouveau out, in the initramfs too", changes);
+            finding.fix(fix.risking(Risk::Reboot, Some("nouveau keeps a card that it has until the next boot")))
+        }
+        Err(why) => finding.advise(format!("{why}; once that is mended, blacklist nouveau and rebuild the initramfs")),
+    })
+}
+
+fn holding(cards: &[Card]) -> View {
+    let held: Vec<_> = cards.iter().filter(|card| card.is_held_by_nouveau()).collect();
+    if held.is_empty() {
+        return View::pass("nouveau holds no GPU");
+    }
+    let matters = held.len() == cards.len() || held.iter().any(|card| !card.shows_console);
+    View::new(Status::fault(matters), format!("nouveau holds {}", and_list(held.iter().map(|card| &card.address))))
+        .citing(held.iter().map(|card| card.evidence()))
+}
+
+/// A reboot mends this only if the host has not had one since the ban was in place.
+fn banned_and_loaded(facts: &Facts, now: View, ban: Evidence, since: jiff::Timestamp) -> Finding {
+    let built = facts.kernel_release().ok().and_then(|release| facts.initramfs(&release)).map(|image| image.built);
+    if facts.boot_time().is_none_or(|boot| built.unwrap_or(since) > boot) {
+        let finding = Finding::new(now, View::pass("nouveau is kept out from the next boot").citing([ban]));
+        return Finding { awaits_reboot: true, ..finding }.advise("reboot");
+    }
+    Finding::new(now, View::fail("nouveau was loaded in spite of its ban").citing([ban]))
+        .advise("something loads it by name: look in /etc/modules and in the initramfs's list of modules")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::harness::*;
+    use crate::host::{Space, SpaceAt};
+
+    const BAN: &str = "/etc/modprobe.d/nvidia.conf";
+    const IMAGE: &str = "/boot/initrd.img-6.12.0";
+
+    fn held() -> Fixture {
+        Fixture::gpu_node().unloaded(Some("nouveau")).file(IMAGE, "an image").program("/usr/sbin/mkinitramfs")
+    }
+
+    #[test]
+    fn it_is_kept_out_in_the_initramfs_too() {
+        let trial = CHECK.on(held().remove(BAN)).is(Status::Fail, GPU).risks(Risk::Reboot);
+        assert_eq!(trial.actions(), ["rebuild the initramfs of 6.12.0"]);
+        CHECK.on(Fixture::gpu_node().remove(BAN)).is(Status::Warn, "after a reboot").fixed();
+        assert_eq!(CHECK.on(held().aged(IMAGE, 60)).actions(), ["rebuild the initramfs of 6.12.0"]);
+    }
+
+    #[test]
+    fn a_full_boot_partition_gets_advice() {
+        let full = Space { bytes: 100, free_bytes: 8, inodes: 0, free_inodes: 0 };
+        CHECK
+            .on(held().remove(BAN).answer(&SpaceAt { folder: "/boot".into() }, full))
+            .is(Status::Fail, "MiB free")
+            .has_no_fix();
+    }
+
+    #[test]
+    fn a_reboot_is_asked_for_only_if_none_has_been_tried() {
+        assert!(CHECK.on(held().aged(BAN, 60).file("/proc/stat", "btime 1\n")).finding.awaits_reboot);
+        let tried =
+            CHECK.on(held().aged(BAN, 60).file("/proc/stat", "btime 99999999999\n")).is(Status::Fail, "by name");
+        assert!(!tried.finding.awaits_reboot);
+    }
+
+    #[test]
+    fn any_ban_will_do() {
+        CHECK.on(Fixture::gpu_node().remove(BAN).file("/proc/cmdline", "nouveau.modeset=0")).is(Status::Pass, "");
+        CHECK.on(Fixture::gpu_node().remove(BAN).drop_lines(MODULES_DEP, "nouveau")).is(Status::Pass, "");
+        CHECK.on(Fixture::gpu_node().remove("/lib/modules")).is(Status::Unknown, "does not exist");
+    }
+}

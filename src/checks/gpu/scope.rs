@@ -1,0 +1,92 @@
+//! Where the GPU checks apply.
+
+use crate::checks::prelude::*;
+use crate::settings::Operated;
+
+pub fn on_a_gpu_node(facts: &Facts, run: impl FnOnce() -> Known<Finding>) -> Known<Finding> {
+    match facts.settings.gpus.expected {
+        _ if facts.is_gpu_node() => run(),
+        Some(_) if facts.gpu_cards().is_ok_and(|cards| !cards.is_empty()) => {
+            Ok(Finding::skip("the host has an NVIDIA GPU; add the gpu profile to check it"))
+        }
+        _ => Ok(Finding::skip("this is not a GPU node")),
+    }
+}
+
+/// For what rests on the host's own driver.
+pub fn with_the_driver(facts: &Facts, run: impl FnOnce() -> Known<Finding>) -> Known<Finding> {
+    on_a_gpu_node(facts, || match facts.driven_gpus() {
+        _ if facts.operator_owns(Operated::Driver) => Ok(Finding::skip("the GPU Operator owns the driver")),
+        _ if facts.has_integrated_gpu() => Ok(Finding::skip("the GPU is integrated, and its driver is the platform's")),
+        Ok(gpus) if gpus.is_empty() => Err("the NVIDIA driver has no GPU".to_owned()),
+        Err(_) if facts.installed_gpu_module()?.is_none() => Err("the NVIDIA driver is not installed".to_owned()),
+        _ => run(),
+    })
+}
+
+/// For what rests on the host's own toolkit.
+pub fn with_the_toolkit(facts: &Facts, run: impl FnOnce() -> Known<Finding>) -> Known<Finding> {
+    on_a_gpu_node(facts, || match () {
+        _ if facts.operator_owns(Operated::Toolkit) => Ok(Finding::skip("the GPU Operator owns the toolkit")),
+        _ if lacks_a_gpu(facts) => Err("the host has no GPU".to_owned()),
+        _ => run(),
+    })
+}
+
+/// An image has no bus to look at.
+pub fn lacks_a_gpu(facts: &Facts) -> bool {
+    !facts.has_integrated_gpu() && facts.gpu_cards().is_ok_and(|cards| cards.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::checks::harness::*;
+    use crate::checks::{CATALOGUE, Check, Status};
+
+    use crate::host::nvml::Answer;
+
+    fn all() -> impl Iterator<Item = &'static Check> {
+        CATALOGUE.iter().filter(|check| check.id.starts_with("gpu."))
+    }
+
+    #[test]
+    fn they_apply_by_the_profile_or_else_by_the_bus() {
+        assert_eq!(all().count(), 12);
+        for check in all() {
+            check.on(Fixture::ready()).is(Status::Skip, "not a GPU node");
+            check.on(Fixture::ready().pci_device(GPU, "0x030200", Some("vfio-pci"))).is(Status::Skip, "not a GPU node");
+            check.with(Fixture::gpu_node(), "profile = 'kubeadm'").is(Status::Skip, "add the gpu profile");
+            let healthy = check.on(Fixture::gpu_node().nvml_sees(Default::default())).finding;
+            assert!(healthy.status() <= Status::Pass, "{}: {healthy:?}", check.id);
+        }
+    }
+
+    #[test]
+    fn what_the_operator_owns_is_left_alone() {
+        for check in all() {
+            let bare = Fixture::ready().pci_device(GPU, "0x030200", None);
+            let finding = check.with(bare, "gpu-operator = 'driver,toolkit'").finding;
+            assert!(finding.status() <= Status::Pass, "{}: {finding:?}", check.id);
+        }
+    }
+
+    /// `.ci/run` runs this where the folder of `nvidia-smi -q -x` captures is at hand.
+    #[test]
+    #[ignore = "needs ../shared/data/nvidia-smi"]
+    fn real_captures_give_no_false_alarm_and_the_lost_gpu_is_named() {
+        for name in ["a100", "h100", "t4", "gb200", "gb200-healthy", "gb200-lost"] {
+            let xml = capture(name);
+            let host = || {
+                let ids = xml.split("<gpu id=\"").skip(1).map(|rest| rest.split('"').next().unwrap());
+                let bare = Fixture::gpu_node().remove("/sys/bus/pci").nvml_answers(Answer::Xml(xml.clone()));
+                ids.enumerate().fold(bare, |host, (minor, id)| host.gpu(&crate::host::nvml::address(id), minor))
+            };
+            for check in all() {
+                match (name, check.id, check.on(host())) {
+                    ("gb200-lost", "gpu.health", trial) => drop(trial.is(Status::Fail, "0000:0b:00.0 is lost")),
+                    (_, _, trial) => assert!(trial.finding.status() <= Status::Pass, "{name}: {:?}", trial.finding),
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,76 @@
+use super::scope;
+use crate::checks::prelude::*;
+use crate::facts::gpu::Signature;
+use crate::facts::modules::Module;
+use crate::settings::Operated;
+
+pub const CHECK: Check = Check {
+    id: "gpu.secure-boot",
+    title: "Secure Boot accepts the NVIDIA module",
+    targets: ALL_TARGETS,
+    needs: &[],
+    explain: "Under Secure Boot the kernel loads only modules that are signed with a key that it trusts. DKMS signs with a \
+        key of its own, which is not enrolled, so modprobe says \"Key was rejected by service\".\n\
+        By hand: install your distribution's signed module package; or run `mokutil --import` on DKMS's key \
+        (/var/lib/dkms/mok.pub), reboot, and confirm at the console. That cannot be done from here.",
+    run: |facts, _| scope::on_a_gpu_node(facts, || run(facts)),
+};
+
+fn run(facts: &Facts) -> Known<Finding> {
+    if scope::lacks_a_gpu(facts) || facts.has_integrated_gpu() || facts.is_container() {
+        return Ok(Finding::skip("this host loads no NVIDIA module"));
+    }
+    if !facts.is_booted() {
+        return Err("the host is not running".to_owned());
+    }
+    let Some(enforced) = facts.signatures_enforced_by() else {
+        return Ok(View::pass("the kernel does not insist on signed modules").into());
+    };
+    let installed = facts.installed_gpu_module()?.map(|module| View::or_unknown(judge(facts, &module)));
+    let finding = match (facts.loaded_gpu_driver(), installed) {
+        (Some(driver), later) => Finding {
+            after_reboot: later,
+            ..View::pass("the kernel has accepted the NVIDIA module").citing([driver.evidence]).into()
+        },
+        (None, Some(view)) => view.into(),
+        (None, None) if facts.operator_owns(Operated::Driver) => {
+            View::warn("the kernel will refuse a module that the GPU Operator builds").citing([enforced]).into()
+        }
+        (None, None) => View::unknown("the kernel insists on signed modules, and none of NVIDIA's is installed").into(),
+    };
+    Ok(finding.advise("use a signed, prebuilt module, or enrol the signer's key with `mokutil --import`"))
+}
+
+pub fn judge(facts: &Facts, module: &Module) -> Known<View> {
+    let Some(enforced) = facts.signatures_enforced_by() else { return Ok(View::pass("")) };
+    let view = match facts.signature(&module.name)? {
+        Signature::Trusted(signer) => View::pass(format!("the kernel trusts the module's signer, {signer}")),
+        Signature::Untrusted(signer) => View::fail(format!("the kernel does not trust the module's signer, {signer}")),
+        Signature::Missing => View::fail("the kernel insists on signed modules, and NVIDIA's is not signed"),
+    };
+    Ok(view.citing([enforced]))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::harness::*;
+
+    fn locked() -> Fixture {
+        Fixture::gpu_node()
+            .file("/sys/kernel/security/lockdown", "none [integrity] confidentiality\n")
+            .file("/proc/keys", "1 I------ 1 perm 1f010000 0 0 asymmetri Vendor Key: 6ccece: X509.rsa []\n")
+    }
+
+    #[test]
+    fn the_signer_must_be_among_the_kernels_keys() {
+        let signed_by = |signer| locked().prints("modinfo -F signer nvidia", signer);
+        CHECK.on(signed_by("Vendor Key\n").unloaded(None)).is(Status::Pass, "trusts");
+        CHECK.on(signed_by("DKMS module signing key\n").unloaded(None)).is(Status::Fail, "signer, DKMS");
+        CHECK.on(signed_by("\n")).is(Status::Warn, "not signed");
+        CHECK.on(locked().unloaded(None)).is(Status::Unknown, "running host");
+        CHECK
+            .on(signed_by("").file("/sys/kernel/security/lockdown", "[none] integrity"))
+            .is(Status::Pass, "not insist");
+    }
+}

@@ -1,0 +1,162 @@
+use super::scope;
+use crate::checks::installing::{self, Repository};
+use crate::checks::prelude::*;
+use crate::facts::gpu::Toolkit;
+use crate::facts::packages::Manager;
+use crate::plan::{Scalar, TomlEdit};
+use crate::settings::Operated;
+use crate::values::Version;
+
+const PACKAGE: &str = "nvidia-container-toolkit";
+const CLI: &str = "nvidia-container-cli";
+/// The first release without each flaw by which a container can reach the host, newest first.
+const FLOORS: &[((u32, u32, u32), &str)] = &[
+    ((1, 19, 1), "CVE-2026-24260"),
+    ((1, 17, 8), "CVE-2025-23266"),
+    ((1, 17, 4), "CVE-2025-23359"),
+    ((1, 16, 2), "CVE-2024-0132"),
+];
+
+pub const CHECK: Check = Check {
+    id: "gpu.toolkit",
+    title: "The container toolkit is installed, patched and sanely set",
+    targets: ALL_TARGETS,
+    needs: &["gpu.driver"],
+    explain: "The toolkit's runtime wraps runc, and puts the GPUs and the driver's libraries into a container. It runs as \
+        root on what an image tells it, and older releases have flaws by which a container can take over the host. \
+        `no-cgroups = true` is for rootless containers: with the legacy hook, pods then get the device nodes and no right \
+        to open them, and say \"Failed to initialize NVML: Unknown Error\".\n\
+        By hand: install nvidia-container-toolkit from NVIDIA's repository, and look over \
+        /etc/nvidia-container-runtime/config.toml.",
+    run: |facts, wanted| scope::with_the_toolkit(facts, || run(facts, wanted)),
+};
+
+fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
+    let Some(toolkit) = facts.gpu_toolkit() else {
+        let finding = Finding::from(View::fail("the NVIDIA container toolkit is not installed"));
+        if let Some(why) = super::runtime::k3s_cannot_start(facts, wanted) {
+            return Ok(finding.advise(format!("upgrade k3s first: {why}")));
+        }
+        let lacks_driver = facts.driven_gpus().is_ok_and(|gpus| gpus.is_empty());
+        return Ok(install(facts, finding, Fix::new("", [])).caused_by(lacks_driver.then_some("gpu.driver")));
+    };
+    let (mut views, fix) = settings(facts, &toolkit);
+    let flaws = |version: &Version| {
+        let open = FLOORS.iter().filter(|((major, minor, patch), _)| !version.at_least(*major, *minor, *patch));
+        open.map(|(_, flaw)| *flaw).collect::<Vec<_>>()
+    };
+    let is_old = toolkit.version.as_ref().is_ok_and(|version| !flaws(version).is_empty());
+    views.push(View::or_unknown(toolkit.version.clone().map(|version| {
+        let view = match &flaws(&version)[..] {
+            [] => View::pass(""),
+            open => View::warn(format!("toolkit {version} has {}; {} is safe", and_list(open), floor())),
+        };
+        view.citing([Evidence::new(&toolkit.runtime, format!("is {version}"))])
+    })));
+    let finding = Finding::from(View::combined(views, "the container toolkit is patched, and its settings are sound"));
+    Ok(match () {
+        _ if is_old && facts.has_package(PACKAGE) == Ok(true) => install(facts, finding, fix),
+        _ if is_old => finding.fix(fix).advise(format!("it is in no package: replace it with {} or later", floor())),
+        _ if fix.changes.is_empty() => finding.advise(format!("correct {}", Toolkit::CONFIG)),
+        _ => finding.fix(fix),
+    })
+}
+
+fn floor() -> String {
+    let (major, minor, patch) = FLOORS[0].0;
+    format!("{major}.{minor}.{patch}")
+}
+
+fn settings(facts: &Facts, toolkit: &Toolkit) -> (Vec<View>, Fix) {
+    let (mut views, mut changes) = (Vec::new(), Vec::new());
+    if let Some((why, evidence)) = &toolkit.config_fault {
+        views.push(View::fail(format!("the toolkit cannot read its config: {why}")).citing([evidence.clone()]));
+    }
+    // Within a container, the toolkit has no right to change cgroups.
+    if let Some(entry) =
+        toolkit.setting(CLI, "no-cgroups").filter(|entry| entry.says_something() && !facts.is_container())
+    {
+        let view = match toolkit.uses_legacy_hook() {
+            true => View::fail("no-cgroups is on, so pods get no access to the GPUs"),
+            false => View::warn("no-cgroups is on, so whatever uses the legacy hook gets no access to the GPUs"),
+        };
+        views.push(view.citing([entry.evidence.clone()]));
+        changes
+            .push(Change::edit(Toolkit::CONFIG, TomlEdit::Set { key: entry.key.clone(), value: Scalar::Flag(false) }));
+    }
+    let is_gone = |root: &str| !root.is_empty() && !facts.exists(root) && !facts.operator_owns(Operated::Driver);
+    if let Some(entry) =
+        toolkit.setting(CLI, "root").filter(|entry| facts.is_booted() && entry.value.as_str().is_some_and(is_gone))
+    {
+        views.push(
+            View::fail("the toolkit looks for the driver in a folder that does not exist")
+                .citing([entry.evidence.clone()]),
+        );
+    }
+    let rootless = ["rootlesskit", "podman"].into_iter().find(|program| facts.program(program).is_some());
+    let hazard =
+        rootless.filter(|_| !changes.is_empty()).map(|program| format!("{program}'s rootless containers may need it"));
+    (views, Fix::new("set no-cgroups = false", changes).risking(Risk::Destructive, hazard))
+}
+
+fn install(facts: &Facts, finding: Finding, other: Fix) -> Finding {
+    let by_hand = format!("install {PACKAGE} {} or later", floor());
+    let Some(manager) = installing::online_manager(facts).filter(|manager| *manager != Manager::Apk) else {
+        return finding.fix(other).advise(by_hand);
+    };
+    let base = &facts.settings.gpus.toolkit_repository;
+    let repository = Repository {
+        name: "nodeready-nvidia",
+        base,
+        deb: ("stable/deb/$(ARCH)", "gpgkey"),
+        rpm: ("stable/rpm/$basearch", "gpgkey"),
+        // NVIDIA signs the lists, and not each package.
+        dnf: "gpgcheck=0\nrepo_gpgcheck=1\n",
+        zypper: "gpgcheck=0\nrepo_gpgcheck=1\n",
+    };
+    // CUDA's repository has the toolkit too.
+    let source = if facts.has_package_source("/compute/cuda/repos/") {
+        Fix::new("", [])
+    } else {
+        repository.add(facts, manager)
+    };
+    let package = vec![manager.at_least(PACKAGE, &floor())];
+    let offers_nothing = facts.gpu_toolkit().is_some()
+        && facts.transaction(manager, &package).is_ok_and(|effects| effects.replaces.is_empty());
+    if source.changes.is_empty() && offers_nothing {
+        return finding.fix(other).advise(format!("the package lists have no later one: refresh them, and {by_hand}"));
+    }
+    finding.fix(other.and(source).and(installing::packages(facts, CHECK.id, manager, package, &[])))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::harness::*;
+
+    #[test]
+    fn it_is_installed_or_upgraded_from_nvidias_repository() {
+        let bare = Fixture::gpu_node().remove("/usr/bin/nvidia-container-runtime").program("/usr/bin/dnf");
+        let trial = CHECK.on(bare).is(Status::Fail, "not installed").risks(Risk::Safe);
+        assert_eq!(trial.actions()[1], "install the packages nvidia-container-toolkit >= 1.19.1");
+        let old = || Fixture::gpu_node().toolkit("1.17.8").program("/usr/bin/apt-get");
+        CHECK.on(old()).is(Status::Warn, "has CVE-2026-24260; 1.19.1 is safe").has_no_fix();
+        let packaged = old().file("/var/lib/dpkg/status", "Package: nvidia-container-toolkit\nVersion: 1.17.8-1\n");
+        assert!(CHECK.on(packaged).actions()[0].contains("libnvidia-container/gpgkey"));
+        CHECK.on(Fixture::gpu_node().toolkit("1.19.1")).is(Status::Pass, "patched");
+        CHECK.on(Fixture::gpu_node().toolkit("?")).is(Status::Unknown, "prints no version");
+    }
+
+    #[test]
+    fn no_cgroups_breaks_the_legacy_hook() {
+        let with = |mode: &str| {
+            let config =
+                format!("[{CLI}]\r\nno-cgroups = true # rootless\r\n[nvidia-container-runtime]\r\nmode = '{mode}'\r\n");
+            Fixture::gpu_node().file(Toolkit::CONFIG, &config)
+        };
+        let fixed = CHECK.on(with("legacy")).is(Status::Fail, "config.toml:2").risks(Risk::Safe).fixed();
+        assert!(fixed.text(Toolkit::CONFIG).contains("no-cgroups = false # rootless\r\n"));
+        CHECK.on(with("auto").program("/usr/bin/podman")).is(Status::Warn, "").risks(Risk::Destructive);
+        CHECK.on(Fixture::gpu_node().file(Toolkit::CONFIG, "\n[oops")).is(Status::Fail, "config.toml:2");
+    }
+}

@@ -1,0 +1,109 @@
+//! NVIDIA's devices on the PCI bus.
+
+use crate::facts::Facts;
+use crate::host::Node;
+use crate::values::{Evidence, Known, path};
+
+const DEVICES: &str = "/sys/bus/pci/devices";
+const NVIDIA: &str = "0x10de";
+/// The NVSwitches of V100, A100 and H100 boards. nForce chipsets have bridges of the same class.
+const SWITCHES: &[&str] = &["0x1ac2", "0x1af1", "0x22a3"];
+/// The drivers that keep a device for a virtual machine.
+const LENDERS: &[&str] = &["vfio-pci", "pci-stub", "pciback", "nvgrace_gpu_vfio_pci"];
+
+#[derive(Clone, Debug)]
+pub struct Card {
+    pub address: String,
+    pub driver: Option<String>,
+    /// The firmware's console is on it.
+    pub shows_console: bool,
+    class: String,
+    device: String,
+}
+
+impl Card {
+    pub fn is_held_by_nouveau(&self) -> bool {
+        matches!(self.driver.as_deref(), Some("nouveau" | "NovaCore"))
+    }
+
+    pub fn has_nvidias_driver(&self) -> bool {
+        self.driver.as_deref() == Some("nvidia")
+    }
+
+    pub fn evidence(&self) -> Evidence {
+        let text = self.driver.as_ref().map_or("has no driver".to_owned(), |name| format!("is bound to {name}"));
+        Evidence::new(path::join(DEVICES, &self.address), text)
+    }
+
+    fn is_gpu(&self) -> bool {
+        self.class.starts_with("0x0300") || self.class.starts_with("0x0302")
+    }
+
+    fn is_lent(&self) -> bool {
+        self.driver.as_deref().is_some_and(|driver| LENDERS.contains(&driver))
+    }
+}
+
+impl Facts<'_> {
+    /// The GPUs that are this host's to use.
+    pub fn gpu_cards(&self) -> Known<Vec<Card>> {
+        let mut cards = self.nvidia_devices()?;
+        cards.retain(|card| card.is_gpu() && !card.is_lent());
+        // A container sees the whole bus, and is given some of the device nodes.
+        if self.is_container() {
+            cards.retain(|card| self.gpu_node(card).is_some_and(|(node, _)| self.exists(&node)));
+        }
+        Ok(cards)
+    }
+
+    pub fn lent_gpu_cards(&self) -> Vec<Card> {
+        self.nvidia_devices().into_iter().flatten().filter(|card| card.is_gpu() && card.is_lent()).collect()
+    }
+
+    /// What shows that the board has switches between its GPUs.
+    pub fn nvswitches(&self) -> Known<Vec<Evidence>> {
+        let is_switch = |card: &&Card| card.class.starts_with("0x0680") && SWITCHES.contains(&card.device.as_str());
+        let on_bus = |card: &Card| Evidence::new(path::join(DEVICES, &card.address), "is an NVSwitch");
+        let mut switches: Vec<_> =
+            self.nvidia_devices()?.iter().filter(is_switch).filter(|card| !card.is_lent()).map(on_bus).collect();
+        if switches.is_empty() {
+            let known = self.glob("/proc/driver/nvidia-nvswitch/devices/*")?;
+            switches.extend(known.into_iter().map(|switch| Evidence::new(switch, "is an NVSwitch")));
+        }
+        Ok(switches)
+    }
+
+    /// From NVLink 5 on, the switches are not on the bus, and are managed through a network adapter.
+    pub fn nvlink5_bridge(&self) -> Option<Evidence> {
+        let manages = |file: &String| self.value(file).is_some_and(|data| data.contains("SW_MNG"));
+        let file = self.glob("/sys/class/infiniband/*/device/vpd").ok()?.into_iter().find(manages)?;
+        Some(Evidence::new(file, "marks an adapter that manages NVLink switches"))
+    }
+
+    fn nvidia_devices(&self) -> Known<Vec<Card>> {
+        self.remember("nvidia devices", || {
+            if !self.is_booted() {
+                return Err("the host is not running".to_owned());
+            }
+            let card = |address: String| {
+                let file = |name: &str| format!("{DEVICES}/{address}/{name}");
+                self.value(&file("vendor")).filter(|vendor| vendor == NVIDIA)?;
+                // A virtual function is a slice of another card, for a guest.
+                if matches!(self.node(&file("physfn")), Ok(Node::Link(_))) {
+                    return None;
+                }
+                Some(Card {
+                    driver: match self.node(&file("driver")) {
+                        Ok(Node::Link(driver)) => Some(path::name(&driver).to_owned()),
+                        _ => None,
+                    },
+                    shows_console: self.value(&file("boot_vga")).as_deref() == Some("1"),
+                    class: self.value(&file("class"))?,
+                    device: self.value(&file("device")).unwrap_or_default(),
+                    address,
+                })
+            };
+            Ok(self.host.list(DEVICES)?.into_iter().filter_map(card).collect())
+        })
+    }
+}

@@ -1,0 +1,45 @@
+//! Whether the kernel insists on signed modules, and whether it trusts a module's signer.
+
+use crate::facts::Facts;
+use crate::values::{Evidence, Known};
+
+const ENFORCE: &str = "/sys/module/module/parameters/sig_enforce";
+const LOCKDOWN: &str = "/sys/kernel/security/lockdown";
+const SECURE_BOOT: &str = "/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c";
+
+pub enum Signature {
+    Missing,
+    /// With the signer's name.
+    Trusted(String),
+    Untrusted(String),
+}
+
+impl Facts<'_> {
+    /// Secure Boot alone refuses nothing: a distribution's kernel answers it by locking itself down.
+    pub fn signatures_enforced_by(&self) -> Option<Evidence> {
+        if self.value(ENFORCE).as_deref() == Some("Y") {
+            return Some(Evidence::new(ENFORCE, "Y"));
+        }
+        match self.value(LOCKDOWN) {
+            Some(modes) => (!modes.contains("[none]")).then(|| Evidence::new(LOCKDOWN, modes)),
+            // Four bytes of attributes come first.
+            None => (self.host.read(SECURE_BOOT).ok()??.get(4) == Some(&1))
+                .then(|| Evidence::new(SECURE_BOOT, "Secure Boot is on")),
+        }
+    }
+
+    pub fn signature(&self, module: &str) -> Known<Signature> {
+        let signer = self.output("modinfo", &["-F", "signer", module])?.trim().to_owned();
+        if signer.is_empty() {
+            return Ok(Signature::Missing);
+        }
+        let keys = self.kernel_file("/proc/keys")?;
+        let mut keys = keys.lines().filter(|key| key.contains(" asymmetri")).peekable();
+        keys.peek().ok_or("the kernel's keys cannot be seen (run as root)")?;
+        Ok(if keys.any(|key| key.contains(&signer)) {
+            Signature::Trusted(signer)
+        } else {
+            Signature::Untrusted(signer)
+        })
+    }
+}

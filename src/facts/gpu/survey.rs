@@ -1,0 +1,61 @@
+//! What NVML says of each GPU.
+
+use super::smi;
+use crate::facts::Facts;
+use crate::host::nvml::{Answer, Gpu, Nvml, Refusal};
+use crate::values::Known;
+
+#[derive(Clone, Debug)]
+pub enum Survey {
+    /// Each GPU that the driver has. One that NVML leaves out counts as lost.
+    Gpus(Vec<Gpu>),
+    VersionMismatch,
+    /// NVML hangs, or does not start because of a GPU.
+    Trouble(String),
+}
+
+impl Survey {
+    pub fn gpus(self) -> Known<Vec<Gpu>> {
+        match self {
+            Self::Gpus(gpus) => Ok(gpus),
+            Self::VersionMismatch => Err("NVML's version is not the module's".to_owned()),
+            Self::Trouble(why) => Err(why),
+        }
+    }
+}
+
+impl Facts<'_> {
+    /// NVML is asked only where all that it would otherwise load or make is there already.
+    pub fn gpu_survey(&self) -> Known<Survey> {
+        self.remember("gpu survey", || {
+            let cards = self.driven_gpus()?;
+            if cards.is_empty() || self.loaded_gpu_driver().is_none() {
+                return Err("the NVIDIA driver has no GPU".to_owned());
+            }
+            if let Some(node) = self.gpu_device_nodes()?.iter().find(|node| !self.exists(&node.path)) {
+                return Err(format!("NVML is not asked until {} exists, since it would make it", node.path));
+            }
+            let mut gpus = match self.host.ask(&Nvml { deadline: self.settings.gpus.deadline })? {
+                Answer::Gpus(gpus) => gpus,
+                Answer::Xml(xml) => smi::parse(&xml)?,
+                Answer::Refused(Refusal::VersionMismatch) => return Ok(Survey::VersionMismatch),
+                Answer::Refused(Refusal::Hung(why) | Refusal::Sick(why)) => return Ok(Survey::Trouble(why)),
+                Answer::Refused(Refusal::DriverNotLoaded) => return Err("NVML cannot reach the driver".to_owned()),
+                Answer::Refused(Refusal::Other(why)) => return Err(why),
+            };
+            for card in &cards {
+                match gpus.iter_mut().find(|gpu| gpu.address == card.address) {
+                    // NVML lists only the instances that the caller has a node in /dev/nvidia-caps for.
+                    Some(Gpu { mig: Some(mig), .. }) if mig.is_on && mig.instances == 0 => {
+                        let minor = self.gpu_node(card).map_or(0, |(_, minor)| minor);
+                        mig.instances =
+                            self.glob(&format!("/proc/driver/nvidia/capabilities/gpu{minor}/mig/gi*/ci*"))?.len();
+                    }
+                    Some(_) => {}
+                    None => gpus.push(Gpu { address: card.address.clone(), is_lost: true, ..Gpu::default() }),
+                }
+            }
+            Ok(Survey::Gpus(gpus))
+        })
+    }
+}

@@ -1,0 +1,40 @@
+//! A change that is made by running somebody's program.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Action, Change};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Task {
+    /// The program and its arguments.
+    pub command: Vec<String>,
+    pub undo: Vec<Action>,
+    /// Its effect outlasts a reboot.
+    pub lasts: bool,
+    /// What stays when it is undone.
+    pub leaves: Option<String>,
+}
+
+impl Task {
+    pub fn new(command: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { command: command.into_iter().map(Into::into).collect(), undo: Vec::new(), lasts: false, leaves: None }
+    }
+
+    pub fn undone_by(self, action: Action) -> Self {
+        Self { undo: vec![action], ..self }
+    }
+
+    pub fn lasting(self) -> Self {
+        Self { lasts: true, ..self }
+    }
+
+    pub fn leaving(self, what: &str) -> Self {
+        Self { leaves: Some(what.to_owned()), ..self }
+    }
+}
+
+impl From<Task> for Change {
+    fn from(task: Task) -> Self {
+        Action::Run(task).into()
+    }
+}

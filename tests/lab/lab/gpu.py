@@ -1,0 +1,81 @@
+"""Stand-ins for two GPUs, their driver and NVIDIA's toolkit. containerd and apt stay real."""
+
+from pathlib import Path
+
+from lab import files, guest, packages
+from lab.cache import cached
+from lab.commands import run
+
+DRIVER = "580.95.05"
+ADDRESSES = ["0000:3b:00.0", "0000:3c:00.0"]
+RUNTIME = "/usr/bin/nvidia-container-runtime"
+RUNTIME_LOG = "/run/nvidia-container-runtime.log"
+SOURCE = Path(__file__).resolve().parents[2] / "nvml/stand_in.c"
+TOOLKIT = {
+    RUNTIME: f'#!/bin/sh\necho "$@" >>{RUNTIME_LOG}\nexec runc "$@"\n',
+    "/usr/bin/nvidia-ctk": "#!/bin/sh\necho NVIDIA Container Toolkit CLI version 1.20.0\n",
+}
+# The kernel's side is mounted over /sys and /proc, for nodeready alone.
+WITH_GPUS = """#!/bin/sh -e
+mount --bind /srv/gpu/devices /sys/bus/pci/devices
+mount --bind /srv/gpu/driver /proc/driver
+cat /proc/modules /srv/gpu/modules >/run/gpu-modules
+mount --bind /run/gpu-modules /proc/modules
+exec "$@"
+"""
+
+
+def under(fault: str = "") -> list[str]:
+    """What to run nodeready under, for it to see the GPUs with one of the stand-in's faults."""
+    repository = f"NODEREADY_GPU_TOOLKIT_REPOSITORY={files.URL}/nvidia"
+    return ["env", f"STAND_IN={fault}", repository, "unshare", "--mount", "/srv/gpu/with-gpus"]
+
+
+def plug_in() -> None:
+    """Gives the guest the GPUs and a loaded driver."""
+    guest.write("/srv/gpu/with-gpus", WITH_GPUS, mode="755")
+    guest.write(f"/usr/lib/libnvidia-ml.so.{DRIVER}", _library().read_bytes())
+    guest.shell(f"""
+        cd /srv/gpu
+        minor=0
+        for address in {" ".join(ADDRESSES)}; do
+            mkdir -p devices/$address driver/nvidia/gpus/$address
+            echo 0x10de >devices/$address/vendor
+            echo 0x030200 >devices/$address/class
+            ln -s ../../drivers/nvidia devices/$address/driver
+            echo "Device Minor: $minor" >driver/nvidia/gpus/$address/information
+            touch /dev/nvidia$minor
+            minor=$((minor + 1))
+        done
+        echo 'NVRM version: NVIDIA UNIX x86_64 Kernel Module  {DRIVER}' >driver/nvidia/version
+        printf '%s 1 0 - Live 0x0\\n' nvidia nvidia_uvm >modules
+        touch /dev/nvidiactl /dev/nvidia-uvm /dev/nvidia-uvm-tools /usr/lib/libcuda.so.{DRIVER}
+        for name in libcuda libnvidia-ml; do ln -s $name.so.{DRIVER} /usr/lib/$name.so.1; done
+        echo 'updates/nvidia.ko:' >>/lib/modules/$(uname -r)/modules.dep
+        echo 'blacklist nouveau' >/etc/modprobe.d/nvidia.conf
+        rm /etc/ld.so.cache
+    """)
+
+
+def toolkit_repository() -> files.Files:
+    def build(folder: Path) -> None:
+        tree = folder / "nvidia-container-toolkit"
+        (tree / "usr/bin").mkdir(parents=True)
+        for path, script in TOOLKIT.items():
+            (tree / path[1:]).write_text(script)
+            (tree / path[1:]).chmod(0o755)
+        packages.pack(tree, {"Version": "1.20.0-1"})
+        packages.publish(folder)
+
+    folder = cached("apt-nvidia", build, TOOLKIT)
+    listed = {f"nvidia/stable/deb/amd64/{file.name}": file for file in folder.iterdir()}
+    return listed | {"nvidia/gpgkey": folder / "Release.key"}
+
+
+def _library() -> Path:
+    def build(folder: Path) -> None:
+        run(
+            "cc", "-shared", "-fPIC", "-Wl,-soname,libnvidia-ml.so.1", SOURCE, "-o", folder / "nvml"
+        )
+
+    return cached("nvml", build, SOURCE.read_text()) / "nvml"

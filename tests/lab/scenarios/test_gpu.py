@@ -1,0 +1,112 @@
+"""GPU nodes, with stand-ins for all that is NVIDIA's."""
+
+import json
+import time
+
+import pytest
+
+from lab import cluster, cri, files, gpu, guest, nodeready, packages, session, tokens
+
+CONFIG = "/etc/containerd/config.toml"
+# There is no daemon to start, and no real node to make.
+GPU_NODE = ["--profile", "kubeadm,gpu", "--skip", "gpu.devices", "--skip", "gpu.persistence"]
+
+
+def with_toolkit(command: str, *words: str) -> nodeready.Report:
+    packages.replace_debians_sources()
+    with files.serving({**packages.repositories(), **gpu.toolkit_repository()}):
+        return nodeready.run(command, "--yes", *GPU_NODE, *words, under=gpu.under())
+
+
+def assert_containerd_has_the_handler() -> None:
+    handlers = cri.config()["containerd"]["runtimes"]
+    assert handlers["nvidia"]["runtimeType"] == "io.containerd.runc.v2"
+    assert handlers["nvidia"]["options"]["BinaryName"] == gpu.RUNTIME
+    for name in ("nvidia", "runc"):
+        assert handlers[name]["options"]["SystemdCgroup"] is True, name
+
+
+@pytest.mark.usefixtures("debian13")
+def test_nvml_is_asked_in_a_child_and_only_where_there_is_a_gpu() -> None:
+    trace = ["strace", "--follow-forks", "--trace=execve", "--signal=none", "--output=/run/execs"]
+    without = nodeready.run("check", "--only", "gpu.*", "--skip", "containerd.*", under=trace)
+    assert {each["status"] for each in without.findings.values()} == {"skip"}
+    assert "nvml" not in guest.run("cat", "/run/execs")
+    assert "nvidia" not in guest.run("cat", "/run/execs")
+
+    gpu.plug_in()
+    healthy = nodeready.run("check", under=gpu.under())
+    assert [healthy.status(f"gpu.{name}") for name in ("driver", "health", "mig")] == ["pass"] * 3
+    assert [card["address"] for card in healthy.document["gpu"]["cards"]] == gpu.ADDRESSES
+    for fault, check in [("mig-empty", "gpu.mig"), ("gone", "gpu.health")]:
+        finding = nodeready.run("check", "--only", check, under=gpu.under(fault)).findings[check]
+        assert finding["status"] == "fail"
+        assert gpu.ADDRESSES[1] in finding["summary"]
+
+    hung = nodeready.run("check", under=["env", "NODEREADY_GPU_TIMEOUT=3s", *gpu.under("hang")])
+
+    assert hung.findings["gpu.health"]["summary"] == "NVML did not answer within 3 s"
+    assert hung.findings["gpu.mig"]["caused_by"] == "gpu.health"
+    differing = {id for id in healthy.findings if healthy.status(id) != hung.status(id)}
+    assert differing <= {"gpu.health", "gpu.mig", "gpu.fabric", "gpu.persistence"}
+    assert guest.attempt("pgrep", "--runstates=S,R,D", "nodeready").returncode == 1
+
+
+@pytest.mark.parametrize("suite", ["trixie", pytest.param("forky", marks=pytest.mark.extended)])
+def test_fix_installs_the_toolkit_and_the_handler_and_undo_restores_the_config(suite: str) -> None:
+    session.fresh_guest(suite)
+    nodeready.push()
+    gpu.plug_in()
+    stock = guest.run("sha256sum", CONFIG)
+
+    fix = with_toolkit("fix", "--only", "gpu.runtime", "--only", "containerd.cgroup-driver")
+
+    assert (fix.code, fix.status("gpu.runtime")) == (0, "pass")
+    assert_containerd_has_the_handler()
+
+    assert nodeready.run("undo", "--yes").code == 0
+    assert guest.run("sha256sum", CONFIG) == stock
+    assert "nvidia" not in cri.config()["containerd"]["runtimes"]
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize("suite", ["trixie", "forky"])
+def test_pod_with_the_runtime_class_stays_up(suite: str) -> None:
+    session.fresh_guest(suite)
+    nodeready.push()
+    gpu.plug_in()
+
+    join = with_toolkit("join", "--", *tokens.join_command(tokens.issue()))
+
+    assert join.code == 0
+    assert_containerd_has_the_handler()
+    cluster.kubectl("apply", "--filename=-", stdin=join.document["gpu"]["runtime_class"])
+    cluster.create_pod("gpu", "--overrides", json.dumps({"spec": {"runtimeClassName": "nvidia"}}))
+    container = cluster.wait_until_running("gpu")["containerID"]
+    assert container.removeprefix("containerd://") in guest.run("cat", gpu.RUNTIME_LOG)
+    # On the wrong cgroup driver, a pod looks healthy for over a minute.
+    time.sleep(150)
+    status = cluster.container_status("gpu")
+    assert "running" in status["state"]
+    assert (status["restartCount"], status["containerID"]) == (0, container)
+
+
+@pytest.mark.extended
+@pytest.mark.usefixtures("debian13")
+def test_nouveau_is_banned_in_a_new_initramfs() -> None:
+    gpu.plug_in()
+    guest.shell(f"""
+        rm /etc/modprobe.d/nvidia.conf
+        ln -sf ../../drivers/nouveau /srv/gpu/devices/{gpu.ADDRESSES[0]}/driver
+        printf 'MODULES=list\\nCOMPRESSLEVEL=1\\n' >/etc/initramfs-tools/conf.d/quick
+    """)
+    flags = ["--yes", "--only", "gpu.nouveau"]
+    assert nodeready.run("fix", *flags, under=gpu.under()).changed is False
+
+    fix = nodeready.run("fix", *flags, "--allow", "reboot", under=gpu.under())
+
+    assert (fix.code, fix.document["reboot_required"]) == (3, True)
+    assert "nodeready-nouveau.conf" in guest.shell("lsinitramfs /boot/initrd.img-*")
+    assert ".nodeready" not in guest.run("ls", "-A", "/boot")
+    again = nodeready.run("fix", *flags, "--allow", "reboot", under=gpu.under())
+    assert (again.code, again.changed) == (3, False)
