@@ -60,8 +60,6 @@ prepare_lab() {
   obstacle=$(lab_obstacle)
   [[ -z $obstacle ]] || die "The lab cannot run here: $obstacle."
   need_python
-  apt_install qemu-system-x86 mmdebstrap debian-archive-keyring e2fsprogs iproute2 \
+  apt_install gcc libc6-dev mmdebstrap debian-archive-keyring e2fsprogs iproute2 \
     openssh-client openssl gpg gpg-agent gpgconf apache2-utils zstd
-  # On its own: installing the emulator may have to remove a backported qemu-utils.
-  apt_install qemu-utils
 }

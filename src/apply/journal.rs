@@ -3,7 +3,8 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::host::{Guard, Host, STATE};
+use crate::facts::Facts;
+use crate::host::{Guard, Host, STATE, clock};
 use crate::plan::Planned;
 use crate::values::{Known, text};
 
@@ -29,9 +30,34 @@ pub(super) enum Record {
         server: String,
     },
     End(Ending),
+    /// Written before the reboot. Without reasons, it could not be started after all.
+    Reboot {
+        reasons: Vec<String>,
+    },
+    Resumed(Resumed),
     Undone {
         time: Timestamp,
     },
+}
+
+impl Record {
+    pub fn begin(facts: &Facts, command: &str) -> Known<Self> {
+        Ok(Self::Begin {
+            time: clock::now(),
+            command: command.to_owned(),
+            boot_id: facts.boot_id(),
+            member: facts.is_member()?,
+        })
+    }
+}
+
+/// How the command ended that carried on after a reboot.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Resumed {
+    pub exit: u8,
+    pub verdict: String,
+    /// Its own run, if it changed anything.
+    pub run: Option<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -56,6 +82,8 @@ pub struct Run {
     /// `None` for a run that was cut short, or is still going.
     pub ending: Option<Ending>,
     pub undone: Option<Timestamp>,
+    pub rebooted_for: Vec<String>,
+    pub resumed: Option<Resumed>,
 }
 
 fn format_file() -> String {
@@ -104,7 +132,7 @@ pub(super) fn append(guard: &Guard, id: u32, record: &Record) -> Known<()> {
 /// The runs that changed something, oldest first.
 pub fn history(host: &Host) -> Known<Vec<Run>> {
     let mut runs = ids(host)?.into_iter().map(|id| read(host, id)).collect::<Known<Vec<_>>>()?;
-    runs.retain(|run| !run.steps.is_empty() || run.join.is_some());
+    runs.retain(|run| !run.steps.is_empty() || run.join.is_some() || !run.rebooted_for.is_empty());
     Ok(runs)
 }
 
@@ -121,6 +149,8 @@ fn read(host: &Host, id: u32) -> Known<Run> {
             }
             Ok(Record::Join { server }) => run.join = Some(server),
             Ok(Record::End(ending)) => run.ending = Some(ending),
+            Ok(Record::Reboot { reasons }) => run.rebooted_for = reasons,
+            Ok(Record::Resumed(resumed)) => run.resumed = Some(resumed),
             Ok(Record::Undone { time }) => run.undone = Some(time),
             // A torn record was never synced, so its step was never taken.
             Err(error) if error.is_eof() => {}

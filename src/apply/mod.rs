@@ -1,10 +1,12 @@
 //! Changing the host: each step is journalled and synced, then made, then verified. Only this layer takes the guard.
 
+mod grub;
 mod images;
 mod initramfs;
 mod journal;
 mod packages;
 mod perform;
+pub mod resume;
 mod revert;
 mod services;
 mod session;
@@ -12,7 +14,8 @@ mod session;
 mod tests;
 mod undo;
 
-pub use journal::{Ending, Run, history};
+pub use journal::{Ending, Resumed, Run, history};
+pub use resume::Resume;
 pub use revert::Reverted;
 pub use session::{Failure, Session};
 pub use undo::{Refusal, Undo};

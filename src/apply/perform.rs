@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{images, initramfs, packages, services};
+use super::{grub, images, initramfs, packages, services};
 use crate::facts::Facts;
 use crate::facts::modules::Presence;
 use crate::facts::sysctl::key_path;
@@ -81,9 +81,11 @@ impl Hands<'_> {
                 guard.install(source, sums.as_deref(), *unpack, files, *mode)
             }
             Action::Run(task) => {
-                let program = Program::from_words(&task.command).within(TASK_DEADLINE);
+                let program = Program::from_words(&task.command).within(TASK_DEADLINE).reading(task.input.clone());
                 program.stdout(guard.run(&program)?).map(drop)
             }
+            Action::RegenerateGrub { config, meant } => grub::regenerate(self, config, meant.as_ref()),
+            Action::StepClock { seconds } => guard.step_clock(*seconds),
             Action::RebuildInitramfs { release } => initramfs::rebuild(self, release),
             Action::StoreToken { path } => self.store_token(path),
             Action::RemoveFile { path } => guard.put(path, &Node::Absent),
@@ -100,8 +102,7 @@ impl Hands<'_> {
 
     fn store_token(&self, path: &str) -> Known<()> {
         let token = self.settings.token.clone().ok_or("no token is given")??;
-        let mut content = Content::default().with_text(format!("{}\n", token.expose()));
-        content.mode = Some(0o600);
+        let content = Content::default().with_text(format!("{}\n", token.expose())).with_mode(0o600);
         self.guard.put(path, &Node::File(content))
     }
 

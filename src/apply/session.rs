@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use super::journal::{self, Ending, Record};
 use super::perform::Hands;
 use super::{Event, Progress, Reverted, revert};
-use crate::host::{Host, Output, Program, clock};
+use crate::host::{Host, Output, Program};
 use crate::plan::{Action, Planned, Step};
 use crate::settings::Settings;
 use crate::values::Known;
@@ -39,13 +39,7 @@ pub struct Session<'a> {
 impl<'a> Session<'a> {
     pub fn open(host: &'a Host, settings: &'a Settings, command: &str, progress: Progress<'a>) -> Known<Self> {
         let hands = Hands { guard: host.lock()?, settings };
-        let facts = hands.facts();
-        let begin = Record::Begin {
-            time: clock::now(),
-            command: command.to_owned(),
-            boot_id: facts.boot_id(),
-            member: facts.is_member()?,
-        };
+        let begin = Record::begin(&hands.facts(), command)?;
         Ok(Self {
             id: journal::next_id(host)?,
             hands,
@@ -148,7 +142,13 @@ impl<'a> Session<'a> {
         // The program that has just failed would only fail again.
         if taken.len() == round.len() {
             taken.pop_if(|step| {
-                matches!(step, Step::Do { action: Action::Run(_) | Action::RebuildInitramfs { .. }, .. })
+                matches!(
+                    step,
+                    Step::Do {
+                        action: Action::Run(_) | Action::RebuildInitramfs { .. } | Action::RegenerateGrub { .. },
+                        ..
+                    }
+                )
             });
         }
         (self.progress)(Event::Started("roll back".to_owned()));

@@ -1,7 +1,7 @@
-//! A service that has to run, now and after a reboot.
+//! Services that have to run, now or at each boot.
 
 use super::prelude::*;
-use crate::plan::Service;
+use crate::plan::{HEADER, Service};
 
 /// `status` is what it comes to when it does not. `None` where there is no such service.
 pub fn keep_running(facts: &Facts, name: &str, status: Status) -> Known<Option<Finding>> {
@@ -31,4 +31,28 @@ pub fn keep_running(facts: &Facts, name: &str, status: Status) -> Known<Option<F
         true => finding.advise(format!("find out who masked it, then run `systemctl unmask {name}`")),
         false => finding.fix(Fix::new(format!("have {name} run, now and at boot"), changes)),
     }))
+}
+
+/// A service of ours that runs one command at each boot, before the kubelet or k3s.
+pub fn once_at_boot(facts: &Facts, name: &str, command: &str) -> Vec<Change> {
+    match facts.init() {
+        Init::Systemd => {
+            let unit = format!("/etc/systemd/system/nodeready-{name}.service");
+            let before = "containerd.service kubelet.service k3s.service k3s-agent.service";
+            let body = format!("[Unit]\nBefore={before}\n\n[Service]\nType=oneshot\nExecStart={command}\n");
+            let link = format!("/etc/systemd/system/multi-user.target.wants/nodeready-{name}.service");
+            vec![Change::edit(&unit, Edit::ours(&body)), Change::link(link, unit)]
+        }
+        Init::OpenRc => {
+            let script = format!("/etc/init.d/nodeready-{name}");
+            let body = format!(
+                "#!/sbin/openrc-run\n{HEADER}depend() {{\n\tafter localmount\n}}\nstart() {{\n\t{command}\n}}\n"
+            );
+            vec![
+                Change::edit(&script, Edit::Script(body)),
+                Change::link(format!("/etc/runlevels/boot/nodeready-{name}"), script),
+            ]
+        }
+        Init::Other => Vec::new(),
+    }
 }

@@ -1,6 +1,6 @@
 use serde::Serialize;
 
-use crate::plan::Fix;
+use crate::plan::{Change, Fix};
 use crate::values::{Evidence, Known};
 
 /// Best first.
@@ -104,6 +104,8 @@ pub struct Finding {
     pub cause: Option<&'static str>,
     /// The lasting side is in order, and only a reboot is missing.
     pub awaits_reboot: bool,
+    /// It is skipped for a reason that somebody gave, which the report shows.
+    pub is_excused: bool,
 }
 
 impl From<View> for Finding {
@@ -119,6 +121,20 @@ impl Finding {
 
     pub fn skip(why: impl Into<String>) -> Self {
         View::new(Status::Skip, why).into()
+    }
+
+    /// For an image, in which nothing is to be started.
+    pub fn lasting_side(mut self) -> Self {
+        let Some(later) = self.after_reboot.take().filter(|later| later.status != Status::Unknown) else { return self };
+        let lasts = |change: &Change| !matches!(change, Change::Live(action) if !action.lasts());
+        let fix = self.fix.map(|fix| Fix { changes: fix.changes.into_iter().filter(lasts).collect(), ..fix });
+        Self { after_reboot: Some(later), advice: self.advice, ..Self::default() }.fix(fix.unwrap_or(Fix::new("", [])))
+    }
+
+    /// Where the fault is there now, and the lasting side is in order.
+    pub fn awaiting_reboot(self) -> Self {
+        let awaits_reboot = self.status().is_fault() && self.lasting_status() == Status::Pass;
+        if awaits_reboot { Self { awaits_reboot, ..self }.advise("reboot") } else { self }
     }
 
     /// The fix counts only if there is a fault, and something to change.

@@ -1,9 +1,9 @@
 //! Runs one check on a made-up host, and its fix too.
 
 use super::{Check, Finding, Status, View};
-use crate::facts::Wanted;
 pub use crate::facts::fixture::*;
-use crate::plan::{self, Action, Change, Risk, Step};
+use crate::facts::{Facts, Wanted};
+use crate::plan::{self, Action, Change, Fix, Risk, Step};
 
 pub struct Trial<'a> {
     check: &'a Check,
@@ -70,12 +70,7 @@ impl Trial<'_> {
     pub fn fixed(self) -> Fixture {
         let steps = self.lasting_steps();
         assert!(!steps.is_empty(), "there is nothing to write: {:#?}", self.finding);
-        let guard = self.host.host().lock().unwrap();
-        for step in steps {
-            let Step::Write { path, after, .. } = step else { panic!("a live step under a root") };
-            guard.put(&path, &after).unwrap();
-        }
-        drop(guard);
+        write(&self.host, steps);
         let again = self.check.with(self.host, &self.settings);
         assert_eq!(again.finding.lasting_status(), Status::Pass, "{:#?}", again.finding);
         assert_eq!(again.lasting_steps(), []);
@@ -89,5 +84,22 @@ impl Trial<'_> {
             .into_iter()
             .map(|planned| planned.step)
             .collect()
+    }
+}
+
+impl Fixture {
+    /// The host with a fix's lasting changes made.
+    pub fn applying(self, fix: impl FnOnce(&Facts) -> Fix) -> Self {
+        let planned = self.with_facts("", |facts| plan::fold(facts, [("", &fix(facts))]).unwrap());
+        write(&self, planned.into_iter().map(|planned| planned.step).collect());
+        self
+    }
+}
+
+fn write(host: &Fixture, steps: Vec<Step>) {
+    let guard = host.host().lock().unwrap();
+    for step in steps {
+        let Step::Write { path, after, .. } = step else { panic!("a live step under a root") };
+        guard.put(&path, &after).unwrap();
     }
 }

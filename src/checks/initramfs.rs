@@ -6,7 +6,7 @@ use super::prelude::*;
 
 /// Rebuilds those of the running and the next kernel that are older than `since`; with `None`, both.
 pub fn rebuild(facts: &Facts, since: Option<Timestamp>) -> Known<Vec<Change>> {
-    let mut releases = Vec::from_iter(facts.kernel_release().into_iter().chain(facts.installed_kernels().pop()));
+    let mut releases = Vec::from_iter(facts.kernel_release().into_iter().chain(facts.next_kernel()));
     releases.dedup();
     let images = releases.iter().filter_map(|release| facts.initramfs(release));
     let mut changes = Vec::new();

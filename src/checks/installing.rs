@@ -42,6 +42,17 @@ pub fn packages(facts: &Facts, check: &str, manager: Manager, packages: Vec<Stri
     fix
 }
 
+/// A finding with the fix that installs these, or else the advice. For a mere warning, no failed install is risked.
+pub fn with_packages(facts: &Facts, check: &str, finding: Finding, names: Vec<String>) -> Finding {
+    let is_worth_a_try = |manager: &Manager| {
+        finding.status() == Status::Fail || !facts.is_live() || facts.transaction(*manager, &names).is_ok()
+    };
+    match online_manager(facts).filter(|_| finding.status().is_fault()).filter(is_worth_a_try) {
+        Some(manager) => finding.fix(packages(facts, check, manager, names, &[])),
+        None => finding.advise(format!("install {}", and_list(names))),
+    }
+}
+
 /// A package repository. Its folders and its keys are relative to `base`.
 pub struct Repository<'a> {
     pub name: &'a str,
@@ -96,18 +107,8 @@ pub fn kubernetes_repository(facts: &Facts, manager: Manager, version: &Version)
     repository.add(facts, manager)
 }
 
-/// /usr/local/bin, or /opt/bin where /usr is a read-only image.
-pub fn bin_folder(facts: &Facts) -> &'static str {
-    let covering = facts.mounts().ok().and_then(|mounts| {
-        mounts.iter().rfind(|mount| ["/usr", "/usr/local"].contains(&mount.point.as_str())).cloned()
-    });
-    let is_sealed = covering.is_some_and(|mount| mount.read_only)
-        && facts.canonical("/usr/local").is_ok_and(|real| real.starts_with("/usr/"));
-    if is_sealed { "/opt/bin" } else { "/usr/local/bin" }
-}
-
 pub fn programs(facts: &Facts, downloads: impl IntoIterator<Item = Download>) -> Fix {
-    into_folder(facts, downloads, bin_folder(facts), 0o755)
+    into_folder(facts, downloads, facts.bin_folder(), 0o755)
 }
 
 /// Installs the files of these downloads that the folder lacks. None is ever overwritten, so each can be taken back.

@@ -1,5 +1,6 @@
 //! The catalogue. A check is pure: facts and what is wanted go in, and a finding with its fix comes out.
 
+mod booting;
 mod cgroup;
 mod cluster;
 mod containerd;
@@ -16,6 +17,7 @@ mod iptables;
 mod kernel;
 mod kubelet;
 mod net;
+mod storage;
 mod sysctl;
 
 pub use finding::{Finding, Status, View};
@@ -40,17 +42,33 @@ pub struct Check {
 /// In the order of the report, which is also the order in which edits to one file are made.
 pub const CATALOGUE: &[Check] = &[
     cgroup::mounted::CHECK,
+    cgroup::version::CHECK,
     cgroup::pids::CHECK,
     cgroup::memory::CHECK,
     cgroup::cpu::CHECK,
+    cgroup::controllers::CHECK,
     cgroup::systemd::CHECK,
+    cgroup::delegation::CHECK,
     kernel::cgroup_pids::CHECK,
     kernel::config::CHECK,
+    kernel::version::CHECK,
+    kernel::modules_dir::CHECK,
     kernel::modules::CHECK,
+    kernel::next_boot::CHECK,
     sysctl::ip_forward::CHECK,
     sysctl::bridge_nf_call::CHECK,
+    sysctl::rp_filter::CHECK,
+    sysctl::arp::CHECK,
+    sysctl::inotify::CHECK,
+    sysctl::kernel_defaults::CHECK,
+    sysctl::nodeport_range::CHECK,
+    sysctl::limits::CHECK,
     iptables::installed::CHECK,
     iptables::backend::CHECK,
+    iptables::version::CHECK,
+    iptables::mixed_rules::CHECK,
+    iptables::docker::CHECK,
+    iptables::firewall::CHECK,
     containerd::installed::CHECK,
     containerd::config::CHECK,
     containerd::service::CHECK,
@@ -76,13 +94,39 @@ pub const CATALOGUE: &[Check] = &[
     gpu::toolkit::CHECK,
     gpu::runtime::CHECK,
     gpu::cdi::CHECK,
+    host::platform::CHECK,
+    host::resources::CHECK,
+    host::rlimits::CHECK,
+    host::hostname::CHECK,
+    host::machine_id::CHECK,
+    host::clock::CHECK,
+    host::commands::CHECK,
     host::swap::CHECK,
+    host::kmsg::CHECK,
+    host::apparmor::CHECK,
+    host::selinux::CHECK,
+    host::agents::CHECK,
+    net::default_route::CHECK,
+    net::hosts::CHECK,
     net::ports::CHECK,
+    net::cidr_overlap::CHECK,
+    net::resolv_conf::CHECK,
     net::proxy::CHECK,
     net::nat::CHECK,
+    net::mtu::CHECK,
+    net::manager::CHECK,
+    net::offload::CHECK,
+    net::leftovers::CHECK,
     net::cni_plugins::CHECK,
+    storage::space::CHECK,
+    storage::overlay::CHECK,
+    storage::exec::CHECK,
+    storage::propagation::CHECK,
+    storage::etcd::CHECK,
     kubelet::installed::CHECK,
     kubelet::k3s_config::CHECK,
+    kubelet::reservations::CHECK,
+    kubelet::pid_limit::CHECK,
     kubelet::leftovers::CHECK,
     kubelet::certificate::CHECK,
     kubelet::service::CHECK,

@@ -1,12 +1,15 @@
-use super::flags::{Changes, Cluster, Common, Sources};
+use super::flags::{Changes, Cluster, Common, ImageBuild, Sources};
 use super::{Stop, output};
-use crate::apply::Session;
-use crate::engine::{Confirm, Consent, Engine, Exit, Mode};
-use crate::host::terminal;
+use crate::apply::{Resume, Session};
+use crate::engine::{Confirm, Consent, Engine, Exit, Mode, Outcome};
+use crate::host::{Host, terminal};
 use crate::settings::Settings;
+use crate::values::Known;
 
 #[derive(clap::Args)]
 pub struct Args {
+    #[command(flatten)]
+    image: ImageBuild,
     #[command(flatten)]
     changes: Changes,
     #[command(flatten)]
@@ -15,25 +18,34 @@ pub struct Args {
     sources: Sources,
 }
 
-pub fn run(common: &Common, Args { changes, cluster, sources }: &Args) -> Result<Exit, Stop> {
+pub fn run(common: &Common, Args { image, changes, cluster, sources }: &Args) -> Result<Exit, Stop> {
     let host = if changes.dry_run { common.host()? } else { common.host_as_root("fix")? };
-    let flags = [common.entries(), cluster.entries(), sources.entries(), changes.entries()].concat();
+    let flags = [common.entries(), cluster.entries(), sources.entries(), changes.entries(), image.entries()].concat();
     let settings = Settings::load(&host, common.config.as_deref(), &flags)?;
-    let mut consent = Consent::new(&settings, changes.yes)?;
-    let mut engine = Engine::new(&host, &settings)?;
-    if changes.dry_run {
-        return Ok(common.report(&engine.preview(&consent), &flags));
-    }
+    let outcome = match changes.dry_run {
+        true => Engine::new(&host, &settings)?.preview(&Consent::new(&settings, changes.yes)?),
+        false => carry_out(common, &host, &settings, Resume::first("fix", changes.yes, Vec::new()))?,
+    };
+    Ok(common.report(&outcome, &flags))
+}
+
+/// An error is one of usage.
+pub fn carry_out(common: &Common, host: &Host, settings: &Settings, run: Resume) -> Known<Outcome> {
+    let mut consent = Consent::new(settings, run.yes)?;
+    let mut engine = Engine::new(host, settings)?;
     let confirm: Confirm = terminal::is_interactive().then_some(&output::confirm);
     if confirm.is_none() && !consent.is_given() && engine.preview(&consent).changed() {
-        return Err("there is no terminal to ask on: pass --yes to apply the fixes, or --dry-run to see them"
-            .to_owned()
-            .into());
+        return Err(
+            "there is no terminal to ask on: pass --yes to apply the fixes, or --dry-run to see them".to_owned()
+        );
     }
     let progress = common.progress();
-    let outcome = match Session::open(&host, &settings, "fix", &progress) {
+    if run.reboots > 0 {
+        engine.wait_for_server(true, &progress);
+    }
+    let outcome = match Session::open(host, settings, "fix", &progress) {
         Ok(mut session) => engine.fix(&mut session, &mut consent, confirm).closing(session),
         Err(why) => engine.check(Mode::Apply).failed(why),
     };
-    Ok(common.report(&outcome, &flags))
+    Ok(outcome.rebooting(host, settings, Resume { yes: run.yes || consent.is_confirmed(), ..run }))
 }

@@ -17,7 +17,7 @@ pub enum Format {
 #[derive(Args)]
 #[command(next_help_heading = "Common options", next_display_order = 100)]
 pub struct Common {
-    /// Profiles, by name or path: kubeadm, k3s, gpu, flannel, wireguard, calico, cilium, ipvs
+    /// Profiles, by name or path: kubeadm, k3s, gpu, guardrails, flannel, wireguard, calico, cilium, ipvs, kubespray
     #[arg(long, global = true, value_name = "NAME[,NAME…]")]
     profile: Vec<String>,
     /// The settings file [default: /etc/nodeready/config.toml]
@@ -89,6 +89,9 @@ pub struct Cluster {
     /// A flag for the kubelet, given to it by the join. Repeats
     #[arg(long, value_name = "NAME=VALUE", allow_hyphen_values = true)]
     kubelet_arg: Vec<String>,
+    /// A resolver for pods, where the host's own are on loopback. Repeats
+    #[arg(long, value_name = "ADDRESS")]
+    pod_resolver: Vec<String>,
     /// Count warnings and unknowns against being ready
     #[arg(long, help_heading = None)]
     strict: bool,
@@ -146,6 +149,26 @@ pub struct Changes {
     /// Also apply this class (restart, reboot), or the fix of this check whatever its class. Repeats
     #[arg(long, value_name = "CLASS|ID")]
     allow: Vec<String>,
+    /// Apply what needs a boot too, reboot, and carry on with this command afterwards
+    #[arg(long)]
+    reboot: bool,
+}
+
+#[derive(Args)]
+pub struct ImageBuild {
+    /// The host will be cloned: write no machine id, name, address or reservation, and need no GPU
+    #[arg(long, help_heading = None)]
+    image_build: bool,
+}
+
+fn switch(key: &str, is_on: bool) -> Vec<Entry> {
+    Vec::from_iter(is_on.then(|| Entry::new(key, "true", Source::Flag(key.to_owned()))))
+}
+
+impl ImageBuild {
+    pub fn entries(&self) -> Vec<Entry> {
+        switch("image-build", self.image_build)
+    }
 }
 
 /// Turns flags into settings of the same name.
@@ -182,8 +205,8 @@ impl Common {
 
 impl Cluster {
     pub fn entries(&self) -> Vec<Entry> {
-        let mut entries = entries!(self; server, ca_cert_hash, token_file, token_command, token, discovery_file, kubeadm_config, node_external_ip, image_repository, image, kubelet_arg);
-        entries.extend(self.strict.then(|| Entry::new("strict", "true", Source::Flag("strict".to_owned()))));
+        let mut entries = entries!(self; server, ca_cert_hash, token_file, token_command, token, discovery_file, kubeadm_config, node_external_ip, image_repository, image, kubelet_arg, pod_resolver);
+        entries.extend(switch("strict", self.strict));
         entries
     }
 }
@@ -196,6 +219,6 @@ impl Sources {
 
 impl Changes {
     pub fn entries(&self) -> Vec<Entry> {
-        entries!(self; allow)
+        [entries!(self; allow), switch("reboot", self.reboot)].concat()
     }
 }

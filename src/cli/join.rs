@@ -1,9 +1,11 @@
 use super::flags::{Changes, Cluster, Common, Sources, entries};
 use super::{Stop, output};
-use crate::engine::{Consent, Engine, Exit};
-use crate::host::terminal;
+use crate::apply::Resume;
+use crate::engine::{Consent, Engine, Exit, Outcome};
+use crate::host::{Host, terminal};
 use crate::join::{Join, K3s, Kubeadm, Pasted};
 use crate::settings::{Entry, Settings, Source};
+use crate::values::Known;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -61,15 +63,25 @@ pub fn run(common: &Common, args: &Args) -> Result<Exit, Stop> {
         return Err("`join` needs a running host; prepare a tree with `fix --root`".to_owned().into());
     }
     let host = common.host_as_root("join")?;
-    let consent = Consent::new(&settings, args.changes.yes)?;
-    let engine = Engine::new(&host, &settings)?;
-    let (k3s, kubeadm) = (K3s::default(), Kubeadm { flags: pasted.flags });
+    let run = Resume::first("join", args.changes.yes, pasted.flags);
+    Ok(common.report(&carry_out(common, &host, &settings, run, args.changes.dry_run)?, &common.entries()))
+}
+
+/// An error is one of usage.
+pub fn carry_out(common: &Common, host: &Host, settings: &Settings, run: Resume, dry_run: bool) -> Known<Outcome> {
+    let (consent, engine) = (Consent::new(settings, run.yes)?, Engine::new(host, settings)?);
+    let (k3s, kubeadm) = (K3s::default(), Kubeadm { flags: run.flags.clone() });
+    // A member's `join` changes nothing, and that includes a reboot.
+    let is_member = engine.facts.is_member()?;
     let join = Join {
         target: if engine.wanted.is_k3s() { &k3s } else { &kubeadm },
         consent,
         confirm: terminal::is_interactive().then_some(&output::confirm),
         progress: &common.progress(),
-        dry_run: args.changes.dry_run,
+        dry_run,
+        has_just_booted: run.reboots > 0,
     };
-    Ok(common.report(&join.run(engine)?, &common.entries()))
+    let outcome = join.run(engine)?;
+    // To get as far as a reboot, the operator has agreed to the join.
+    Ok(if is_member { outcome } else { outcome.rebooting(host, settings, Resume { yes: true, ..run }) })
 }

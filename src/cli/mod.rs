@@ -9,6 +9,7 @@ mod history;
 mod join;
 mod list;
 mod output;
+mod resume;
 mod undo;
 
 use std::process::ExitCode;
@@ -53,6 +54,8 @@ enum Command {
     List,
     #[command(name = nvml::COMMAND, hide = true)]
     AskNvml,
+    #[command(name = crate::apply::resume::COMMAND, hide = true)]
+    Resume,
 }
 
 /// Why a command stopped before it had a report.
@@ -83,6 +86,7 @@ pub fn main() -> ExitCode {
         Command::History => history::run(&common),
         Command::Explain(args) => explain::run(&common, &args),
         Command::List => list::run(&common),
+        Command::Resume => resume::run(&common),
         Command::AskNvml => {
             terminal::print(&format!("\n{}\n", serde_json::json!(nvml::answer())));
             Ok(Exit::Done)

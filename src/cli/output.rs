@@ -50,7 +50,8 @@ impl Common {
         // A token command may hold a secret of its own.
         let repeat = |entry: &Entry| match entry.key.as_str() {
             "token" | "token-command" => format!(" --{} …", entry.key),
-            "strict" => " --strict".to_owned(),
+            "strict" | "reboot" | "image-build" => format!(" --{}", entry.key),
+            "upgrade-to" => String::new(),
             key => flag(key, &redact(&entry.text)),
         };
         let flags: String =

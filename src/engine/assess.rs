@@ -52,7 +52,9 @@ pub(super) fn all(engine: &Engine) -> Vec<Assessed> {
 
 fn evaluate(engine: &Engine, check: &Check) -> Finding {
     let target = engine.wanted.target.value;
-    if !engine.selection.evaluates(check) {
+    if let Some(reason) = engine.selection.reason_to_skip(check) {
+        Finding { is_excused: true, ..Finding::skip(reason) }
+    } else if !engine.selection.evaluates(check) {
         Finding::skip("not selected")
     } else if !check.targets.contains(&target) {
         Finding::skip(format!("not checked for {target}"))
@@ -62,7 +64,7 @@ fn evaluate(engine: &Engine, check: &Check) -> Finding {
 }
 
 /// A cause that a check names stands only if it is itself at fault. A check that cannot tell is blocked by a need that fails.
-fn link_causes(all: &mut [Assessed]) {
+pub(super) fn link_causes(all: &mut [Assessed]) {
     let statuses: HashMap<_, _> = all.iter().map(|one| (one.check.id, one.status())).collect();
     for one in all {
         one.finding.cause = match one.status() {
@@ -115,7 +117,11 @@ pub(super) fn with_hazards(facts: &Facts, fix: Fix, actions: &[Action]) -> Fix {
     // A package's scripts reload systemd too.
     let reloads = actions.iter().any(|action| matches!(action, Action::Reload | Action::InstallPackages { .. }));
     let why = "it reloads systemd, which takes the GPUs from containers that NVIDIA's legacy hook has started";
-    fix.risking(Risk::Restart, (reloads && facts.reload_takes_gpus_away()).then_some(why))
+    let touches_the_network =
+        |action: &Action| matches!(action, Action::SetSysctl { key, .. } if key.starts_with("net"));
+    let is_in_use = actions.iter().any(touches_the_network) && facts.is_member() == Ok(true);
+    fix.risking(Risk::Restart, is_in_use.then_some("it changes the network of a member, which may carry pods"))
+        .risking(Risk::Restart, (reloads && facts.reload_takes_gpus_away()).then_some(why))
 }
 
 fn reverted_run(one: &Assessed, history: &[Run]) -> Option<u32> {

@@ -24,7 +24,16 @@ impl Consent {
             id if checks::find(id).is_some() => Ok(value.clone()),
             id => Err(format!("{source} takes restart, reboot or a check's id, and {}", Selection::unknown_id(id))),
         };
-        Ok(Self { yes, allowed: settings.allow.iter().map(check).collect::<Known<_>>()?, confirmed: None })
+        let reboot = settings.reboot.then(|| Ok(Risk::Reboot.to_string()));
+        Ok(Self {
+            yes,
+            allowed: settings.allow.iter().map(check).chain(reboot).collect::<Known<_>>()?,
+            confirmed: None,
+        })
+    }
+
+    pub fn is_confirmed(&self) -> bool {
+        self.confirmed.is_some()
     }
 
     /// Whether anything at all may be applied without a question.
@@ -49,7 +58,7 @@ impl Consent {
             && match risk {
                 Risk::Safe => true,
                 Risk::Restart => !facts.is_live() || facts.containers_run() == Ok(false),
-                Risk::Reboot => !facts.is_live(),
+                Risk::Reboot => !facts.is_live() || facts.is_image(),
                 Risk::Destructive => false,
             }
     }

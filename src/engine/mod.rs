@@ -3,10 +3,12 @@
 mod assess;
 mod consent;
 mod outcome;
+mod reboot;
 mod rounds;
 mod selection;
 #[cfg(test)]
 mod tests;
+mod upgrade;
 
 pub use assess::Assessed;
 pub use consent::Consent;
@@ -14,10 +16,10 @@ pub use outcome::{Exit, Mode, Outcome};
 pub use rounds::Confirm;
 pub use selection::Selection;
 
-use crate::apply::{self, Ending};
-use crate::facts::cluster::Statement;
+use crate::apply::{self, Ending, Event, Progress};
+use crate::facts::cluster::{Statement, Unreachable};
 use crate::facts::{Facts, Wanted};
-use crate::host::Host;
+use crate::host::{Host, clock};
 use crate::settings::Settings;
 use crate::values::Known;
 
@@ -28,6 +30,8 @@ pub struct Engine<'a> {
     /// This round's.
     pub facts: Facts<'a>,
     pub wanted: Wanted,
+    /// The host is to be changed only if the cluster will have it.
+    pub needs_admission: bool,
 }
 
 impl<'a> Engine<'a> {
@@ -38,12 +42,42 @@ impl<'a> Engine<'a> {
         settings.kubeadm_config.iter().try_for_each(|file| Statement::from_kubeadm_config(file).map(drop))?;
         let last_join = apply::history(host).unwrap_or_default().into_iter().rfind(|run| run.join.is_some());
         let resumes_a_join = last_join.is_some_and(|run| run.ending != Some(Ending::Done));
-        Ok(Self { host, settings, selection, wanted: Wanted { resumes_a_join, ..Wanted::resolve(&facts) }, facts })
+        Ok(Self {
+            needs_admission: false,
+            host,
+            settings,
+            selection,
+            wanted: Wanted { resumes_a_join, ..Wanted::resolve(&facts) },
+            facts,
+        })
     }
 
     /// Forgets this round's facts.
     pub fn look_again(&mut self) {
         self.facts = Facts::new(self.host, self.settings);
+    }
+
+    /// Asks again what the cluster wants, now that it can be heard.
+    pub fn listen_again(&mut self) {
+        self.look_again();
+        self.wanted = Wanted { resumes_a_join: self.wanted.resumes_a_join, ..Wanted::resolve(&self.facts) };
+    }
+
+    /// A k3s server answers for some time before it takes nodes. Just after a boot, any server may be out of reach.
+    pub fn wait_for_server(&mut self, has_just_booted: bool, progress: Progress) {
+        let is_coming = |facts: &Facts| match facts.reach() {
+            Ok(Err(Unreachable::Starting)) => true,
+            Ok(Err(Unreachable::Fault(_) | Unreachable::Status(500..))) => has_just_booted,
+            _ => false,
+        };
+        if is_coming(&self.facts) {
+            progress(Event::Started(format!(
+                "wait for the server to start, for up to {} s",
+                self.settings.timeout.as_secs()
+            )));
+            clock::retry(self.settings.timeout, || is_coming(&Facts::new(self.host, self.settings)), |coming| !coming);
+            self.listen_again();
+        }
     }
 
     pub fn check(&self, mode: Mode) -> Outcome {

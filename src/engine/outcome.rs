@@ -6,6 +6,9 @@ use crate::checks::Status;
 use crate::facts::{Wanted, gpu};
 use crate::plan::{Change, Fix, Planned};
 
+/// These have to pass, not just not fail, before a join touches anything.
+const ADMISSION: &[&str] = &["cluster.reachable", "cluster.ca", "cluster.token"];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
     Done = 0,
@@ -46,8 +49,10 @@ pub struct Outcome {
     pub joined: Option<String>,
     pub run: Option<u32>,
     pub failure: Option<Failure>,
-    /// A fix was applied that takes effect at the next boot.
-    pub(super) applied_for_reboot: bool,
+    /// The faults, by check and in words, whose fixes were applied and take effect at the next boot.
+    pub(super) applied_for_reboot: Vec<(&'static str, String)>,
+    pub is_rebooting: bool,
+    pub reboot_refused: bool,
     /// The command's own goal was not reached, whatever the findings say.
     pub unfinished: Option<String>,
 }
@@ -73,7 +78,9 @@ impl Outcome {
             joined: None,
             run: None,
             failure: None,
-            applied_for_reboot: false,
+            applied_for_reboot: Vec::new(),
+            is_rebooting: false,
+            reboot_refused: false,
             unfinished: None,
         }
     }
@@ -136,15 +143,45 @@ impl Outcome {
     }
 
     pub fn reboot_required(&self) -> bool {
-        self.is_live && (self.applied_for_reboot || self.findings.iter().any(|one| one.finding.awaits_reboot))
+        self.is_live && !self.reboot_reasons().is_empty()
+    }
+
+    /// The faults that a reboot is to mend.
+    pub fn reboot_reasons(&self) -> Vec<String> {
+        let waiting = self
+            .findings
+            .iter()
+            .filter(|one| one.finding.awaits_reboot)
+            .map(|one| (one.check.id, one.finding.summary().to_owned()));
+        let mut reasons: Vec<_> =
+            waiting.chain(self.applied_for_reboot.clone()).map(|(id, words)| format!("{id}: {words}")).collect();
+        reasons.sort();
+        reasons.dedup();
+        reasons
+    }
+
+    /// Why the cluster will not have this host, whatever is fixed on it.
+    pub fn refusal(&self) -> Option<String> {
+        let refuses = |id: &str, status| {
+            status == Status::Fail && id.starts_with("cluster.") || status == Status::Unknown && ADMISSION.contains(&id)
+        };
+        let one = self
+            .findings
+            .iter()
+            .find(|one| refuses(one.check.id, one.status()) && !self.deferred.contains(&one.check.id))?;
+        Some(one.finding.summary().to_owned())
     }
 
     pub fn exit(&self) -> Exit {
-        let is_cured_by_reboot =
-            |one: &Assessed| [one].into_iter().chain(one.causes(&self.findings)).any(|one| one.finding.awaits_reboot);
+        let is_cured_by_reboot = |one: &Assessed| {
+            [one].into_iter().chain(one.causes(&self.findings)).any(|one| {
+                one.finding.awaits_reboot || self.applied_for_reboot.iter().any(|(id, _)| *id == one.check.id)
+            })
+        };
         let verdict = |holds| if holds { Exit::Done } else { Exit::NotReady };
         match self.mode {
             _ if self.failure.is_some() => Exit::Failed,
+            _ if self.reboot_refused => Exit::NotReady,
             Mode::Check | Mode::Preview => verdict(self.is_ready()),
             Mode::Apply if !self.is_live => verdict(self.lasting_side_holds()),
             Mode::Apply if self.findings.iter().any(|one| self.counts(one.status()) && !is_cured_by_reboot(one)) => {

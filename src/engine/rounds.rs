@@ -2,8 +2,8 @@
 
 use super::{Assessed, Consent, Engine, Mode, Outcome};
 use crate::apply::Session;
-use crate::checks::Status;
-use crate::plan::{self, Risk};
+use crate::checks::{Status, View};
+use crate::plan::{self, Action, Planned, Risk};
 
 const MAX_FIXES_A_CHECK: usize = 3;
 
@@ -19,10 +19,15 @@ impl Engine<'_> {
     /// Repeats until no permitted fix is left. Each is tried once at most, so a fix that does not hold cannot loop.
     /// A check may come back with another: a package that was installed may turn out not to be enabled.
     pub fn fix(&mut self, session: &mut Session, consent: &mut Consent, confirm: Confirm) -> Outcome {
-        let (mut tried, mut for_reboot, mut failure, mut unfinished) = (Vec::new(), false, None, None);
+        let (mut tried, mut for_reboot, mut failure, mut unfinished) = (Vec::new(), Vec::new(), None, None);
+        let mut has_stepped = false;
         let last = loop {
             let mut round = self.next_round(consent, confirm.is_some(), &tried);
-            if round.steps.is_empty() || failure.is_some() {
+            // Until now, the wrong date has hidden what the cluster says.
+            if std::mem::take(&mut has_stepped) && self.needs_admission {
+                unfinished = round.refusal();
+            }
+            if round.steps.is_empty() || failure.is_some() || unfinished.is_some() {
                 failure = failure.or(round.failure.take());
                 break round;
             }
@@ -34,11 +39,24 @@ impl Engine<'_> {
                 consent.confirm(&round);
             }
             match session.round(&round.steps) {
-                Ok(()) => for_reboot |= round.fixes().any(|(_, fix)| fix.risk == Risk::Reboot),
+                Ok(()) => {
+                    let is_for_now = |one: &&Assessed| {
+                        one.finding.now.as_ref().is_some_and(View::is_fault) && !self.facts.is_image()
+                    };
+                    let needs_a_boot =
+                        |one: &&Assessed| round.fixes().any(|(id, fix)| id == one.check.id && fix.risk == Risk::Reboot);
+                    let waiting = round.findings.iter().filter(is_for_now).filter(needs_a_boot);
+                    for_reboot.extend(waiting.map(|one| (one.check.id, one.finding.summary().to_owned())));
+                }
                 Err(failed) => failure = Some(failed),
             }
             tried.extend(round.fixes().map(|(id, fix)| (id, fix.summary.clone())));
-            self.look_again();
+            has_stepped = steps_the_clock(&round.steps);
+            if has_stepped {
+                self.listen_again()
+            } else {
+                self.look_again()
+            }
             self.wanted.fill_gaps(&self.facts);
         };
         let steps = session.applied();
@@ -71,7 +89,13 @@ impl Engine<'_> {
             .partition(|(id, risk)| consent.permits(id, *risk, &self.facts) || can_ask && consent.may_ask(*risk));
         let is_agreed = |one: &Assessed| agreed.iter().any(|(id, _)| *id == one.check.id);
         // A finding whose cause is being mended may look quite different afterwards.
-        let waits = |one: &Assessed| one.status() > Status::Pass && one.causes(&round.findings).any(is_agreed);
+        // And with a wrong date, so may every other.
+        let is_first = |one: &Assessed| is_agreed(one) && steps_the_clock(&one.steps);
+        let has_a_first = round.findings.iter().any(is_first);
+        let waits = |one: &Assessed| {
+            one.status() > Status::Pass
+                && (has_a_first && !is_first(one) && is_agreed(one) || one.causes(&round.findings).any(is_agreed))
+        };
         round.deferred = round.findings.iter().filter(|one| waits(one)).map(|one| one.check.id).collect();
         round.fixed =
             round.findings.iter().filter(|one| is_agreed(one) && !waits(one)).map(|one| one.check.id).collect();
@@ -83,4 +107,8 @@ impl Engine<'_> {
         }
         round
     }
+}
+
+fn steps_the_clock(steps: &[Planned]) -> bool {
+    steps.iter().any(|planned| matches!(planned.step.action(), Some(Action::StepClock { .. })))
 }

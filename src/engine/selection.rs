@@ -1,12 +1,12 @@
 //! Which checks `--only` and `--skip` leave.
 
 use crate::checks::{CATALOGUE, Check};
-use crate::settings::{Settings, Sourced};
+use crate::settings::{Settings, Skip, Sourced};
 use crate::values::{Known, path, text};
 
 pub struct Selection {
     only: Vec<String>,
-    skip: Vec<String>,
+    skip: Vec<Skip>,
 }
 
 impl Selection {
@@ -22,7 +22,13 @@ impl Selection {
             };
             patterns.iter().map(check).collect()
         };
-        let selection = Self { only: checked(&settings.only)?, skip: checked(&settings.skip)? };
+        let skipped = settings.skip.iter().map(|skip| Sourced::new(skip.value.pattern.clone(), skip.source.clone()));
+        checked(&skipped.collect::<Vec<_>>())?;
+        let with_source = |Sourced { value, source }: &Sourced<Skip>| Skip {
+            reason: value.reason.as_ref().map(|reason| format!("{reason} ({source})")),
+            ..value.clone()
+        };
+        let selection = Self { only: checked(&settings.only)?, skip: settings.skip.iter().map(with_source).collect() };
         if CATALOGUE.iter().any(|check| selection.selects(check)) {
             Ok(selection)
         } else {
@@ -49,6 +55,10 @@ impl Selection {
     }
 
     fn skips(&self, check: &Check) -> bool {
-        self.skip.iter().any(|pattern| path::matches(pattern, check.id))
+        self.skip.iter().any(|skip| path::matches(&skip.pattern, check.id))
+    }
+
+    pub(super) fn reason_to_skip(&self, check: &Check) -> Option<&str> {
+        self.skip.iter().filter(|skip| path::matches(&skip.pattern, check.id)).find_map(|skip| skip.reason.as_deref())
     }
 }

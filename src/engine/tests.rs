@@ -28,7 +28,7 @@ fn finding(outcome: &Outcome, id: &str) -> (Status, Option<&'static str>) {
 
 /// The driver is wrong, and a missing version hides that.
 fn two_rounds() -> Fixture {
-    Fixture::ready().drop_lines(CONTAINERD_CONFIG, "version").replace(CONTAINERD_CONFIG, "true", "false")
+    Fixture::spotless().drop_lines(CONTAINERD_CONFIG, "version").replace(CONTAINERD_CONFIG, "true", "false")
 }
 
 #[test]
@@ -44,14 +44,14 @@ fn a_reload_is_a_restart_where_containers_run_under_nvidias_legacy_hook() {
 
 #[test]
 fn a_healthy_host_has_no_fault_but_strict_counts_the_unknown() {
-    let outcome = check(&Fixture::ready(), "");
+    let outcome = check(&Fixture::spotless(), "");
     assert!(outcome.findings.iter().all(|one| !one.status().is_fault()));
-    assert_eq!((outcome.exit(), check(&Fixture::ready(), "strict = true").exit()), (Exit::Done, Exit::NotReady));
+    assert_eq!((outcome.exit(), check(&Fixture::spotless(), "strict = true").exit()), (Exit::Done, Exit::NotReady));
 }
 
 #[test]
 fn consequences_point_to_their_cause() {
-    let host = Fixture::ready().append(CONTAINERD_CONFIG, "oops").cri_answers(Answer::Down(String::new()));
+    let host = Fixture::spotless().append(CONTAINERD_CONFIG, "oops").cri_answers(Answer::Down(String::new()));
     let outcome = check(&host, "");
     assert_eq!(finding(&outcome, "containerd.cri"), (Status::Fail, Some("containerd.config")));
     assert_eq!(finding(&outcome, "images.present"), (Status::Unknown, Some("containerd.cri")));
@@ -60,7 +60,7 @@ fn consequences_point_to_their_cause() {
 
 #[test]
 fn only_keeps_a_cause_and_drops_a_bystander() {
-    let old = check(&Fixture::ready().containerd("1.4.13"), "only = 'containerd.cgroup-driver'");
+    let old = check(&Fixture::spotless().containerd("1.4.13"), "only = 'containerd.cgroup-driver'");
     assert_eq!((finding(&old, "containerd.installed").0, old.exit()), (Status::Skip, Exit::Done));
     assert_eq!(
         fix(&two_rounds(), "only = '*-driver'", true, None).fixed,
@@ -89,7 +89,7 @@ fn a_no_changes_nothing() {
 
 #[test]
 fn a_destructive_fix_needs_its_id() {
-    let host = Fixture::ready().file("/etc/modprobe.d/a.conf", "install overlay /bin/false\n");
+    let host = Fixture::spotless().file("/etc/modprobe.d/a.conf", "install overlay /bin/false\n");
     let withheld = fix(&host, "allow = 'restart,reboot'", true, None).withheld;
     assert_eq!(withheld, [("kernel.modules", "--allow kernel.modules".to_owned())]);
     assert!(!fix(&host, "", false, Some(&|_| true)).changed());
@@ -99,7 +99,7 @@ fn a_destructive_fix_needs_its_id() {
 
 #[test]
 fn a_fix_that_somebody_reverted_says_so() {
-    let host = Fixture::ready().remove("/etc/sysctl.d");
+    let host = Fixture::spotless().remove("/etc/sysctl.d");
     let reverted = |host: &Fixture| check(host, "").findings.iter().find_map(|one| one.reverted_run);
     assert_eq!(reverted(&host), None);
     fix(&host, "", true, None);

@@ -23,6 +23,12 @@ impl Facts<'_> {
         self.mounts().is_ok_and(|mounts| mounts.iter().any(|mount| is_pod(&mount.point)))
     }
 
+    /// Null where it is not set.
+    pub fn docker_setting(&self, key: &str) -> serde_json::Value {
+        let config = self.value("/etc/docker/daemon.json").and_then(|json| json.parse::<serde_json::Value>().ok());
+        config.unwrap_or_default()[key].clone()
+    }
+
     /// Whether the host is itself a container.
     pub fn is_container(&self) -> bool {
         ["/run/systemd/container", "/run/.containerenv", "/.dockerenv"].iter().any(|path| self.exists(path))

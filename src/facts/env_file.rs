@@ -9,6 +9,12 @@ pub struct Variable {
     pub evidence: Evidence,
 }
 
+impl Variable {
+    pub fn is_on(&self) -> bool {
+        ["yes", "true", "on", "1"].contains(&self.value.to_lowercase().as_str())
+    }
+}
+
 impl Facts<'_> {
     pub(super) fn variables(&self, path: &str) -> Known<Vec<Variable>> {
         let mut variables = Vec::new();

@@ -95,6 +95,13 @@ impl Facts<'_> {
         Ok(files.into_values().collect())
     }
 
+    /// The last line that passes a test, in the files that match some patterns. `//` starts a comment too.
+    pub fn last_line(&self, patterns: &[&str], test: impl Fn(&str) -> bool) -> Known<Option<Evidence>> {
+        let files = patterns.iter().map(|pattern| self.glob(pattern)).collect::<Known<Vec<_>>>()?.concat();
+        let lines = files.iter().map(|file| self.lines(file)).collect::<Known<Vec<_>>>()?.concat();
+        Ok(lines.into_iter().rfind(|line| !line.text.starts_with("//") && test(&line.text)).map(|line| line.evidence))
+    }
+
     /// The paths that match a pattern, sorted.
     pub(super) fn glob(&self, pattern: &str) -> Known<Vec<String>> {
         let mut found = vec![String::new()];

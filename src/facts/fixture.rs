@@ -11,6 +11,8 @@ use crate::settings::Settings;
 pub const KERNEL_CONFIG: &str = "/boot/config-6.12.0";
 pub const MODULES_DEP: &str = "/lib/modules/6.12.0/modules.dep";
 pub const MOUNTS: &str = "/proc/1/mountinfo";
+pub const GRUB_CONFIG: &str = "/boot/grub/grub.cfg";
+pub const ROUTES: &str = "/proc/net/route";
 pub const CONTAINERD_CONFIG: &str = "/etc/containerd/config.toml";
 pub const CRI: &str = "plugins.\"io.containerd.grpc.v1.cri\"";
 pub const PAUSE: &str = "registry.k8s.io/pause:3.10.1";
@@ -40,7 +42,7 @@ impl Fixture {
             .file("/proc/swaps", "Filename Type Size Used Priority\n")
             .file("/proc/filesystems", "nodev\tcgroup\nnodev\tcgroup2\n")
             .file("/proc/cgroups", &each("cpuset cpu cpuacct memory devices freezer pids", |name| format!("{name}\t0\t1\t1")))
-            .file(MOUNTS, "1 0 8:1 / / rw - ext4 /dev/vda rw\n2 1 0:2 / /sys/fs/cgroup rw - cgroup2 cgroup2 rw\n")
+            .file(MOUNTS, "1 0 8:1 / / rw shared:1 - ext4 /dev/vda rw\n2 1 0:2 / /sys/fs/cgroup rw - cgroup2 cgroup2 rw\n")
             .file("/sys/fs/cgroup/cgroup.controllers", "cpuset cpu io memory pids\n")
             .file("/proc/sys/kernel/osrelease", "6.12.0\n")
             .file(KERNEL_CONFIG, &each(SYMBOLS, |symbol| format!("CONFIG_{symbol}=y")))
@@ -77,6 +79,59 @@ impl Fixture {
         host.program("/usr/local/bin/k3s")
             .prints("/usr/local/bin/k3s --version", "k3s version v1.33.4+k3s1 (abc)")
             .service("k3s-agent", "ExecStart=/usr/local/bin/k3s agent\nKillMode=process")
+    }
+
+    /// It boots through GRUB with these further arguments, and has an older kernel too.
+    pub fn on_grub(self, arguments: &str) -> Self {
+        let entry = |title: &str, id: &str, release: &str| {
+            format!(
+                "menuentry '{title}' $menuentry_id_option '{id}' {{\n\tlinux\t/boot/vmlinuz-{release} root=/dev/vda {arguments}\n\tinitrd\t/boot/initrd.img-{release}\n}}\n"
+            )
+        };
+        let older = entry("Linux 6.12", "new-id", "6.12.0") + &entry("Linux 5.10", "old-id", "5.10.0");
+        let menus =
+            format!("{}submenu 'Advanced options' --id advanced {{\n{older}}}\n", entry("Linux", "simple", "6.12.0"));
+        let files = ["vmlinuz-6.12.0", "initrd.img-6.12.0", "vmlinuz-5.10.0", "initrd.img-5.10.0"];
+        (files.iter().fold(self, |host, name| host.file(&format!("/boot/{name}"), "x")))
+            .file(GRUB_CONFIG, &format!("set default=\"0\"\nfunction video {{\n}}\n{menus}"))
+            .file("/etc/default/grub", &format!("GRUB_CMDLINE_LINUX=\"{arguments}\"\n"))
+            .program("/usr/sbin/grub-mkconfig")
+    }
+
+    /// eth0 has 10.0.0.2/24, and the default route.
+    pub fn networked(self) -> Self {
+        self.file(ROUTES, "Iface\neth0 00000000 0100000A 0003 0 0 0 00000000 0 0 0\neth0 0000000A 00000000 0001 0 0 0 00FFFFFF 0 0 0\n")
+.file("/proc/net/fib_trie", "|-- 10.0.0.2\n/32 host LOCAL\n")
+.file("/sys/class/net/eth0/mtu", "1500\n")
+    }
+
+    pub fn clock(self, is_synchronised: bool) -> Self {
+        self.answer(&crate::host::clock::Synchronised {}, is_synchronised)
+    }
+
+    /// `ready`, with the lesser things in order too, so that no check has anything to say.
+    pub fn spotless() -> Self {
+        let host = ["mount", "losetup", "cp"]
+            .iter()
+            .fold(Self::ready(), |host, name| host.program(&format!("/usr/bin/{name}")));
+        host.file("/sys/fs/cgroup/cgroup.controllers", "cpuset cpu io memory hugetlb pids\n")
+            .file(
+                "/etc/sysctl.d/80-inotify.conf",
+                "fs.inotify.max_user_instances = 8192\nfs.inotify.max_user_watches = 524288\n",
+            )
+            .file("/etc/machine-id", &"1".repeat(32))
+            .file("/etc/resolv.conf", "nameserver 10.0.0.1\n")
+            .file("/dev/kmsg", "")
+    }
+
+    pub fn sysctl(self, key: &str, value: &str) -> Self {
+        self.file(&format!("/proc/sys/{}", super::sysctl::key_path(key)), value)
+    }
+
+    /// A mount, now and in fstab.
+    pub fn mounted(self, point: &str, kind: &str, options: &str) -> Self {
+        self.append(MOUNTS, &format!("7 1 8:2 / {point} {options} shared:2 - {kind} disk rw\n"))
+            .append("/etc/fstab", &format!("disk {point} {kind} {options} 0 0\n"))
     }
 
     pub fn on_openrc(self) -> Self {

@@ -31,12 +31,23 @@ impl Entry {
 
     /// The source as a path, the way that systemd names it.
     pub fn device(&self) -> String {
-        match self.source.split_once('=') {
-            Some((tag @ ("UUID" | "LABEL" | "PARTUUID" | "PARTLABEL"), id)) => {
-                format!("/dev/disk/by-{}/{}", tag.to_lowercase(), id.trim_matches(['"', '\'']))
-            }
-            _ => unescape(&self.source),
+        device(&self.source)
+    }
+}
+
+/// A device as fstab and `root=` name it, as a path.
+pub(super) fn device(source: &str) -> String {
+    match source.split_once('=') {
+        Some((tag @ ("UUID" | "LABEL" | "PARTUUID" | "PARTLABEL"), id)) => {
+            let id = id.trim_matches(['"', '\'']);
+            let id = if tag == "PARTUUID" {
+                id.to_lowercase()
+            } else {
+                unescape(id).replace('/', "\\x2f").replace(' ', "\\x20")
+            };
+            format!("/dev/disk/by-{}/{id}", tag.to_lowercase())
         }
+        _ => unescape(source),
     }
 }
 

@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::Facts;
 use crate::host::Node;
-use crate::values::{Evidence, Known, path};
+use crate::values::{Evidence, Known, Version, path};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Backend {
@@ -35,6 +35,8 @@ pub struct Rules {
     pub any: bool,
     /// Something in the FORWARD chain drops or rejects.
     pub drops_forwarded: bool,
+    /// What `iptables-save` printed; empty where it was not asked.
+    pub saved: String,
     pub evidence: Evidence,
 }
 
@@ -63,6 +65,19 @@ impl Facts<'_> {
         }
     }
 
+    /// By its package where that tells, since even `--version` would load nf_tables.
+    pub fn iptables_version(&self) -> Known<Version> {
+        let program = self.program("iptables").ok_or("iptables is not installed")?;
+        match (self.packaged_version(&program), self.iptables_backend("iptables")?) {
+            (Some(version), _) => Ok(version),
+            (None, Some((Backend::Nft, _))) if !self.backend_in_use("iptables", Backend::Nft)?.0 => {
+                Version::find(&self.output("rpm", &["-qf", "--queryformat=%{VERSION}", &self.canonical(&program)?])?)
+                    .ok_or("rpm gives no version".to_owned())
+            }
+            (None, _) => self.version_of(&program),
+        }
+    }
+
     /// Why the program does not run, if it was tried. Even `--version` would load nf_tables, so that has to be there.
     pub fn iptables_complaint(&self, program: &str) -> Option<String> {
         let is_harmless =
@@ -79,7 +94,7 @@ impl Facts<'_> {
     pub fn iptables_rules(&self, command: &str, backend: Backend) -> Known<Rules> {
         let (in_use, sign) = self.backend_in_use(command, backend)?;
         if !in_use {
-            return Ok(Rules { any: false, drops_forwarded: false, evidence: sign });
+            return Ok(Rules { any: false, drops_forwarded: false, saved: String::new(), evidence: sign });
         }
         let mut save = format!("{command}-{backend}-save");
         if self.program(&save).is_none()
@@ -93,7 +108,7 @@ impl Facts<'_> {
             Err(_) if !self.is_live() => {
                 let any = backend == Backend::Legacy
                     || self.loaded_modules().get("nf_tables").is_some_and(|users| *users > 0);
-                return Ok(Rules { any, drops_forwarded: any, evidence: sign });
+                return Ok(Rules { any, drops_forwarded: any, saved: String::new(), evidence: sign });
             }
             Err(why) => return Err(why),
         };
@@ -109,6 +124,7 @@ impl Facts<'_> {
             any: !rules.is_empty(),
             drops_forwarded: rules.iter().any(drops),
             evidence: Evidence::new(save, format!("{} rules", rules.len())),
+            saved,
         })
     }
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::io::Read;
 use std::sync::Arc;
 
-use super::Facts;
+use super::{Facts, boot};
 use crate::values::{Evidence, Known, text};
 
 const MAX_CONFIG_BYTES: u64 = 8 << 20;
@@ -51,6 +51,11 @@ impl KernelConfig {
     }
 }
 
+/// The numbers in a kernel's release, by which releases compare.
+pub fn numbers(release: &str) -> Vec<u64> {
+    release.split(|c: char| !c.is_ascii_digit()).filter_map(|number| number.parse().ok()).collect()
+}
+
 impl Facts<'_> {
     /// The running kernel's release; in an image, that of the newest kernel installed.
     pub fn kernel_release(&self) -> Known<String> {
@@ -65,12 +70,7 @@ impl Facts<'_> {
     pub fn installed_kernels(&self) -> Vec<String> {
         let mut releases = self.host.list(self.modules_base()).unwrap_or_default();
         releases.retain(|release| self.exists(&format!("{}/{release}/modules.dep", self.modules_base())));
-        releases.sort_by_cached_key(|release| {
-            release
-                .split(|c: char| !c.is_ascii_digit())
-                .filter_map(|number| number.parse::<u64>().ok())
-                .collect::<Vec<_>>()
-        });
+        releases.sort_by_cached_key(|release| numbers(release));
         releases
     }
 
@@ -95,17 +95,17 @@ impl Facts<'_> {
 
     /// The running kernel's arguments; none in an image.
     pub fn kernel_arguments(&self) -> Vec<String> {
-        let line = self.kernel_file("/proc/cmdline").unwrap_or_default();
-        line.split_whitespace().take_while(|word| *word != "--").map(|word| word.replace('"', "")).collect()
+        boot::words(&self.kernel_file("/proc/cmdline").unwrap_or_default())
     }
 
-    /// The first argument `name=…` whose comma-separated values include `value`.
     pub(super) fn kernel_argument_with(&self, name: &str, value: &str) -> Option<Evidence> {
-        let lists = |argument: &&String| {
-            let argument = argument.replace('-', "_");
-            argument.split_once('=').is_some_and(|(key, list)| key == name && list.split(',').any(|item| item == value))
-        };
-        self.kernel_arguments().iter().find(lists).map(|argument| Evidence::at("/proc/cmdline", 1, argument))
+        boot::listing(&self.kernel_arguments(), name, value).map(|argument| Evidence::at("/proc/cmdline", 1, argument))
+    }
+
+    /// RHEL 8's 4.18 has most of what came up to 5.10.
+    pub fn kernel_is_at_least(&self, major: u64, minor: u64) -> Known<bool> {
+        let release = self.kernel_release()?;
+        Ok(numbers(&release) >= vec![major, minor] || release.contains(".el8") && (major, minor) <= (5, 10))
     }
 
     pub fn kernel_config(&self) -> Known<Arc<KernelConfig>> {

@@ -65,13 +65,15 @@ impl Facts<'_> {
     /// A setting by its flag, or else by its key in the member's config file or the cluster's.
     pub fn kubelet_setting(&self, flag: &str, key: &str) -> Option<Sourced<String>> {
         self.kubelet_flag(flag).or_else(|| {
-            self.kubelet_configs().into_iter().rev().find_map(|Sourced { value, source }| {
-                let text = match value.get(key)? {
-                    Value::String(text) => text.clone(),
-                    other => other.to_string(),
-                };
-                Some(Sourced::new(text, source))
-            })
+            [self.kubelet_configs(), self.kubelet_overlays()].concat().into_iter().rev().find_map(
+                |Sourced { value, source }| {
+                    let text = match value.get(key)? {
+                        Value::String(text) => text.clone(),
+                        other => other.to_string(),
+                    };
+                    Some(Sourced::new(text, source))
+                },
+            )
         })
     }
 

@@ -1,35 +1,48 @@
 //! Bytes to typed facts, a file a subject. A fact is gathered when first asked for, and remembered for one round.
 
+pub mod boot;
 pub mod cgroups;
 pub mod cluster;
 pub mod cni;
 pub mod containerd;
 mod containers;
+mod distribution;
 pub mod downloads;
 mod env_file;
 mod files;
+pub mod firewall;
 #[cfg(test)]
 pub mod fixture;
 pub mod fstab;
 pub mod gpu;
+mod ini;
 pub mod initramfs;
 pub mod iptables;
 pub mod k3s;
 pub mod kernel;
 pub mod kubelet;
+pub mod kubelet_overlays;
 pub mod logs;
+pub mod machine;
 mod modprobe;
 pub mod modules;
 pub mod mounts;
 mod network;
+mod network_managers;
 pub mod packages;
 pub mod ports;
 mod programs;
 pub mod registry;
 mod releases;
+pub mod resolver;
+pub mod routes;
+mod security;
 pub mod services;
+mod storage;
 pub mod swap;
 pub mod sysctl;
+mod time;
+mod tuned;
 mod unit;
 mod wanted;
 mod yaml;

@@ -23,7 +23,7 @@ impl Facts<'_> {
     pub(super) fn bars(&self, module: &str) -> Known<Vec<Bar>> {
         let mut bars = Vec::new();
         let mut has_install = false;
-        for line in self.lines_of("modprobe.d")?.iter() {
+        for line in self.directives()?.iter() {
             let words: Vec<_> = line.text.split_whitespace().collect();
             let is_blacklist = match words[..] {
                 [_, name, ..] if normal_name(name) != module => continue,
@@ -41,7 +41,7 @@ impl Facts<'_> {
             bars.push(Bar { is_blacklist, evidence: line.evidence.clone() });
         }
         for (argument, is_blacklist) in [("modprobe.blacklist", true), ("module_blacklist", false)] {
-            bars.extend(self.kernel_argument_with(argument, module).map(|evidence| Bar { is_blacklist, evidence }));
+            bars.extend(self.next_argument_with(argument, module).map(|evidence| Bar { is_blacklist, evidence }));
         }
         Ok(bars)
     }
@@ -53,14 +53,14 @@ impl Facts<'_> {
             matches!(&words[..], ["options", name, options @ ..] if normal_name(name) == module && options.contains(&option))
         };
         let (name, value) = option.split_once('=')?;
-        self.kernel_argument_with(&format!("{module}.{name}"), value)
-            .or_else(|| self.lines_of("modprobe.d").ok()?.iter().find(gives).map(|line| line.evidence.clone()))
+        self.next_argument_with(&format!("{module}.{name}"), value)
+            .or_else(|| self.directives().ok()?.iter().find(gives).map(|line| line.evidence.clone()))
     }
 
     /// The line that lists a module to be loaded at boot.
     pub(super) fn listed_for_boot(&self, module: &str) -> Known<Option<Evidence>> {
         let lists = |line: &&Line| normal_name(&line.text) == module;
-        if let Some(line) = self.lines_of("modules-load.d")?.iter().find(lists) {
+        if let Some(line) = self.boot_lists()?.iter().find(lists) {
             return Ok(Some(line.evidence.clone()));
         }
         // systemd reads /etc/modules only through a link in modules-load.d.
@@ -72,7 +72,7 @@ impl Facts<'_> {
         {
             return Ok(Some(line.evidence.clone()));
         }
-        Ok(self.kernel_argument_with("modules_load", module))
+        Ok(self.next_argument_with("modules_load", module))
     }
 
     /// The line of an enabled unit that runs `modprobe` on a module before the kubelet starts.
@@ -94,10 +94,38 @@ impl Facts<'_> {
             })
     }
 
-    fn lines_of(&self, folder: &str) -> Known<Arc<Vec<Line>>> {
-        self.remember(folder, || {
-            let files: Known<Vec<_>> = self.drop_ins(folder)?.iter().map(|file| self.lines(file)).collect();
+    /// The `alias NAME off` that makes a request for a module by its name find none.
+    pub(super) fn alias_bar(&self, module: &str) -> Known<Option<Bar>> {
+        let turns_off = |line: &&Line| {
+            let words: Vec<_> = line.text.split_whitespace().collect();
+            matches!(words[..], ["alias", name, "off" | "null", ..] if normal_name(name) == module)
+        };
+        let bar = |line: &Line| Bar { is_blacklist: false, evidence: line.evidence.clone() };
+        Ok(self.directives()?.iter().find(turns_off).map(bar))
+    }
+
+    fn boot_lists(&self) -> Known<Arc<Vec<Line>>> {
+        self.remember("modules-load.d", || {
+            let files: Known<Vec<_>> = self.drop_ins("modules-load.d")?.iter().map(|file| self.lines(file)).collect();
             Ok(Arc::new(files?.concat()))
+        })
+    }
+
+    /// The lines of modprobe.d, each joined with those that it continues on.
+    fn directives(&self) -> Known<Arc<Vec<Line>>> {
+        self.remember("modprobe.d", || {
+            let mut directives = Vec::new();
+            for file in self.drop_ins("modprobe.d")? {
+                let mut lines = self.lines(&file)?.into_iter();
+                while let Some(mut line) = lines.next() {
+                    while line.text.ends_with('\\') {
+                        line.text.pop();
+                        line.text.extend(lines.next().map(|next| format!(" {}", next.text)));
+                    }
+                    directives.push(line);
+                }
+            }
+            Ok(Arc::new(directives))
         })
     }
 }

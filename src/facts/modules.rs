@@ -107,7 +107,7 @@ impl Facts<'_> {
         }
         let (presence, evidence) = self.presence(&name, &index)?;
         let needed = || [&name].into_iter().chain(index.dependencies.get(&name).into_iter().flatten());
-        let mut bars = Vec::new();
+        let mut bars = Vec::from_iter(self.alias_bar(&name)?);
         for module in needed() {
             // A blacklist does not stop a module from being loaded as another's dependency.
             bars.extend(self.bars(module)?.into_iter().filter(|bar| *module == name || !bar.is_blacklist));
@@ -125,10 +125,15 @@ impl Facts<'_> {
     }
 
     /// The installed modules whose names pass a test, sorted.
-    pub(super) fn modules_named(&self, test: impl Fn(&str) -> bool) -> Known<Vec<String>> {
-        let mut names: Vec<_> = self.module_index()?.dependencies.keys().filter(|name| test(name)).cloned().collect();
+    pub(super) fn modules_named(&self, release: &str, test: impl Fn(&str) -> bool) -> Known<Vec<String>> {
+        let mut names: Vec<_> =
+            self.module_index_of(release)?.dependencies.keys().filter(|name| test(name)).cloned().collect();
         names.sort();
         Ok(names)
+    }
+
+    pub fn modules_are_gone(&self) -> bool {
+        self.module_index().is_ok_and(|index| !index.exists)
     }
 
     /// When the running kernel last gained or lost a module.
@@ -201,9 +206,23 @@ impl Facts<'_> {
         }
     }
 
+    /// Whether another kernel has a module that the running one has.
+    pub fn has_module_in(&self, release: &str, name: &str) -> Known<bool> {
+        let (index, name) = (self.module_index_of(release)?, normal_name(name));
+        let other_name = OLD_NAMES.iter().find(|(_, old)| *old == name).map(|(new, _)| (*new).to_owned());
+        Ok([name]
+            .iter()
+            .chain(&other_name)
+            .any(|name| index.built_in.contains(name) || index.dependencies.contains_key(name)))
+    }
+
     fn module_index(&self) -> Known<Arc<Index>> {
-        self.remember("module index", || {
-            let folder = format!("{}/{}", self.modules_base(), self.kernel_release()?);
+        self.module_index_of(&self.kernel_release()?)
+    }
+
+    fn module_index_of(&self, release: &str) -> Known<Arc<Index>> {
+        self.remember(release, || {
+            let folder = format!("{}/{release}", self.modules_base());
             let built_in = self.host.text(&format!("{folder}/modules.builtin"))?.unwrap_or_default();
             let Some(dependencies) = self.host.text(&format!("{folder}/modules.dep"))? else {
                 return Ok(Arc::new(Index { folder, ..Index::default() }));

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use procfs::process::MountInfo;
+use procfs::process::{MountInfo, MountOptFields};
 
 use super::Facts;
 use crate::values::{Evidence, Known, text};
@@ -12,6 +12,9 @@ pub struct Mount {
     pub point: String,
     pub kind: String,
     pub read_only: bool,
+    pub no_exec: bool,
+    /// Mounts that are made below it show in its copies, and theirs in it.
+    pub is_shared: bool,
     /// The file system's own options, such as a cgroup hierarchy's controllers, without `ro` and `rw`.
     pub options: Vec<String>,
     pub evidence: Evidence,
@@ -37,7 +40,16 @@ fn parse(path: &str, file: &str) -> Vec<Mount> {
         let point = unescape(&info.mount_point.to_string_lossy());
         let read_only = info.mount_options.contains_key("ro") || info.super_options.contains_key("ro");
         let summary = format!("{point} {} {} {}", info.fs_type, if read_only { "ro" } else { "rw" }, options.join(","));
-        Some(Mount { point, kind: info.fs_type, read_only, options, evidence: Evidence::at(path, number, summary) })
+        let is_shared = info.opt_fields.iter().any(|field| matches!(field, MountOptFields::Shared(_)));
+        Some(Mount {
+            no_exec: info.mount_options.contains_key("noexec"),
+            is_shared,
+            point,
+            kind: info.fs_type,
+            read_only,
+            options,
+            evidence: Evidence::at(path, number, summary),
+        })
     };
     text::numbered(file).filter_map(mount).collect()
 }

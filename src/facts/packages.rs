@@ -166,14 +166,6 @@ impl Facts<'_> {
             .filter(|_| !self.exists("/run/ostree-booted"))
     }
 
-    pub fn distribution(&self) -> String {
-        ["/etc/os-release", "/usr/lib/os-release"]
-            .iter()
-            .find_map(|file| self.variable(file, "ID").ok()?)
-            .map(|id| id.value)
-            .unwrap_or_default()
-    }
-
     /// An error where the transaction cannot be worked out, as before the lists have been fetched.
     pub fn transaction(&self, manager: Manager, packages: &[String]) -> Known<Effects> {
         let program = manager.simulate(packages);

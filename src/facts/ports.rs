@@ -4,13 +4,8 @@ use std::net::IpAddr;
 
 use super::Facts;
 use crate::host::Node;
+use crate::settings::Protocol;
 use crate::values::{Evidence, Known, path};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Protocol {
-    Tcp,
-    Udp,
-}
 
 #[derive(Clone, Debug)]
 pub struct Listener {

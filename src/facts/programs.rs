@@ -47,7 +47,7 @@ impl Facts<'_> {
         }
     }
 
-    fn packaged_version(&self, program: &str) -> Option<Version> {
+    pub(super) fn packaged_version(&self, program: &str) -> Option<Version> {
         // What lies in /usr/local or /opt was put there by hand, whatever package is installed too.
         if !["/usr/bin", "/usr/sbin", "/bin", "/sbin"].contains(&path::parent(program)) {
             return None;
@@ -72,6 +72,12 @@ impl Facts<'_> {
             }
             installed => Ok(installed.contains_key(name)),
         }
+    }
+
+    /// Whether dpkg is told to keep a package at its version.
+    pub fn is_held(&self, package: &str) -> bool {
+        self.value("/var/lib/dpkg/status")
+            .is_some_and(|status| status.contains(&format!("Package: {package}\nStatus: hold ")))
     }
 
     fn packages(&self) -> Arc<HashMap<String, String>> {

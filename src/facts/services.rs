@@ -122,6 +122,7 @@ impl Facts<'_> {
             let mut files = self.lasting_files("udev/rules.d", ".rules").unwrap_or_default();
             files.extend(self.enabling_links("*.service").unwrap_or_default());
             files.extend(self.glob("/etc/local.d/*.start").unwrap_or_default());
+            files.extend(self.glob("/etc/runlevels/*/*").unwrap_or_default());
             files.push("/etc/rc.local".to_owned());
             Arc::new(files.iter().flat_map(|file| self.lines(file).unwrap_or_default()).collect::<Vec<_>>())
         });
@@ -156,6 +157,18 @@ impl Facts<'_> {
                 )
             }
         }
+    }
+
+    /// A limit of a systemd service's main process, such as `Max open files`: the hard one.
+    pub fn running_limit(&self, service: &str, limit: &str) -> Known<(String, Evidence)> {
+        let shown = self.output("systemctl", &["show", "--property=MainPID", &format!("{service}.service")])?;
+        let file = format!("/proc/{}/limits", shown.trim().trim_start_matches("MainPID="));
+        let line = self
+            .lines(&file)?
+            .into_iter()
+            .find(|line| line.text.starts_with(limit))
+            .ok_or(format!("{service} is not running"))?;
+        Ok((line.text[limit.len()..].split_whitespace().nth(1).unwrap_or_default().to_owned(), line.evidence))
     }
 
     pub(super) fn processes(&self) -> Known<Vec<String>> {

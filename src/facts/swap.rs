@@ -201,7 +201,7 @@ impl Facts<'_> {
     }
 
     fn is_switched_off(&self, argument: &str) -> bool {
-        ["0", "no", "false", "off"].iter().any(|value| self.kernel_argument_with(argument, value).is_some())
+        ["0", "no", "false", "off"].iter().any(|value| self.next_argument_with(argument, value).is_some())
     }
 }
 

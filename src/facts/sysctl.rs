@@ -50,10 +50,10 @@ impl Facts<'_> {
             return Err("the host is not running".to_owned());
         }
         let path = format!("/proc/sys/{}", key_path(key));
-        Ok(self
-            .host
-            .text(&path)?
-            .map(|text| Value { value: text.trim().to_owned(), evidence: Evidence::at(path, 1, text) }))
+        Ok(self.host.text(&path)?.map(|text| Value {
+            value: text.split_whitespace().collect::<Vec<_>>().join(" "),
+            evidence: Evidence::at(path, 1, text),
+        }))
     }
 
     /// The keys of the running kernel that match a pattern such as `net/ipv4/conf/*/forwarding`.
@@ -70,6 +70,8 @@ impl Facts<'_> {
             .collect();
         // Each stage runs after the one before it, and overrides it.
         let mut stages = vec![(self.sysctl_arguments(), true), (self.sysctl_d()?, true)];
+        let (of_tuned, yields) = self.tuned_sysctls()?;
+        stages.insert(if yields { 1 } else { 2 }, (of_tuned, yields));
         if self.init() != Init::Systemd {
             stages.push((self.lines(SYSCTL_CONF)?, false));
         }
@@ -79,7 +81,7 @@ impl Facts<'_> {
         // `sysctl --system`, which many tools run, reads sysctl.conf after every drop-in.
         let yields_to_drop_in = yields && self.canonical(&line.evidence.path)? != SYSCTL_CONF;
         Ok(Some(AtBoot {
-            value: value.to_owned(),
+            value: value.split_whitespace().collect::<Vec<_>>().join(" "),
             evidence: line.evidence.clone(),
             key: key.to_owned(),
             yields_to_drop_in,
@@ -88,13 +90,7 @@ impl Facts<'_> {
 
     /// The service that turns IPv4 forwarding on by itself when it starts, after the sysctl files are read.
     pub fn turns_forwarding_on(&self) -> Known<Option<Evidence>> {
-        let docker_declines = self
-            .host
-            .text("/etc/docker/daemon.json")
-            .ok()
-            .flatten()
-            .and_then(|json| json.parse::<serde_json::Value>().ok());
-        if docker_declines.is_none_or(|config| config["ip-forward"] != false)
+        if self.docker_setting("ip-forward") != false
             && let Some(docker) = self.starts_at_boot("docker")?
         {
             return Ok(Some(Evidence::new(docker.path, "Docker turns forwarding on when it starts")));
@@ -105,9 +101,12 @@ impl Facts<'_> {
         let mut files = self.drop_ins("systemd/networkd.conf.d")?;
         files.insert(0, "/etc/systemd/networkd.conf".to_owned());
         let last = files.iter().rev().find_map(|file| self.variable(file, "IPv4Forwarding").ok().flatten());
-        Ok(last
-            .filter(|setting| ["yes", "true", "on", "1"].contains(&setting.value.as_str()))
-            .map(|setting| setting.evidence))
+        Ok(last.filter(|setting| setting.is_on()).map(|setting| setting.evidence))
+    }
+
+    /// The entries in IPv4's table of neighbours.
+    pub fn neighbours(&self) -> u64 {
+        self.value("/proc/net/arp").map_or(0, |table| table.lines().skip(1).count() as u64)
     }
 
     /// The links that have an IPv6 route which the kernel itself learned from a router advertisement.
@@ -128,21 +127,19 @@ impl Facts<'_> {
     }
 
     fn sysctl_arguments(&self) -> Vec<Line> {
+        let (arguments, place) = self.next_arguments();
         let line = |argument: &String| {
             Some(Line {
                 text: argument.strip_prefix("sysctl.")?.to_owned(),
-                evidence: Evidence::at("/proc/cmdline", 1, argument),
+                evidence: Evidence { text: argument.clone(), ..place.clone() },
             })
         };
-        self.kernel_arguments().iter().filter_map(line).collect()
+        arguments.iter().filter_map(line).collect()
     }
 
     fn ufw_sysctls(&self) -> Known<Vec<Line>> {
-        let is_on = self
-            .variable("/etc/ufw/ufw.conf", "ENABLED")?
-            .is_some_and(|enabled| enabled.value.eq_ignore_ascii_case("yes"));
         match self.variable("/etc/default/ufw", "IPT_SYSCTL")? {
-            Some(file) if is_on && self.starts_at_boot("ufw")?.is_some() => self.lines(&file.value),
+            Some(file) if self.ufw_is_on()?.is_some() => self.lines(&file.value),
             _ => Ok(Vec::new()),
         }
     }

@@ -39,6 +39,10 @@ impl Unit {
         self.values(key).pop().map(|assignment| assignment.value.as_str())
     }
 
+    pub fn evidence(&self, key: &str) -> Option<Evidence> {
+        self.values(key).pop().map(|assignment| assignment.evidence.clone())
+    }
+
     /// The names in a list such as `WantedBy`.
     pub fn names(&self, key: &str) -> Vec<&str> {
         self.values(key).into_iter().flat_map(|assignment| assignment.value.split_whitespace()).collect()

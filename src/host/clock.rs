@@ -3,9 +3,34 @@
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
+use serde::Serialize;
+
+use super::Query;
+use crate::values::Known;
 
 pub fn now() -> Timestamp {
     Timestamp::now()
+}
+
+/// Whether a time daemon, whichever it is, has told the kernel that the clock is right.
+#[derive(Serialize)]
+#[serde(tag = "query")]
+pub struct Synchronised {}
+
+impl Query for Synchronised {
+    type Answer = bool;
+
+    /// No crate at hand wraps this call.
+    #[allow(unsafe_code)]
+    fn ask(&self) -> Known<bool> {
+        // SAFETY: the struct holds only integers. With `modes` zero, the call only fills it in.
+        let mut state: nix::libc::timex = unsafe { std::mem::zeroed() };
+        match unsafe { nix::libc::adjtimex(&mut state) } {
+            -1 => Err("the kernel does not say how its clock stands".to_owned()),
+            // As timedatectl has it. Left alone, the error grows to 16 s and stays there.
+            _ => Ok(state.maxerror < 16_000_000),
+        }
+    }
 }
 
 /// Calls `attempt` until its result is `settled` or `limit` has passed, and returns the last result.

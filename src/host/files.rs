@@ -67,6 +67,10 @@ impl Content {
         Self::from_bytes(Self { text, ..*self }.to_bytes(), self.mode)
     }
 
+    pub fn with_mode(self, mode: u32) -> Self {
+        Self { mode: Some(mode), ..self }
+    }
+
     pub(super) fn to_bytes(&self) -> Vec<u8> {
         match self.latin1 {
             true => self.text.chars().map(|c| u8::try_from(c).unwrap_or(b'?')).collect(),
@@ -82,6 +86,15 @@ impl Host {
             let resolved = self.resolve(path, true)?;
             // A link to /dev/null masks a file, also in a tree that has no /dev.
             if resolved == "/dev/null" { Ok(Vec::new()) } else { read_plain_file(&self.outside(&resolved)) }
+        };
+        found(path, read())
+    }
+
+    /// The first bytes of a file that may be large.
+    pub fn start_of(&self, path: &str, bytes: u64) -> Known<Option<Vec<u8>>> {
+        let read = || {
+            let mut start = Vec::new();
+            open_plain_file(&self.locate(path, true)?)?.take(bytes).read_to_end(&mut start).map(|_| start)
         };
         found(path, read())
     }
@@ -163,12 +176,16 @@ impl Host {
     }
 }
 
-/// Refuses FIFOs and devices, which could hang a read or act on being opened.
 fn read_plain_file(path: &std::path::Path) -> io::Result<Vec<u8>> {
+    read_limited(open_plain_file(path)?)
+}
+
+/// Refuses FIFOs and devices, which could hang a read or act on being opened.
+fn open_plain_file(path: &std::path::Path) -> io::Result<File> {
     if !fs::metadata(path)?.is_file() {
         return Err(io::Error::other("not a plain file"));
     }
-    read_limited(File::options().read(true).custom_flags(OFlag::O_NONBLOCK.bits()).open(path)?)
+    File::options().read(true).custom_flags(OFlag::O_NONBLOCK.bits()).open(path)
 }
 
 pub(super) fn read_limited(file: File) -> io::Result<Vec<u8>> {

@@ -71,6 +71,20 @@ impl<'a> Guard<'a> {
         put().map_err(failed(if *node == Node::Absent { "remove" } else { "write" }, path))
     }
 
+    /// Copies the running program.
+    pub fn copy_self(&self, to: &str) -> Known<()> {
+        self.running()?;
+        let copy = || replace_file(Path::new(to), &mut File::open("/proc/self/exe")?, Some(0o700));
+        copy().and_then(|()| File::open(path::parent(to))?.sync_all()).map_err(failed("write", to))
+    }
+
+    pub fn step_clock(&self, seconds: i64) -> Known<()> {
+        self.running()?;
+        let time = nix::sys::time::TimeSpec::new(super::clock::now().as_second().saturating_add(seconds), 0);
+        nix::time::clock_settime(nix::time::ClockId::CLOCK_REALTIME, time)
+            .map_err(|errno| failed("set", "the clock")(errno.into()))
+    }
+
     /// Has a file that a program has made take the place and the mode of another in the same folder.
     pub fn move_over(&self, new: &str, old: &str) -> Known<()> {
         self.running()?;

@@ -4,6 +4,7 @@ use std::io::ErrorKind;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use jiff::fmt::rfc2822::DateTimeParser;
 use serde::{Deserialize, Serialize};
 use ureq::http::{Response, Uri};
 use ureq::tls::{Certificate, ClientCert, PemItem, PrivateKey, RootCerts, TlsConfig, parse_pem};
@@ -69,6 +70,8 @@ pub struct Reply {
     pub body: String,
     /// The WWW-Authenticate header.
     pub challenge: Option<String>,
+    /// How many seconds the Date header is ahead of our clock.
+    pub seconds_ahead: Option<i64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
@@ -107,7 +110,12 @@ impl Query for Get {
                 .map_err(classify)?;
             let challenge =
                 reply.headers().get("WWW-Authenticate").and_then(|value| value.to_str().ok()).map(str::to_owned);
-            Ok(Reply { status: reply.status().as_u16(), body, challenge })
+            let date = reply
+                .headers()
+                .get("Date")
+                .and_then(|date| DateTimeParser::new().parse_timestamp(date.as_bytes()).ok());
+            let seconds_ahead = date.map(|date| date.as_second() - super::clock::now().as_second());
+            Ok(Reply { status: reply.status().as_u16(), body, challenge, seconds_ahead })
         }))
     }
 }

@@ -23,6 +23,8 @@ pub struct Program {
     variables: Vec<(String, String)>,
     #[serde(skip)]
     inherits: bool,
+    #[serde(skip)]
+    input: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -45,6 +47,7 @@ impl Program {
             deadline: Some(Duration::from_secs(20)),
             variables: Vec::new(),
             inherits: true,
+            input: None,
         }
     }
 
@@ -67,6 +70,10 @@ impl Program {
         self
     }
 
+    pub fn reading(self, input: Option<String>) -> Self {
+        Self { input, ..self }
+    }
+
     /// With none of our own environment.
     pub fn clean(self) -> Self {
         Self { inherits: false, ..self }
@@ -78,7 +85,8 @@ impl Program {
         let mut variables = environment();
         variables.retain(|(name, _)| self.inherits || name == "PATH" || name == "LC_ALL");
         variables.extend(self.variables.iter().map(|(name, value)| (name.into(), value.into())));
-        Ok(duct::cmd(path, &self.args).full_env(variables).stderr_capture())
+        let command = duct::cmd(path, &self.args).full_env(variables).stderr_capture();
+        Ok(self.input.as_ref().map_or(command.clone(), |input| command.stdin_bytes(input.as_bytes())))
     }
 
     /// What it printed if it succeeded, else its own complaint.

@@ -10,7 +10,7 @@ pub use kubeadm::Kubeadm;
 pub use pasted::Pasted;
 
 use crate::apply::{Event, Progress, Session};
-use crate::checks::{Finding, Status};
+use crate::checks::Finding;
 use crate::engine::{Confirm, Consent, Engine, Exit, Mode, Outcome};
 use crate::facts::Facts;
 use crate::settings::Settings;
@@ -41,10 +41,8 @@ pub struct Join<'a> {
     pub confirm: Confirm<'a>,
     pub progress: Progress<'a>,
     pub dry_run: bool,
+    pub has_just_booted: bool,
 }
-
-/// These have to pass, not just not fail, before anything on the host is touched.
-const ADMISSION: &[&str] = &["cluster.reachable", "cluster.ca", "cluster.token"];
 
 impl<'a> Join<'a> {
     /// An error is one of usage.
@@ -52,6 +50,9 @@ impl<'a> Join<'a> {
         let mode = if self.dry_run { Mode::Preview } else { Mode::Apply };
         if engine.facts.is_member()? {
             return Ok(wait::for_node(&mut engine, self.target, mode, self.progress));
+        }
+        if engine.settings.image_build {
+            return Err("an image that will be cloned must not join: leave out image-build".to_owned());
         }
         self.target.validate(engine.settings)?;
         if !self.dry_run && !self.consent.yes && self.confirm.is_none() {
@@ -61,10 +62,10 @@ impl<'a> Join<'a> {
         }
         let server = engine.facts.server()?.unwrap_or_default();
         if !self.dry_run {
-            wait::for_server(&mut engine, self.progress);
+            engine.wait_for_server(self.has_just_booted, self.progress);
         }
         let mut preview = engine.preview(&self.consent);
-        if let Some(why) = refusal(&preview) {
+        if let Some(why) = preview.refusal() {
             return Ok(engine.check(mode).unfinished(why));
         }
         self.target.validate_version(&engine)?;
@@ -86,6 +87,7 @@ impl<'a> Join<'a> {
             Ok(session) => session,
             Err(why) => return engine.check(Mode::Apply).failed(why),
         };
+        engine.needs_admission = true;
         let mut fixed = engine.fix(&mut session, &mut self.consent, self.confirm);
         if fixed.exit() != Exit::Done {
             return fixed.unfinished("the host is not ready, so the join was not tried").closing(session);
@@ -101,16 +103,4 @@ impl<'a> Join<'a> {
         (outcome.steps, outcome.fixed, outcome.joined) = (session.applied(), fixed.fixed, Some(server));
         outcome.closing(session)
     }
-}
-
-/// Why the cluster will not have this host, whatever is fixed on it.
-fn refusal(outcome: &Outcome) -> Option<String> {
-    let refuses = |id: &str, status| {
-        status == Status::Fail && id.starts_with("cluster.") || status == Status::Unknown && ADMISSION.contains(&id)
-    };
-    let one = outcome
-        .findings
-        .iter()
-        .find(|one| refuses(one.check.id, one.status()) && !outcome.deferred.contains(&one.check.id))?;
-    Some(one.finding.summary().to_owned())
 }

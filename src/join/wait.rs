@@ -1,10 +1,10 @@
-//! Waiting for the server, and for the Node.
+//! Waiting for the Node.
 
 use super::Target;
 use crate::apply::{Event, Progress};
 use crate::checks::{Finding, Status};
 use crate::engine::{Engine, Mode, Outcome};
-use crate::facts::cluster::{Identity, NodeState, Unreachable};
+use crate::facts::cluster::{Identity, NodeState};
 use crate::facts::{Facts, Wanted};
 use crate::host::clock;
 use crate::settings::Wait;
@@ -12,24 +12,6 @@ use crate::values::Known;
 
 /// What need not hold yet, where the operator does not wait for Ready.
 const STILL_COMING: &[&str] = &["cluster.node-ready", "net.cni-plugins"];
-
-/// A k3s server answers for some time before it takes nodes, and is often started together with them.
-pub fn for_server(engine: &mut Engine, progress: Progress) {
-    let is_starting = |facts: &Facts| matches!(facts.reach(), Ok(Err(Unreachable::Starting)));
-    if is_starting(&engine.facts) {
-        progress(Event::Started(format!(
-            "wait for the server to start, for up to {} s",
-            engine.settings.timeout.as_secs()
-        )));
-        clock::retry(
-            engine.settings.timeout,
-            || is_starting(&Facts::new(engine.host, engine.settings)),
-            |starting| !starting,
-        );
-        engine.look_again();
-        engine.wanted = Wanted::resolve(&engine.facts);
-    }
-}
 
 fn own_state(facts: &Facts) -> Known<NodeState> {
     if facts.is_member()? {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Risk, Task};
 use crate::facts::packages::Manager;
 use crate::facts::services::Init;
-use crate::values::{Image, path, text};
+use crate::values::{Arguments, Image, path, text};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
@@ -78,6 +78,14 @@ pub enum Action {
     RebuildInitramfs {
         release: String,
     },
+    /// Refused unless the default entry changes as `meant`. An undo means nothing in particular.
+    RegenerateGrub {
+        config: String,
+        meant: Option<BootChange>,
+    },
+    StepClock {
+        seconds: i64,
+    },
     /// `images` are those that are hoped for.
     Import {
         socket: String,
@@ -95,6 +103,13 @@ pub enum Action {
         image: Image,
         pinned: bool,
     },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BootChange {
+    pub arguments: Arguments,
+    /// Another kernel.
+    pub release: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -137,6 +152,7 @@ impl Action {
                 | Self::Pull { .. }
                 | Self::StoreToken { .. }
                 | Self::RebuildInitramfs { .. }
+                | Self::RegenerateGrub { .. }
                 | Self::Run(Task { lasts: true, .. })
         )
     }
@@ -144,6 +160,7 @@ impl Action {
     /// What it leaves behind when it is undone, since other things may have come to use that.
     pub fn remainder(&self) -> Option<String> {
         match self {
+            Self::StepClock { .. } => Some("the clock's new time".to_owned()),
             Self::Run(task) => task.leaves.clone(),
             Self::Pull { image, .. } => Some(format!("the image {image}")),
             Self::Import { archive, .. } => Some(format!("the images of {archive}")),
@@ -161,6 +178,7 @@ impl Action {
         match self {
             Self::Restart(_)
             | Self::Stop(_)
+            | Self::StepClock { .. }
             | Self::SwapOff { .. }
             | Self::Unmount { .. }
             | Self::UnloadModule { .. } => Risk::Restart,
@@ -199,6 +217,8 @@ impl fmt::Display for Action {
             }
             Self::StoreToken { path } => write!(f, "store the token in {path}"),
             Self::RemoveFile { path } => write!(f, "remove {path}"),
+            Self::RegenerateGrub { config, .. } => write!(f, "generate {config} anew"),
+            Self::StepClock { seconds } => write!(f, "move the clock by {seconds} s"),
             Self::Run(task) => write!(f, "run `{}`", task.command.join(" ")),
             Self::RebuildInitramfs { release } => write!(f, "rebuild the initramfs of {release}"),
             Self::Import { archive, .. } => write!(f, "import the images of {archive}"),

@@ -1,8 +1,8 @@
 //! Edits: old text in, new text out. No edit moves a line, so several can name lines of one file.
 
-use super::TomlEdit;
+use super::{Syntax, TomlEdit, argument_line};
 use crate::facts::sysctl::key_path;
-use crate::values::{Known, text};
+use crate::values::{Arguments, Known, text};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Edit {
@@ -27,9 +27,21 @@ pub enum Edit {
         line: usize,
         option: String,
     },
+    Arguments {
+        line: usize,
+        syntax: Syntax,
+        edit: Arguments,
+    },
+    /// Adds lines before the last place that has this text. It moves those below.
+    Before {
+        mark: String,
+        lines: String,
+    },
     DropByteOrderMark,
     /// All of a file that is ours alone.
     Whole(String),
+    /// The same, for a program.
+    Script(String),
     Toml(TomlEdit),
 }
 
@@ -84,7 +96,18 @@ impl Edit {
             Self::Replace { line, text } => at(*line, &|_| text.clone()),
             Self::MountOption { line, option } => at(*line, &|old| with_mount_option(old, option)),
             Self::DropByteOrderMark => file.to_owned(),
-            Self::Whole(text) => text.clone(),
+            Self::Arguments { line, syntax, edit } => {
+                let new =
+                    argument_line::edit(file.lines().nth(line.saturating_sub(1)).unwrap_or_default(), *syntax, edit)?;
+                let edited = at(*line, &|_| new.clone());
+                if *syntax == Syntax::GrubEnvironment { argument_line::pad(&edited, file.len())? } else { edited }
+            }
+            Self::Before { lines, .. } if file.contains(lines) => file.to_owned(),
+            Self::Before { mark, lines } => {
+                let (start, end) = file.split_at(file.rfind(mark).ok_or(format!("it has no {mark}"))?);
+                format!("{start}{lines}{end}")
+            }
+            Self::Whole(text) | Self::Script(text) => text.clone(),
             Self::Toml(edit) => edit.apply(file)?,
         })
     }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Action, Change, Edit, Fix, HEADER, Service, Step, inverse, owner};
+use super::{Action, BootChange, Change, Edit, Fix, HEADER, Service, Step, inverse, owner};
 use crate::facts::Facts;
 use crate::facts::fstab::FSTAB;
 use crate::facts::services::Init;
@@ -43,6 +43,7 @@ impl Folding<'_> {
                 let old = match old {
                     Node::File(content) => content.clone(),
                     Node::Absent if matches!(edit, Edit::List(_)) => Content::default(),
+                    Node::Absent if matches!(edit, Edit::Script(_)) => Content::default().with_mode(0o755),
                     Node::Absent => Content::default().with_text(HEADER.to_owned()),
                     _ => return Err(format!("{path} is not a file")),
                 };
@@ -97,7 +98,7 @@ impl Folding<'_> {
             self.write(check, path::parent(path), as_folder)?;
         }
         self.put(at, check, Step::Write { path: path.to_owned(), before, after });
-        if self.facts.init() == Init::Systemd && (path == FSTAB || path.starts_with("/etc/systemd/")) {
+        if self.facts.init() == Init::Systemd && (path == FSTAB || path.starts_with("/etc/systemd/system")) {
             self.act(check, &Action::Reload)?;
         }
         Ok(())
@@ -133,10 +134,7 @@ impl Folding<'_> {
 /// A file that gains a password becomes root's alone.
 fn private_if_need_be(old: &Content, text: String) -> Content {
     let secrets = |file: &str| text::redact(file).matches(text::HIDDEN).count();
-    let mode = if secrets(&text) > secrets(&old.text) { Some(0o600) } else { old.mode };
-    let mut new = old.with_text(text);
-    new.mode = mode;
-    new
+    if secrets(&text) > secrets(&old.text) { old.with_text(text).with_mode(0o600) } else { old.with_text(text) }
 }
 
 fn as_folder(path: &str, old: &Node) -> Known<Node> {
@@ -147,6 +145,13 @@ fn as_folder(path: &str, old: &Node) -> Known<Node> {
 fn merge(old: &Action, new: &Action) -> Option<Action> {
     match (old, new) {
         _ if old == new => Some(old.clone()),
+        (Action::RegenerateGrub { config, meant: Some(one) }, Action::RegenerateGrub { meant: Some(other), .. }) => {
+            let meant = BootChange {
+                arguments: one.arguments.clone().and(&other.arguments),
+                release: one.release.clone().or(other.release.clone()),
+            };
+            Some(Action::RegenerateGrub { config: config.clone(), meant: Some(meant) })
+        }
         (Action::Pull { socket, image, .. }, Action::Pull { image: other, .. }) if image == other => {
             Some(Action::Pull { socket: socket.clone(), image: image.clone(), first: true })
         }

@@ -16,6 +16,7 @@ pub fn of(action: &Action, facts: &Facts) -> Known<Vec<Action>> {
     Ok(match action {
         // They start from the files, which are put back first.
         Action::Reload | Action::RebuildInitramfs { .. } => vec![action.clone()],
+        Action::RegenerateGrub { config, .. } => vec![Action::RegenerateGrub { config: config.clone(), meant: None }],
         Action::Run(task) => task.undo.clone(),
         // By name, and only what this brings in: `modprobe -r` would take `bridge` along, and every bridge with it.
         Action::LoadModule { name } => {
@@ -52,6 +53,7 @@ pub fn of(action: &Action, facts: &Facts) -> Known<Vec<Action>> {
         // Images and packages are left; the rest occur only as inverses.
         Action::Pull { .. }
         | Action::Import { .. }
+        | Action::StepClock { .. }
         | Action::RefreshPackages { .. }
         | Action::InstallPackages { .. }
         | Action::RemoveFile { .. }

@@ -1,6 +1,7 @@
 //! A fix is data: changes that say what should be. A plan folds them into steps that know what is, and so how to go back.
 
 mod action;
+mod argument_line;
 mod edit;
 mod fix;
 mod fold;
@@ -10,7 +11,8 @@ mod step;
 mod task;
 mod toml_edit;
 
-pub use action::{Action, Service};
+pub use action::{Action, BootChange, Service};
+pub use argument_line::Syntax;
 pub use edit::{Edit, HEADER};
 pub use fix::{Change, Fix, Risk};
 pub use fold::{Planned, fold};

@@ -6,6 +6,11 @@ const HEADER_LINES: usize = 10;
 
 /// The program that the comments at the top of a file name as its owner.
 pub fn named_in(file: &str) -> Option<&'static str> {
+    // Its header for /etc/hosts has neither of the usual words.
+    if file.contains("'manage_etc_hosts' as True") {
+        return Some("cloud-init");
+    }
+
     let header = file.lines().map(str::trim).take_while(|line| line.is_empty() || line.starts_with(['#', ';']));
     // The markers of Ansible's blockinfile claim only the lines between them.
     let header = header

@@ -51,7 +51,9 @@ impl Step {
             | Action::SwapOff { .. }
             | Action::SwapOn { .. }
             | Action::Run(_)
-            | Action::RebuildInitramfs { .. } => 10,
+            | Action::RebuildInitramfs { .. }
+            | Action::RegenerateGrub { .. }
+            | Action::StepClock { .. } => 10,
             Action::Start(_) | Action::Restart(_) | Action::Launch(_) | Action::Stop(_) => 11,
             Action::Import { .. } => 12,
             Action::Pull { .. } => 13,

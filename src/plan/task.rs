@@ -8,6 +8,7 @@ use super::{Action, Change};
 pub struct Task {
     /// The program and its arguments.
     pub command: Vec<String>,
+    pub input: Option<String>,
     pub undo: Vec<Action>,
     /// Its effect outlasts a reboot.
     pub lasts: bool,
@@ -17,11 +18,25 @@ pub struct Task {
 
 impl Task {
     pub fn new(command: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self { command: command.into_iter().map(Into::into).collect(), undo: Vec::new(), lasts: false, leaves: None }
+        Self {
+            command: command.into_iter().map(Into::into).collect(),
+            input: None,
+            undo: Vec::new(),
+            lasts: false,
+            leaves: None,
+        }
     }
 
     pub fn undone_by(self, action: Action) -> Self {
         Self { undo: vec![action], ..self }
+    }
+
+    pub fn reading(self, input: String) -> Self {
+        Self { input: Some(input), ..self }
+    }
+
+    pub fn undone_by_running(self, other: Self) -> Self {
+        self.undone_by(Action::Run(other))
     }
 
     pub fn lasting(self) -> Self {

@@ -15,9 +15,13 @@ pub fn write(page: &mut Page, outcome: &Outcome, verbose: bool) {
         fault(page, outcome, one);
     }
     for status in [Status::Unknown, Status::Pass, Status::Skip] {
-        let some: Vec<_> =
-            outcome.findings.iter().filter(|one| one.status() == status && one.finding.cause.is_none()).collect();
-        if some.is_empty() || status == Status::Skip && !verbose {
+        let some: Vec<_> = outcome
+            .findings
+            .iter()
+            .filter(|one| one.status() == status && one.finding.cause.is_none())
+            .filter(|one| status != Status::Skip || verbose || one.finding.is_excused)
+            .collect();
+        if some.is_empty() {
             continue;
         }
         page.gap();

@@ -17,6 +17,8 @@ pub fn render(outcome: &Outcome) -> String {
         "ready": outcome.is_ready(),
         "changed": outcome.changed(),
         "reboot_required": outcome.reboot_required(),
+        "reboot_reasons": outcome.reboot_reasons(),
+        "rebooting": outcome.is_rebooting,
         "exit_code": outcome.exit() as u8,
         "dry_run": outcome.mode == Mode::Preview,
         "host": outcome.host_name,

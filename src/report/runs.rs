@@ -56,6 +56,12 @@ pub fn history_text(runs: &[Run], verbose: bool) -> String {
         } else if !run.steps.is_empty() {
             page.paragraph(5, &and_list(checks(run)));
         }
+        if !run.rebooted_for.is_empty() {
+            page.paragraph(5, &format!("rebooted for {}", run.rebooted_for.join("; ")));
+            let ending =
+                run.resumed.as_ref().map(|end| format!("resumed, and exited with {}. {}", end.exit, end.verdict));
+            page.paragraph(5, ending.as_deref().unwrap_or("the resumed run has not ended"));
+        }
         error(run).into_iter().flat_map(str::lines).for_each(|line| page.paragraph(5, line));
     }
     page.0
@@ -66,6 +72,7 @@ pub fn history_json(runs: &[Run]) -> String {
         json!({
             "id": run.id, "started": run.started, "command": run.command, "state": state(run), "undone": run.undone,
             "error": error(run), "checks": checks(run), "changes": changes(run),
+            "rebooted_for": run.rebooted_for, "resumed": run.resumed,
         })
     };
     super::document(&json!({"schema": SCHEMA, "runs": runs.iter().map(run).collect::<Value>()}))

@@ -48,7 +48,18 @@ pub fn question(preview: &Outcome) -> String {
     page.0
 }
 
+pub fn verdict_in_words(outcome: &Outcome) -> String {
+    let (label, _, sentence) = judge(outcome);
+    let error = outcome.failure.as_ref().map_or(String::new(), |failure| format!(": {}", failure.error));
+    format!("{label}: {sentence}{error}")
+}
+
 fn verdict(page: &mut Page, outcome: &Outcome) {
+    let (label, status, sentence) = judge(outcome);
+    page.hanging(0, style_of(status), label, label.len() + 2, &format!("{sentence}."));
+}
+
+fn judge(outcome: &Outcome) -> (&'static str, Status, String) {
     let host = outcome.host_name.as_deref().unwrap_or("this host");
     let target = outcome.wanted.target.value;
     let is_counted =
@@ -58,9 +69,13 @@ fn verdict(page: &mut Page, outcome: &Outcome) {
         .find(is_counted)
         .map(|one| one.finding.summary())
         .filter(|_| !outcome.is_ready());
-    let (label, status, sentence) = match (outcome.exit(), cause.or(outcome.unfinished.as_deref())) {
+    let cause = cause.filter(|_| !outcome.reboot_refused);
+    match (outcome.exit(), cause.or(outcome.unfinished.as_deref())) {
         (Exit::Failed, _) => ("FAILED", Status::Fail, format!("an operation on {host} went wrong")),
-        (Exit::Reboot, _) => ("REBOOT", Status::Warn, format!("{host} needs a reboot")),
+        (Exit::Reboot, _) => {
+            let state = if outcome.is_rebooting { "is rebooting" } else { "needs a reboot" };
+            ("REBOOT", Status::Warn, format!("{host} {state}, for {}", outcome.reboot_reasons().join("; ")))
+        }
         (Exit::Done, Some(_)) if !outcome.is_live => {
             ("DONE", Status::Pass, format!("{host} will be ready for {target} once it boots"))
         }
@@ -81,9 +96,7 @@ fn verdict(page: &mut Page, outcome: &Outcome) {
             Status::Fail,
             format!("{host} cannot join with {target}: {}", why.unwrap_or("it will not be ready after a reboot")),
         ),
-    };
-    let width = label.len() + 2;
-    page.hanging(0, style_of(status), label, width, &format!("{sentence}."));
+    }
 }
 
 fn failure(page: &mut Page, outcome: &Outcome) {
@@ -189,8 +202,9 @@ fn next_steps(page: &mut Page, outcome: &Outcome, Again { program, flags, root }
             steps.push(("Fix it", format!("{program} fix{flags}")));
         }
         Mode::Preview if outcome.changed() => steps.push(("Do it", "the same command without --dry-run".to_owned())),
+        Mode::Apply if outcome.is_rebooting => steps.push(("After the boot", format!("{program} history"))),
         Mode::Apply if outcome.exit() == Exit::Reboot => {
-            steps.push(("Finish", "reboot, then run the same command again".to_owned()))
+            steps.push(("Finish", "the same command with --reboot; or reboot, and run it again".to_owned()))
         }
         Mode::Apply if outcome.is_member && can_fix && outcome.withheld.is_empty() && outcome.run.is_none() => {
             steps.push(("Fix it", format!("{program} fix{flags}")));

@@ -64,3 +64,11 @@ choice! {
     /// What NVIDIA's GPU Operator can bring to a node.
     Operated { Driver = "driver", Toolkit = "toolkit" }
 }
+
+choice! {
+    Protocol { Tcp = "tcp", Udp = "udp" }
+}
+
+choice! {
+    Cni { Flannel = "flannel", Calico = "calico", Cilium = "cilium", AwsVpc = "aws-vpc" }
+}

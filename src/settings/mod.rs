@@ -8,6 +8,8 @@ mod gpus;
 mod installing;
 mod layer;
 mod manifest;
+mod needs;
+mod portable;
 mod profiles;
 mod reader;
 mod registries;
@@ -19,15 +21,18 @@ mod types;
 use std::net::IpAddr;
 use std::time::Duration;
 
+use ipnet::IpNet;
+
 pub use choices::*;
 pub use document::Document;
 pub use layer::{Entry, Source, Sourced};
 pub use manifest::Manifest;
+pub use needs::{Port, Skip, Sysctl};
 pub use types::*;
 
 use self::gpus::Gpus;
 use self::installing::Installing;
-use self::reader::Reader;
+use self::reader::{Given, Reader};
 use self::registries::Registries;
 use self::token::TokenSource;
 use crate::host::{Host, operator};
@@ -38,9 +43,13 @@ const DEFAULT_FILE: &str = "/etc/nodeready/config.toml";
 #[derive(Debug)]
 pub struct Settings {
     pub only: Vec<Sourced<String>>,
-    pub skip: Vec<Sourced<String>>,
+    pub skip: Vec<Sourced<Skip>>,
     pub allow: Vec<Sourced<String>>,
     pub strict: bool,
+    pub reboot: bool,
+    pub image_build: bool,
+    pub upgrade_to: Option<Sourced<Version>>,
+    pub guardrails: bool,
 
     pub target: Option<Sourced<Target>>,
     pub role: Role,
@@ -57,6 +66,14 @@ pub struct Settings {
     pub bridge_netfilter: Need,
     pub modules: Vec<Name>,
     pub kernel_symbols: Vec<Name>,
+    pub sysctls: Vec<Sysctl>,
+    pub packages: Vec<Package>,
+    pub ports: Vec<Port>,
+    pub cni: Option<Cni>,
+    /// Until the cluster says.
+    pub pod_ranges: Vec<IpNet>,
+    pub service_ranges: Vec<IpNet>,
+    pub pod_resolvers: Vec<IpAddr>,
 
     pub installing: Installing,
     pub gpus: Gpus,
@@ -88,6 +105,9 @@ pub struct Settings {
     pub kubeadm_patches: Option<AbsolutePath>,
     pub wait: Wait,
     pub timeout: Duration,
+    /// The profiles that were read, and what else was given: all that it takes to make these settings again.
+    profiles: Vec<String>,
+    given: Given,
 }
 
 impl Settings {
@@ -139,9 +159,10 @@ impl Settings {
         environment: &dyn Fn(&str) -> Option<String>,
         flags: &[Entry],
     ) -> Known<(Self, Option<Sourced<TokenSource>>)> {
-        let mut read = Reader { weak: file, environment, flags, keys: Vec::new() };
+        let mut read = Reader { weak: file, environment, flags, keys: Vec::new(), given: Given::default() };
         let named = read.many("profile")?;
-        let from_profiles = profiles::expand(&named, &mut Vec::new())?;
+        let mut profiles = Vec::new();
+        let from_profiles = profiles::expand(&named, &mut profiles)?;
         one_target(&from_profiles)?;
         read.weak.splice(0..0, from_profiles);
         if read.value("target")? != Some(Target::Kubeadm) {
@@ -158,6 +179,10 @@ impl Settings {
             skip: read.many("skip")?,
             allow: read.many("allow")?,
             strict: read.value("strict")?.unwrap_or(false),
+            reboot: read.value("reboot")?.unwrap_or(false),
+            image_build: read.value("image-build")?.unwrap_or(false),
+            upgrade_to: read.one("upgrade-to")?,
+            guardrails: read.value("guardrails")?.unwrap_or(false),
             target: read.one("target")?,
             role: read.value("role")?.unwrap_or(Role::Worker),
             kubernetes_version: read.one("kubernetes-version")?,
@@ -173,6 +198,13 @@ impl Settings {
             bridge_netfilter: read.value("bridge-netfilter")?.unwrap_or(Need::Likely),
             modules: read.values("modules")?,
             kernel_symbols: read.values("kernel-symbols")?,
+            sysctls: read.values("sysctls")?,
+            packages: read.values("packages")?,
+            ports: read.values("ports")?,
+            cni: read.value("cni")?,
+            pod_ranges: read.value("pod-cidr")?.map_or(Vec::new(), |Ranges(ranges)| ranges),
+            service_ranges: read.value("service-cidr")?.map_or(Vec::new(), |Ranges(ranges)| ranges),
+            pod_resolvers: read.values("pod-resolver")?,
             installing: Installing::read(&mut read)?,
             gpus: Gpus::read(&mut read, !named.is_empty())?,
             registries: Registries::read(&mut read)?,
@@ -200,10 +232,11 @@ impl Settings {
             kubeadm_patches: read.value("kubeadm-patches")?,
             wait: read.value("wait")?.unwrap_or(Wait::Ready),
             timeout: read.value("timeout")?.map_or(Duration::from_secs(300), |Span(span)| span),
+            profiles,
+            given: Given::default(),
         };
         let token = TokenSource::read(&mut read)?;
-        read.finish()?;
-        Ok((settings, token))
+        Ok((Self { given: read.finish()?, ..settings }, token))
     }
 
     /// Reads the files that the settings name from a made-up host.

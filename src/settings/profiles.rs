@@ -9,7 +9,11 @@ macro_rules! built_in {
 }
 
 pub const BUILT_IN: &[(&str, &str)] =
-    built_in!["kubeadm", "k3s", "gpu", "flannel", "wireguard", "calico", "cilium", "ipvs"];
+    built_in!["kubeadm", "k3s", "gpu", "guardrails", "flannel", "wireguard", "calico", "cilium", "ipvs", "kubespray"];
+
+pub fn is_built_in(name: &str) -> bool {
+    BUILT_IN.iter().any(|(known, _)| known.eq_ignore_ascii_case(name))
+}
 
 /// The entries of these profiles and of those that they name in turn, weakest first.
 pub fn expand(names: &[Sourced<String>], seen: &mut Vec<String>) -> Known<Vec<Entry>> {

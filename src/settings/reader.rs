@@ -22,7 +22,20 @@ const COMMA_SEPARATED: &[&str] = &[
     "registry-auth",
     "gpu-operator",
     "gpu-driver-package",
+    "packages",
+    "ports",
+    "pod-resolver",
 ];
+
+/// The entries that were read and are the operator's. They may hold a token, so they are never printed.
+#[derive(Default)]
+pub struct Given(pub Vec<Entry>);
+
+impl std::fmt::Debug for Given {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(text::HIDDEN)
+    }
+}
 
 pub struct Reader<'a> {
     /// Weaker than the environment: profiles, then the settings file.
@@ -30,12 +43,13 @@ pub struct Reader<'a> {
     pub environment: &'a dyn Fn(&str) -> Option<String>,
     pub flags: &'a [Entry],
     pub keys: Vec<&'static str>,
+    pub given: Given,
 }
 
 impl Reader<'_> {
     /// The strongest value. The weaker ones must be valid too.
     pub fn one<T: FromStr<Err: ToString>>(&mut self, key: &'static str) -> Known<Option<Sourced<T>>> {
-        let entries = self.entries(key);
+        let entries = self.entries(key, false);
         if let Some(entry) = entries.iter().find(|entry| entry.listed) {
             return Err(format!("{}: `{key}` takes one value, not a list", entry.source));
         }
@@ -48,9 +62,10 @@ impl Reader<'_> {
 
     /// The values of all layers, weakest first.
     pub fn many<T: FromStr<Err: ToString>>(&mut self, key: &'static str) -> Known<Vec<Sourced<T>>> {
-        let splits = COMMA_SEPARATED.contains(&key);
         let mut values = Vec::new();
-        for entry in self.entries(key) {
+        for entry in self.entries(key, true) {
+            // The reason for a skip may have commas of its own.
+            let splits = COMMA_SEPARATED.contains(&key) && !(key == "skip" && entry.text.contains(':'));
             for item in entry.text.split(|c| splits && c == ',').map(str::trim).filter(|item| !item.is_empty()) {
                 values.push(typed(&entry, item)?);
             }
@@ -63,19 +78,23 @@ impl Reader<'_> {
     }
 
     /// Refuses any key that nothing asked for.
-    pub fn finish(self) -> Known<()> {
+    pub fn finish(self) -> Known<Given> {
         let Some(entry) = self.weak.iter().find(|entry| !self.keys.contains(&entry.key.as_str())) else {
-            return Ok(());
+            return Ok(self.given);
         };
         let nearest = text::nearest(&entry.key, self.keys).unwrap_or_default();
         Err(format!("{}: unknown key `{}`; the nearest valid key is `{nearest}`", entry.source, entry.key))
     }
 
-    fn entries(&mut self, key: &'static str) -> Vec<Entry> {
+    fn entries(&mut self, key: &'static str, listed: bool) -> Vec<Entry> {
         self.keys.push(key);
         let name = format!("NODEREADY_{}", key.to_uppercase().replace('-', "_"));
         let variable = (self.environment)(&name).map(|text| Entry::new(key, text, Source::Variable(name)));
-        self.weak.iter().chain(&variable).chain(self.flags).filter(|entry| entry.key == key).cloned().collect()
+        let entries: Vec<_> =
+            self.weak.iter().chain(&variable).chain(self.flags).filter(|entry| entry.key == key).cloned().collect();
+        let given = entries.iter().filter(|entry| entry.source.is_operator() && !(listed && entry.text.is_empty()));
+        self.given.0.extend(given.map(|entry| Entry { listed, ..entry.clone() }));
+        entries
     }
 }
 

@@ -46,7 +46,7 @@ fn flags_beat_the_environment_which_beats_the_file_which_beats_profiles() {
     assert_eq!(settings.proxy_mode.unwrap().value, ProxyMode::Nftables);
     assert_eq!(settings.wait, Wait::Registered);
     assert_eq!(&*settings.node_name.unwrap(), "flag");
-    assert_eq!(settings.skip.iter().map(|skip| &skip.value).collect::<Vec<_>>(), ["a", "b", "c"]);
+    assert_eq!(settings.skip.iter().map(|skip| &skip.value.pattern).collect::<Vec<_>>(), ["a", "b", "c"]);
 }
 
 #[test]

@@ -214,6 +214,18 @@ checked!(
     }
 );
 
+/// One network, or one of each family with a comma between.
+pub struct Ranges(pub Vec<ipnet::IpNet>);
+
+impl FromStr for Ranges {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, &'static str> {
+        let ranges = text.split(',').map(|range| range.trim().parse::<ipnet::IpNet>().map(|range| range.trunc()));
+        ranges.collect::<Result<_, _>>().map(Self).map_err(|_| "expected a range such as 10.244.0.0/16")
+    }
+}
+
 /// Seconds, or a span such as `90s`, `5m` or `1h30m`.
 #[derive(Clone, Copy, Debug)]
 pub struct Span(pub Duration);

@@ -1,5 +1,6 @@
 //! Plain values that every layer shares. Nothing here knows about a host.
 
+mod arguments;
 pub mod digest;
 mod evidence;
 mod image;
@@ -8,6 +9,7 @@ mod secret;
 pub mod text;
 mod version;
 
+pub use arguments::Arguments;
 pub use evidence::Evidence;
 pub use image::Image;
 pub use secret::Secret;

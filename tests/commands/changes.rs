@@ -92,3 +92,16 @@ fn a_journal_of_format_1_is_read_and_undone() {
     assert_eq!((undone.code, undone.json()["left"][0].clone()), (0, "the image registry.k8s.io/pause:3.10.1".into()));
     assert!(!tree.path("etc/sysctl.d").exists());
 }
+
+#[test]
+fn an_image_gets_nothing_that_is_one_hosts_own() {
+    let tree = Tree::stock();
+    tree.write("proc/sys/kernel/hostname", "packer_build\n");
+    tree.write("proc/sys/kernel/pid_max", "32768\n");
+    let written = |flags: &str| {
+        let plan = tree.run(&format!("fix --dry-run --format json --profile guardrails {flags}")).json()["changes"]
+            .to_string();
+        ["/etc/machine-id", "kubeadm-patches"].map(|path| plan.contains(path))
+    };
+    assert_eq!([written(""), written("--image-build")], [[true; 2], [false; 2]]);
+}

@@ -91,3 +91,27 @@ fn every_check_is_explained_and_documented() {
         assert!(reference.contains(&format!("| `{id}` |")), "docs/checks.md lacks {id}");
     }
 }
+
+#[test]
+fn an_upgrade_is_judged_by_what_would_break_at_that_version() {
+    let tree = Tree::stock();
+    tree.write("proc/1/mountinfo", "3 2 0:3 / /sys/fs/cgroup/pids rw - cgroup cgroup rw,pids\n");
+    assert_eq!(tree.run("check --format json").finding("cgroup.version")["status"], "pass");
+    let said = tree.run("check --upgrade-to 1.35 --format json");
+    let statuses = ["cgroup.version", "kubelet.installed", "containerd.sandbox-image", "host.machine-id"];
+    assert_eq!(statuses.map(|id| said.finding(id)["status"].clone()), ["fail", "skip", "skip", "skip"]);
+    assert_eq!(tree.run("check --upgrade-to 1.30").code, 2);
+}
+
+#[test]
+fn a_sites_profile_adds_needs_and_its_reason_to_skip_is_shown() {
+    let tree = Tree::stock();
+    tree.write(
+        "site.toml",
+        "profile = 'kubespray'\nsysctls = ['vm.max_map_count>=262144']\nskip = ['host.clock: PTP, by hand']\n",
+    );
+    let said = run(tree.command("check --profile").arg(tree.path("site.toml")));
+    for words in ["SKIP  host.clock  PTP, by hand", "kubespray turns swap off", "vm.max_map_count will be"] {
+        assert!(said.stdout.contains(words), "{words}: {}", said.stdout);
+    }
+}

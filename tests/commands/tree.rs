@@ -45,7 +45,18 @@ impl Tree {
     /// Everything is installed, and nothing is set up.
     pub fn stock() -> Self {
         let tree = Self(tempfile::tempdir().unwrap());
-        for name in ["containerd", "containerd-shim-runc-v2", "runc", "kubeadm", "kubelet", "systemctl", "iptables"] {
+        for name in [
+            "containerd",
+            "containerd-shim-runc-v2",
+            "runc",
+            "kubeadm",
+            "kubelet",
+            "systemctl",
+            "iptables",
+            "mount",
+            "losetup",
+            "cp",
+        ] {
             let path = format!("usr/bin/{name}");
             tree.write(&path, "");
             fs::set_permissions(tree.path(&path), fs::Permissions::from_mode(0o755)).unwrap();

@@ -1,11 +1,48 @@
 //! What the checks of single controllers share.
 
+use crate::checks::booting;
 use crate::checks::prelude::*;
+use crate::facts::boot::Loader;
 use crate::facts::cgroups::{self, Controller, Mode, ROOT};
 use crate::facts::kernel::Built;
+use crate::values::Arguments;
 
 /// Judges controllers that the kubelet cannot do without.
 pub fn judge(facts: &Facts, names: &[&str], not_built_cause: &'static str) -> Known<Finding> {
+    let finding = as_it_runs(facts, names, not_built_cause)?;
+    let Ok(boot) = facts.boot() else { return Ok(finding) };
+    let listed = |argument, name: &str| facts.next_argument_with(argument, name);
+    let is_off = |name: &&&str| {
+        listed("cgroup_disable", name).is_some()
+            && (boot.loader != Loader::RaspberryPi || listed("cgroup_enable", name).is_none())
+    };
+    let off: Vec<_> = names.iter().filter(is_off).collect();
+    let is_disabled = |name: &&str| facts.controller(name).is_ok_and(|(state, _)| state == Controller::Disabled);
+    if off.is_empty()
+        && names.iter().any(is_disabled)
+        && names.iter().any(|name| facts.kernel_arguments().iter().any(|word| word.contains(name)))
+    {
+        let later = View::pass("the next boot does not turn it off").citing(boot.next.lines);
+        return Ok(Finding { after_reboot: Some(later), ..finding }.awaiting_reboot());
+    }
+    if off.is_empty() {
+        return Ok(finding);
+    }
+    let later = View::fail(format!("the next boot turns {} off", and_list(&off)))
+        .citing(off.iter().filter_map(|name| listed("cgroup_disable", name)));
+    let edit = off.iter().fold(Arguments::default(), |all, name| match boot.loader {
+        // Its device tree has the argument, which a later one undoes.
+        Loader::RaspberryPi if **name == "memory" => all.and(&Arguments::adding("cgroup_enable=memory")),
+        _ => all.and(&Arguments::removing(format!("cgroup_disable={name}"))),
+    });
+    Ok(booting::with_arguments(
+        facts,
+        Finding { after_reboot: Some(later), advice: None, cause: None, ..finding },
+        &edit,
+    ))
+}
+
+fn as_it_runs(facts: &Facts, names: &[&str], not_built_cause: &'static str) -> Known<Finding> {
     let subject =
         format!("the {} {}", and_list(names), if names.len() == 1 { "controller is" } else { "controllers are" });
     if !facts.is_booted() {
@@ -26,6 +63,7 @@ pub fn judge(facts: &Facts, names: &[&str], not_built_cause: &'static str) -> Kn
         views.push(if state == Controller::Usable { View::pass("") } else { View::fail(problem) }.citing(evidence));
         finding.advice = finding.advice.or(advice);
         finding.cause = finding.cause.or((state == Controller::NotBuilt).then_some(not_built_cause));
+        finding.cause = finding.cause.or((state == Controller::NotDelegated).then_some("cgroup.delegation"));
         unmounted.extend((state == Controller::NotMounted).then_some(*name));
     }
     let faults = views.iter().filter(|view| view.is_fault()).count();

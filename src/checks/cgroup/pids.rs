@@ -5,7 +5,7 @@ pub const CHECK: Check = Check {
     id: "cgroup.pids",
     title: "The pids controller is usable",
     targets: ALL_TARGETS,
-    needs: &["cgroup.mounted", "kernel.cgroup-pids"],
+    needs: &["cgroup.mounted", "cgroup.delegation", "kernel.cgroup-pids"],
     explain: "The kubelet limits the processes of each pod through the pids controller. Without it the kubelet exits \
         with \"failed to find subsystem mount for required subsystem: pids\". kubeadm's preflight sees only that the \
         kernel has the controller, not whether it is mounted.\n\
@@ -21,6 +21,24 @@ mod tests {
 
     fn without_pids() -> Fixture {
         Fixture::ready().replace("/sys/fs/cgroup/cgroup.controllers", " pids", "")
+    }
+
+    #[test]
+    fn an_argument_that_turns_it_off_is_removed_and_then_awaits_a_reboot() {
+        const OFF: &str = "cgroup_disable=pids";
+        let off = |host: Fixture| {
+            host.file("/proc/cmdline", OFF).replace("/proc/cgroups", "pids\t0\t1\t1", "pids\t0\t1\t0").replace(
+                "/sys/fs/cgroup/cgroup.controllers",
+                " pids",
+                "",
+            )
+        };
+        assert_eq!(
+            CHECK.on(off(Fixture::ready().on_grub(OFF))).risks(Risk::Reboot).actions(),
+            ["generate /boot/grub/grub.cfg anew"]
+        );
+        assert!(CHECK.on(off(Fixture::ready().on_grub(""))).finding.awaits_reboot);
+        CHECK.on(Fixture::ready().on_grub(OFF)).is(Status::Warn, "next boot turns pids off");
     }
 
     #[test]

@@ -5,7 +5,7 @@ pub const CHECK: Check = Check {
     id: "cluster.ca",
     title: "The server's CA matches the pin",
     targets: ALL_TARGETS,
-    needs: &["cluster.reachable"],
+    needs: &["cluster.reachable", "host.clock"],
     explain: "The pin (--ca-cert-hash, or the start of a k3s token) is the hash of the cluster's CA key. It is how a node knows that it is joining the right \
         cluster, and no token is sent before it matches. A mismatch usually means a rebuilt cluster and an old join \
         command. On a member, the pin must be that of the cluster which it has joined.\n\
@@ -59,7 +59,7 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
             "use an address that the certificate lists (certSANs, or tls-san for k3s), and check this host's clock",
         ),
     };
-    Ok(Finding::from(view).advise(advice))
+    Ok(Finding::from(view).advise(advice).caused_by(facts.date_fails_a_certificate().then_some("host.clock")))
 }
 
 #[cfg(test)]

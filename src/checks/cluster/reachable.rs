@@ -79,7 +79,7 @@ mod tests {
         answering(Err(Fault::Dns)).is(Status::Fail, "does not resolve");
         answering(Err(Fault::Refused)).is(Status::Fail, "refused");
         answering(Ok(Reply { status: 403, ..Reply::default() })).is(Status::Fail, "anonymous");
-        answering(Ok(Reply { status: 200, body: "<html>".into(), challenge: None }))
+        answering(Ok(Reply { status: 200, body: "<html>".into(), ..Reply::default() }))
             .is(Status::Fail, "not as a kubeadm cluster");
     }
 

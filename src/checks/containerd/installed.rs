@@ -63,11 +63,7 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
 }
 
 fn install(facts: &Facts, containerd: bool, runc: bool) -> Fix {
-    // RHEL and its rebuilds ship no containerd of their own.
-    let is_packaged = |manager: &Manager| {
-        !matches!(manager, Manager::Dnf | Manager::Yum) || ["fedora", "amzn"].contains(&facts.distribution().as_str())
-    };
-    if let Some(manager) = installing::manager(facts).filter(is_packaged) {
+    if let Some(manager) = installing::manager(facts).filter(|_| facts.distribution().has_containerd) {
         let names = [
             ("containerd", containerd),
             ("containerd-ctr", containerd && matches!(manager, Manager::Apk | Manager::Zypper)),
@@ -83,8 +79,8 @@ fn install(facts: &Facts, containerd: bool, runc: bool) -> Fix {
     }
     let downloads =
         containerd.then(|| facts.containerd_download()).into_iter().chain(runc.then(|| facts.runc_download()));
-    let unit = containerd
-        .then(|| installing::service(facts, "containerd", &UNIT.replace("FOLDER", installing::bin_folder(facts))));
+    let unit =
+        containerd.then(|| installing::service(facts, "containerd", &UNIT.replace("FOLDER", facts.bin_folder())));
     installing::programs(facts, downloads).and(unit.unwrap_or(Fix::new("", [])))
 }
 

@@ -20,6 +20,7 @@ pub fn with_the_driver(facts: &Facts, run: impl FnOnce() -> Known<Finding>) -> K
         _ if facts.has_integrated_gpu() => Ok(Finding::skip("the GPU is integrated, and its driver is the platform's")),
         Ok(gpus) if gpus.is_empty() => Err("the NVIDIA driver has no GPU".to_owned()),
         Err(_) if facts.installed_gpu_module()?.is_none() => Err("the NVIDIA driver is not installed".to_owned()),
+        _ if facts.is_image() => Ok(run().map_or(Finding::skip("an image has no GPU"), Finding::lasting_side)),
         _ => run(),
     })
 }
@@ -58,6 +59,16 @@ mod tests {
             check.with(Fixture::gpu_node(), "profile = 'kubeadm'").is(Status::Skip, "add the gpu profile");
             let healthy = check.on(Fixture::gpu_node().nvml_sees(Default::default())).finding;
             assert!(healthy.status() <= Status::Pass, "{}: {healthy:?}", check.id);
+        }
+    }
+
+    #[test]
+    fn an_image_needs_no_gpu_and_nothing_is_started_in_it() {
+        for check in all() {
+            let builder =
+                Fixture::gpu_node().unloaded(None).remove("/sys/bus/pci").service_is("nvidia-persistenced", "inactive");
+            let finding = check.with(builder, "profile = 'gpu'\nimage-build = true").finding;
+            assert!(!finding.status().is_fault(), "{}: {finding:?}", check.id);
         }
     }
 

@@ -17,12 +17,10 @@ pub const CHECK: Check = Check {
 };
 
 fn run(facts: &Facts) -> Known<Finding> {
-    if scope::lacks_a_gpu(facts) || facts.has_integrated_gpu() || facts.is_container() {
+    if scope::lacks_a_gpu(facts) || facts.has_integrated_gpu() || facts.is_container() || facts.is_image() {
         return Ok(Finding::skip("this host loads no NVIDIA module"));
     }
-    if !facts.is_booted() {
-        return Err("the host is not running".to_owned());
-    }
+
     let Some(enforced) = facts.signatures_enforced_by() else {
         return Ok(View::pass("the kernel does not insist on signed modules").into());
     };

@@ -1,1 +1,12 @@
+pub mod agents;
+pub mod apparmor;
+pub mod clock;
+pub mod commands;
+pub mod hostname;
+pub mod kmsg;
+pub mod machine_id;
+pub mod platform;
+pub mod resources;
+pub mod rlimits;
+pub mod selinux;
 pub mod swap;

@@ -98,7 +98,7 @@ mod tests {
     }
 
     fn reply(status: u16, body: &str) -> Result<Reply, http::Fault> {
-        Ok(Reply { status, body: body.to_owned(), challenge: None })
+        Ok(Reply { status, body: body.to_owned(), ..Reply::default() })
     }
 
     fn answering(answer: Result<Reply, http::Fault>) -> Fixture {

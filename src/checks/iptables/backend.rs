@@ -5,7 +5,7 @@ pub const CHECK: Check = Check {
     id: "iptables.backend",
     title: "iptables uses a backend that works and that holds the host's rules",
     targets: ALL_TARGETS,
-    needs: &["iptables.installed"],
+    needs: &["iptables.installed", "kernel.modules-dir"],
     explain: "iptables comes in two forms, legacy and nft, which keep separate rules, and a packet must pass both. The \
         selected one has to exist in the kernel, should be the one that the host's firewall or Docker has filled, and \
         should be the same for IPv6. Otherwise rules are written where nobody looks, and traffic is dropped by rules that \
@@ -31,6 +31,7 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
         let view = View::fail(format!("iptables uses the {selected} backend, which this kernel lacks"))
             .citing([evidence, missing]);
         return Ok(match missing_from_kernel(facts, other)? {
+            _ if facts.modules_are_gone() => Finding::from(view).caused_by("kernel.modules-dir"),
             None => switch(facts, view, other),
             Some(_) => Finding::from(view).advise("boot a kernel that has nf_tables and nft_compat"),
         });
@@ -57,7 +58,7 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     Ok(View::pass(format!("iptables uses the {selected} backend")).citing([evidence]).into())
 }
 
-fn missing_from_kernel(facts: &Facts, backend: Backend) -> Known<Option<Evidence>> {
+pub(super) fn missing_from_kernel(facts: &Facts, backend: Backend) -> Known<Option<Evidence>> {
     for name in backend.modules() {
         let module = facts.module(name)?;
         if !module.is_available() {
@@ -68,7 +69,7 @@ fn missing_from_kernel(facts: &Facts, backend: Backend) -> Known<Option<Evidence
 }
 
 /// Points both commands at a backend, as `update-alternatives --set` would.
-fn switch(facts: &Facts, view: View, to: Backend) -> Finding {
+pub(super) fn switch(facts: &Facts, view: View, to: Backend) -> Finding {
     let (mut changes, mut strands_rules) = (Vec::new(), false);
     for command in ["iptables", "ip6tables"] {
         if !facts.iptables_backend(command).is_ok_and(|own| own.is_some_and(|(backend, _)| backend != to)) {

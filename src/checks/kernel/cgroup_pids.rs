@@ -1,3 +1,4 @@
+use crate::checks::booting;
 use crate::checks::prelude::*;
 use crate::facts::cgroups::Controller;
 use crate::facts::kernel::Built;
@@ -33,12 +34,21 @@ fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
     };
     let is_better =
         |release: &String| facts.kernel_config_of(release).is_ok_and(|config| config.built(SYMBOL) != Built::Not);
-    let advice = match facts.installed_kernels().into_iter().rfind(is_better) {
-        Some(release) => format!("boot the installed kernel {release}, which has it"),
-        None => "install and boot a kernel that has it, such as the distribution's own".to_owned(),
-    };
-    Ok(Finding::from(View::fail(format!("the kernel is built without CONFIG_{SYMBOL}")).citing([evidence]))
-        .advise(advice))
+    let finding = Finding::from(View::fail(format!("the kernel is built without CONFIG_{SYMBOL}")).citing([evidence]));
+    if let Some(next) = facts.boot().ok().and_then(|boot| boot.next.release).filter(is_better) {
+        return Ok(Finding {
+            after_reboot: Some(View::pass(format!("the next boot has {next}, which has it"))),
+            ..finding
+        }
+        .awaiting_reboot());
+    }
+    Ok(match facts.installed_kernels().into_iter().rfind(is_better) {
+        Some(release) => match booting::default_kernel(facts, &release) {
+            Ok(fix) => finding.fix(fix),
+            Err(why) => finding.advise(format!("boot the installed kernel {release}, which has it; {why}")),
+        },
+        None => finding.advise("install and boot a kernel that has it, such as the distribution's own"),
+    })
 }
 
 #[cfg(test)]

@@ -23,17 +23,26 @@ const ON_V1: &str = "CGROUP_CPUACCT CGROUP_DEVICE CGROUP_FREEZER";
 /// v2 has no device controller: runc attaches a BPF program instead.
 const ON_V2: &str = "CGROUP_BPF BPF_SYSCALL";
 
-fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
-    let config = facts.kernel_config()?;
+/// Those that have to be built, in some way.
+pub(super) fn symbols<'a>(facts: &'a Facts, wanted: &Wanted) -> Vec<&'a str> {
     let for_mode = match facts.cgroups().ok().and_then(|cgroups| cgroups.mode) {
         Some(Mode::V1 | Mode::Hybrid) => ON_V1,
         Some(Mode::V2) => ON_V2,
         None => "",
     };
     let asked = facts.settings.kernel_symbols.iter().map(|symbol| symbol.trim_start_matches("CONFIG_"));
-    let symbols =
-        ALWAYS.split_whitespace().chain(for_mode.split_whitespace()).chain(asked).chain(wanted.ipv6.then_some("IPV6"));
-    let mut missing: Vec<_> = symbols
+    ALWAYS
+        .split_whitespace()
+        .chain(for_mode.split_whitespace())
+        .chain(asked)
+        .chain(wanted.ipv6.then_some("IPV6"))
+        .collect()
+}
+
+fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
+    let config = facts.kernel_config()?;
+    let mut missing: Vec<_> = symbols(facts, wanted)
+        .into_iter()
         .filter(|symbol| config.built(symbol) == Built::Not)
         .map(|symbol| (format!("CONFIG_{symbol}"), config.evidence(symbol), true))
         .collect();

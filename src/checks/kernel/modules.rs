@@ -1,4 +1,5 @@
 use super::needs::{self, BR_NETFILTER, Needed};
+use crate::checks::installing;
 use crate::checks::prelude::*;
 use crate::facts::modules::{Module, Presence};
 
@@ -8,7 +9,7 @@ pub const CHECK: Check = Check {
     id: "kernel.modules",
     title: "The modules that pods and Services need are there, now and after a reboot",
     targets: ALL_TARGETS,
-    needs: &["kernel.config"],
+    needs: &["kernel.config", "kernel.modules-dir"],
     explain: "Images need overlay, pods need veth, and Services need netfilter. The kernel loads these on demand, unless \
         they are not installed or a file in modprobe.d keeps them out, as hardening guides often do for overlay.\n\
         br_netfilter never loads by itself. Without it, pods on one bridge cannot reach each other through a Service, and \
@@ -92,6 +93,8 @@ struct Mending {
     names: Vec<String>,
     changes: Vec<Change>,
     lifts_a_bar: bool,
+    /// The extra modules of this exact kernel.
+    package: Option<String>,
     advice: Option<String>,
     cause: Option<&'static str>,
 }
@@ -104,12 +107,17 @@ impl Mending {
         let foreign_bar = module.bars.iter().find(|bar| !bar.evidence.path.starts_with("/etc/"));
         match (&module.presence, foreign_bar) {
             (Presence::NotBuilt, _) => self.cause = Some("kernel.config"),
+            (Presence::NotInstalled, _) if facts.modules_are_gone() => self.cause = Some("kernel.modules-dir"),
             (Presence::NotInstalled, _) => {
                 let release = facts.kernel_release().unwrap_or_default();
-                self.advice = Some(format!(
-                    "install the extra modules of this exact kernel (linux-modules-extra-{release} or kernel-modules-extra-{release}), \
-                     or reboot if an upgrade has replaced it"
-                ));
+                let package = facts.distribution().extra_modules(&release);
+                self.package = package.filter(|package| {
+                    installing::online_manager(facts).is_some() && facts.has_package(package) != Ok(true)
+                });
+                self.advice = self
+                    .package
+                    .is_none()
+                    .then(|| format!("install the package that has {} for {release}", module.name));
             }
             (_, Some(bar)) => self.advice = Some(format!("lift the ban in {}", bar.evidence.place())),
             _ if facts.is_container() => self.advice = Some(format!("load {} on the outer host", module.name)),
@@ -135,7 +143,12 @@ impl Mending {
                 self.lifts_a_bar.then_some("somebody has banned a module on purpose, and this lifts the ban"),
             )
             .risking(Risk::Destructive, loads_bridge_filter.then(|| needs::bridge_hazard(facts)).flatten());
-        Finding { advice: self.advice, ..finding }.caused_by(self.cause).fix(fix)
+        let finding = Finding { advice: self.advice, ..finding }.caused_by(self.cause);
+        // What the package brings is loaded in the next round.
+        match self.package.map(|package| installing::with_packages(facts, CHECK.id, finding.clone(), vec![package])) {
+            Some(installing) if installing.fix.is_some() => installing,
+            other => other.unwrap_or(finding).fix(fix),
+        }
     }
 }
 
@@ -190,9 +203,14 @@ mod tests {
     }
 
     #[test]
-    fn a_module_that_is_not_installed_gets_advice() {
-        let host = Fixture::ready().drop_lines(MODULES_DEP, "vxlan").append(KERNEL_CONFIG, "CONFIG_VXLAN=m\n");
-        CHECK.with(host, "profile = 'flannel'").is(Status::Fail, "linux-modules-extra-6.12.0").has_no_fix();
+    fn a_module_that_is_not_installed_gets_this_kernels_package() {
+        let host = || Fixture::ready().drop_lines(MODULES_DEP, "vxlan").append(KERNEL_CONFIG, "CONFIG_VXLAN=m\n");
+        CHECK.with(host(), "profile = 'flannel'").is(Status::Fail, "has vxlan for 6.12.0").has_no_fix();
+        let ubuntu = host().file("/etc/os-release", "ID=ubuntu").program("/usr/bin/apt-get");
+        assert_eq!(
+            CHECK.with(ubuntu, "profile = 'flannel'").actions()[1],
+            "install the packages linux-modules-extra-6.12.0"
+        );
     }
 
     #[test]

@@ -28,10 +28,7 @@ pub fn modules(facts: &Facts, wanted: &Wanted) -> Vec<Needed> {
     };
     // The backend that the server states replaces a profile's guess.
     let stated = wanted.flannel.as_ref().filter(|flannel| flannel.source != Source::Assumed);
-    let uses_overlay = match facts.has_embedded_runtime() {
-        true => facts.k3s_value("snapshotter").is_none_or(|name| name == "overlayfs"),
-        false => facts.containerd_config().map_or(true, |config| config.settings.snapshotter == "overlayfs"),
-    };
+    let uses_overlay = facts.snapshotter() == "overlayfs";
     let required = (uses_overlay.then_some("overlay").into_iter())
         .chain(["veth", "nf_conntrack", "nf_nat"])
         .chain(for_proxy.iter().flat_map(|names| names.split_whitespace()))

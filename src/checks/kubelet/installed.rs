@@ -107,11 +107,7 @@ fn install(facts: &Facts, version: &Version, wanted: &Wanted) -> Option<Fix> {
     if paths[0].1.is_none() {
         // As the kubelet's package would bring them.
         let plugins = installing::into_folder(facts, [facts.cni_download()], &wanted.cni_bin_dir.value, 0o755);
-        fix = fix.and(plugins).and(installing::service(
-            facts,
-            "kubelet",
-            &UNIT.replace("FOLDER", installing::bin_folder(facts)),
-        ));
+        fix = fix.and(plugins).and(installing::service(facts, "kubelet", &UNIT.replace("FOLDER", facts.bin_folder())));
     }
     Some(fix)
 }

@@ -9,6 +9,8 @@ pub const CHECK: Check = Check {
         "kubelet.installed",
         "kubelet.certificate",
         "host.swap",
+        "host.kmsg",
+        "cgroup.version",
         "cgroup.memory",
         "cgroup.pids",
         "cgroup.cpu",
@@ -84,6 +86,12 @@ fn cause(facts: &Facts, wanted: &Wanted) -> Option<&'static str> {
     [
         (facts.kubelet_program().is_none(), "kubelet.installed"),
         (wanted.swap_allowed_by.is_none() && facts.active_swap().is_ok_and(|active| !active.is_empty()), "host.swap"),
+        (facts.is_booted() && !facts.exists("/dev/kmsg") && facts.exists("/dev/null"), "host.kmsg"),
+        (
+            wanted.version_is_at_least(1, 35)
+                && facts.cgroups().is_ok_and(|cgroups| cgroups.mode != Some(crate::facts::cgroups::Mode::V2)),
+            "cgroup.version",
+        ),
         (lacks("memory"), "cgroup.memory"),
         (lacks("pids"), "cgroup.pids"),
         (lacks("cpu") || lacks("cpuset"), "cgroup.cpu"),

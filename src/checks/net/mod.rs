@@ -1,4 +1,13 @@
+pub mod cidr_overlap;
 pub mod cni_plugins;
+pub mod default_route;
+pub mod hosts;
+pub mod leftovers;
+pub mod manager;
+pub mod mtu;
 pub mod nat;
+pub mod needs;
+pub mod offload;
 pub mod ports;
 pub mod proxy;
+pub mod resolv_conf;

@@ -1,8 +1,7 @@
 use std::net::IpAddr;
 
+use crate::checks::kubelet::configuring;
 use crate::checks::prelude::*;
-
-const DROP_IN: &str = "/etc/rancher/k3s/config.yaml.d/91-nodeready-nat.yaml";
 
 pub const CHECK: Check = Check {
     id: "net.nat",
@@ -31,6 +30,9 @@ fn is_private(address: IpAddr) -> bool {
 }
 
 fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
+    if facts.is_image() {
+        return Ok(Finding::skip("a clone will have its own address"));
+    }
     let (Some(server), Some(flannel)) = (facts.server()?, &wanted.flannel) else {
         return Ok(Finding::skip("there is no server to ask, or k3s's flannel is off"));
     };
@@ -52,9 +54,7 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     // A join writes the address itself.
     if facts.k3s_value("node-external-ip").is_none() && (is_member || given.is_none()) {
         views.push(View::warn("the host is behind NAT, and the other nodes do not know its external address"));
-        changes.extend(
-            given.map(|address| Change::edit(DROP_IN, Edit::ours(&format!("node-external-ip: \"{address}\"\n")))),
-        );
+        changes.extend(given.map(|address| configuring::of_k3s("nat", "node-external-ip", address)));
         advice.extend(given.is_none().then_some("pass --node-external-ip"));
     }
     if facts.statement().is_ok() && (flannel.value.backend != "wireguard-native" || !flannel.value.uses_external_ip) {

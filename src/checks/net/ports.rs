@@ -1,6 +1,6 @@
+use super::needs::{self, Needed};
 use crate::checks::prelude::*;
-use crate::facts::ports::Protocol::{self, Tcp, Udp};
-use crate::settings::{ProxyMode, Role};
+use crate::settings::Port;
 
 pub const CHECK: Check = Check {
     id: "net.ports",
@@ -14,42 +14,12 @@ pub const CHECK: Check = Check {
     run,
 };
 
-/// A port, what wants it, and whether that binds only the loopback address.
-struct Port(Protocol, u16, &'static str, bool);
-
-fn needed(facts: &Facts, wanted: &Wanted) -> Vec<Port> {
-    let of_kubelet =
-        |flag, key, usual| facts.kubelet_setting(flag, key).and_then(|port| port.value.parse().ok()).unwrap_or(usual);
-    let mut ports = vec![
-        Port(Tcp, of_kubelet("port", "port", 10250), "the kubelet", false),
-        Port(Tcp, of_kubelet("healthz-port", "healthzPort", 10248), "the kubelet", true),
-    ];
-    if wanted.proxy_mode.value != ProxyMode::None {
-        ports.extend([Port(Tcp, 10249, "kube-proxy", true), Port(Tcp, 10256, "kube-proxy", wanted.is_k3s())]);
-    }
-    if wanted.is_k3s() {
-        let balancer = facts.k3s_value("lb-server-port").and_then(|port| port.parse().ok()).unwrap_or(6444);
-        ports.push(Port(Tcp, balancer, "k3s", true));
-        ports.extend(facts.has_embedded_runtime().then_some(Port(Tcp, 10010, "k3s's containerd", true)));
-    }
-    ports.extend(match wanted.flannel.as_ref().map(|flannel| flannel.value.backend.as_str()) {
-        Some("vxlan") => Some(Port(Udp, 8472, "flannel", false)),
-        Some("wireguard-native") => Some(Port(Udp, 51820, "flannel", false)),
-        _ => None,
-    });
-    if facts.settings.role == Role::ControlPlane {
-        ports.push(Port(Tcp, facts.settings.bind_port.unwrap_or(6443), "the API server", false));
-        ports.extend([Port(Tcp, 10257, "the controller manager", true), Port(Tcp, 10259, "the scheduler", true)]);
-    }
-    ports
-}
-
 fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     if facts.is_member()? {
         return Ok(Finding::skip("a member holds its own ports"));
     }
     let (listeners, mut views, mut cause) = (facts.listeners()?, Vec::new(), None);
-    for Port(protocol, port, user, is_local) in needed(facts, wanted) {
+    for Needed { port: Port { number: port, protocol }, user, is_local, .. } in needs::ports(facts, wanted) {
         let clashes = |address: std::net::IpAddr| {
             !is_local || address.is_unspecified() || address == std::net::Ipv4Addr::LOCALHOST
         };

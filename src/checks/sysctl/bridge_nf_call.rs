@@ -21,7 +21,10 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
         return Ok(Finding::skip("the CNI uses no bridge"));
     }
     let fault = |summary: &str| View::new(Status::fault(wanted.bridge_netfilter == Need::Required), summary);
-    let will_load = facts.module(BR_NETFILTER).map(|module| needs::is_there_after_reboot(&module, wanted));
+    let will_load = match facts.modules_are_gone() {
+        true => Err("the next boot has another kernel".to_owned()),
+        false => facts.module(BR_NETFILTER).map(|module| needs::is_there_after_reboot(&module, wanted)),
+    };
     let (mut now, mut later, mut changes, mut lacks_module) = (Vec::new(), Vec::new(), Vec::new(), false);
     let mut is_off_on_purpose = false;
     for key in ["net.bridge.bridge-nf-call-iptables"]

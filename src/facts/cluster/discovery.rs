@@ -104,6 +104,13 @@ impl Facts<'_> {
         })
     }
 
+    /// How many seconds the server's clock is ahead of ours. Like NTP's word, this is not authenticated.
+    pub fn server_seconds_ahead(&self) -> Option<i64> {
+        self.server().ok()??;
+        let reply = if self.is_k3s() { self.served_ca() } else { self.first_contact() };
+        reply.ok()?.ok()?.seconds_ahead
+    }
+
     pub fn identity(&self) -> Known<Identity> {
         self.remember("identity", || {
             if self.is_k3s() {

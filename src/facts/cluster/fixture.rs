@@ -15,6 +15,7 @@ pub struct Cluster {
     pub advertised: String,
     pub version: &'static str,
     pub token_status: u16,
+    pub seconds_ahead: Option<i64>,
     pub kubelet: &'static str,
     pub node: Value,
     pub client: String,
@@ -36,6 +37,7 @@ impl Cluster {
             advertised: Self::SERVER.to_owned(),
             version: "v1.34.3",
             token_status: 200,
+            seconds_ahead: None,
             kubelet: "cgroupDriver: systemd",
             node: json!({"status": {"nodeInfo": {"bootID": "b1"}, "conditions": [{"type": "Ready", "status": "True"}]}}),
             client: certificate("system:node:worker1"),
@@ -61,8 +63,10 @@ impl Cluster {
         let verified = |credentials| Trust::Ca { pem: ca.clone(), credentials };
         let mut answer = |path: &str, trust, status, body: &Value| {
             let query = Get::new(format!("{}{path}", Self::SERVER), trust);
-            host = std::mem::replace(&mut host, Fixture::empty())
-                .answer(&query, Ok(Reply { status, body: body.to_string(), challenge: None }));
+            host = std::mem::replace(&mut host, Fixture::empty()).answer(
+                &query,
+                Ok(Reply { status, body: body.to_string(), seconds_ahead: self.seconds_ahead, challenge: None }),
+            );
         };
         answer(CLUSTER_INFO, Trust::Unverified, 200, &info);
         answer(CLUSTER_INFO, verified(Credentials::Anonymous), 200, &info);
@@ -111,7 +115,7 @@ impl Cluster {
         answers.into_iter().fold(host, |host, (path, trust, status, body)| {
             host.answer(
                 &Get::new(format!("{}{path}", Self::SERVER), trust),
-                Ok(Reply { status, body, challenge: None }),
+                Ok(Reply { status, body, ..Reply::default() }),
             )
         })
     }

@@ -146,11 +146,7 @@ impl Facts<'_> {
         let may_ask =
             self.is_member()? || matches!(self.k3s_token()?, Ok(Token { credentials: Credentials::Bearer(_), .. }));
         let version = may_ask.then(|| self.server_version().ok()).flatten();
-        let ranges = ["ClusterIPRanges", "ServiceIPRanges"]
-            .iter()
-            .flat_map(|key| config[key].as_array())
-            .flatten()
-            .filter_map(range);
+        let ranges = |key: &str| config[key].as_array().into_iter().flatten().filter_map(range).collect();
         Ok(Statement {
             source: Source::Cluster,
             server_version: version.clone(),
@@ -159,7 +155,8 @@ impl Facts<'_> {
                 .as_str()
                 .and_then(|registry| registry.parse::<Repository>().ok())
                 .map(|registry| registry.to_string()),
-            ranges: ranges.collect(),
+            pod_ranges: ranges("ClusterIPRanges"),
+            service_ranges: ranges("ServiceIPRanges"),
             proxy_mode: (config["DisableKubeProxy"] == true).then_some(ProxyMode::None),
             has_stable_endpoint: true,
             flannel: Some(Flannel {
@@ -182,7 +179,7 @@ impl Facts<'_> {
         self.remember("readiness", || self.get_as_node("/v1-k3s/readyz"))
     }
 
-    fn served_ca(&self) -> Known<Result<Reply, Fault>> {
+    pub(super) fn served_ca(&self) -> Known<Result<Reply, Fault>> {
         self.remember("served CA", || self.get("/cacerts", Trust::Unverified))
     }
 }

@@ -38,6 +38,12 @@ impl Facts<'_> {
             .to_string())
     }
 
+    pub fn node_is_cordoned(&self) -> Known<bool> {
+        let node: Value =
+            self.get_as_node(&format!("/api/v1/nodes/{}", self.node_name()?))?.body.parse().unwrap_or_default();
+        Ok(node["spec"]["unschedulable"] == true)
+    }
+
     /// The state of the Node of that name.
     pub fn node_state(&self) -> Known<NodeState> {
         self.remember("node", || {

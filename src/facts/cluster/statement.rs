@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::discovery::ConfigMap;
 use crate::facts::{Facts, releases, yaml};
 use crate::host::http::Reply;
-use crate::settings::{Document, ProxyMode, Repository, Source};
+use crate::settings::{Document, ProxyMode, Ranges, Repository, Source};
 use crate::values::{Known, Version};
 
 pub(super) const KUBEADM_CONFIG: &str = "kubeadm-config";
@@ -21,8 +21,8 @@ pub struct Statement {
     /// The version that was last installed, which differs only during an upgrade.
     pub installed_version: Option<Version>,
     pub image_repository: Option<String>,
-    /// Those of pods and of Services.
-    pub ranges: Vec<IpNet>,
+    pub pod_ranges: Vec<IpNet>,
+    pub service_ranges: Vec<IpNet>,
     pub proxy_mode: Option<ProxyMode>,
     /// Whether further control-plane nodes can join.
     pub has_stable_endpoint: bool,
@@ -44,16 +44,19 @@ impl Statement {
         let repository = cluster["imageRepository"].as_str().unwrap_or(releases::REPOSITORY);
         let repository =
             repository.parse::<Repository>().map_err(|why| format!("imageRepository in {source}: {why}"))?;
-        let ranges = ["podSubnet", "serviceSubnet"]
-            .iter()
-            .filter_map(|key| cluster["networking"][key].as_str())
-            .flat_map(|list| list.split(','));
+        let ranges = |key: &str| {
+            cluster["networking"][key]
+                .as_str()
+                .and_then(|list| list.parse().ok())
+                .map_or(Vec::new(), |Ranges(ranges)| ranges)
+        };
         Ok(Self {
             source,
             server_version: None,
             installed_version: cluster["kubernetesVersion"].as_str().and_then(|text| text.parse().ok()),
             image_repository: Some(repository.to_string()),
-            ranges: ranges.filter_map(|range| range.trim().parse().ok()).collect(),
+            pod_ranges: ranges("podSubnet"),
+            service_ranges: ranges("serviceSubnet"),
             proxy_mode: (cluster["proxy"]["disabled"] == true).then_some(ProxyMode::None),
             has_stable_endpoint: cluster["controlPlaneEndpoint"].as_str().is_some_and(|endpoint| !endpoint.is_empty()),
             flannel: None,

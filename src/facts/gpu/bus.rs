@@ -82,8 +82,8 @@ impl Facts<'_> {
 
     fn nvidia_devices(&self) -> Known<Vec<Card>> {
         self.remember("nvidia devices", || {
-            if !self.is_booted() {
-                return Err("the host is not running".to_owned());
+            if !self.is_booted() || self.is_image() {
+                return Err("an image has no PCI bus to go by".to_owned());
             }
             let card = |address: String| {
                 let file = |name: &str| format!("{DEVICES}/{address}/{name}");

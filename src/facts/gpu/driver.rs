@@ -48,7 +48,11 @@ impl Facts<'_> {
 
     /// The module that is installed for this kernel, if there is one.
     pub fn installed_gpu_module(&self) -> Known<Option<Module>> {
-        self.modules_named(is_main_module)?.first().map(|name| self.module(name)).transpose()
+        self.modules_named(&self.kernel_release()?, is_main_module)?.first().map(|name| self.module(name)).transpose()
+    }
+
+    pub fn has_gpu_module_in(&self, release: &str) -> Known<bool> {
+        Ok(!self.modules_named(release, is_main_module)?.is_empty())
     }
 
     /// The version that the next boot will load.

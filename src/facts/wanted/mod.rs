@@ -1,6 +1,7 @@
 //! What the node should be, from the settings, the cluster and the host. Each value keeps its source.
 
 mod images;
+mod ranges;
 
 use ipnet::IpNet;
 
@@ -8,7 +9,7 @@ use self::images::{own_images, repository, sandbox_image};
 use super::Facts;
 use super::cluster::Flannel;
 use super::services::Init;
-use crate::settings::{CgroupDriver, Need, ProxyMode, Role, Source, Sourced, Target};
+use crate::settings::{CgroupDriver, Cni, Need, ProxyMode, Role, Source, Sourced, Target};
 use crate::values::{Image, Known, Version, path};
 
 const CNI_BIN_DIR: &str = "/opt/cni/bin";
@@ -29,6 +30,11 @@ pub struct Wanted {
     pub bridge_netfilter: Need,
     /// Those of pods and of Services, as far as they are known.
     pub ranges: Vec<IpNet>,
+    pub pod_ranges: Vec<IpNet>,
+    /// Nothing states them, so they are the target's defaults.
+    pub ranges_are_assumed: bool,
+    /// By a profile, or by the config that it has put on the host.
+    pub cni: Option<Cni>,
     pub ipv6: bool,
     /// k3s's own CNI, unless a profile names another.
     pub flannel: Option<Sourced<Flannel>>,
@@ -61,9 +67,8 @@ impl Wanted {
         for image in &settings.images {
             images.extend((!images.contains(image)).then(|| image.clone()));
         }
-        let usual_ranges = if facts.is_k3s() { ["10.42.0.0/16", "10.43.0.0/16"].as_slice() } else { &["10.96.0.0/12"] };
-        let ranges = cluster.as_ref().map(|cluster| cluster.ranges.clone()).filter(|ranges| !ranges.is_empty());
-        let ranges = ranges.unwrap_or(usual_ranges.iter().filter_map(|range| range.parse().ok()).collect());
+        let (pod_ranges, service_ranges, ranges_are_assumed) = ranges::resolve(facts);
+        let ranges = [&pod_ranges[..], &service_ranges].concat();
         let swap = facts.kubelet_setting("fail-swap-on", "failSwapOn");
         Self {
             cgroup_driver: cgroup_driver(facts),
@@ -76,6 +81,9 @@ impl Wanted {
             bridge_netfilter: settings.bridge_netfilter,
             ipv6: settings.ipv6.unwrap_or(ranges.iter().any(|range| matches!(range, IpNet::V6(_)))),
             ranges,
+            pod_ranges,
+            ranges_are_assumed,
+            cni: settings.cni.or_else(|| facts.installed_cni()),
             flannel: flannel(facts),
             resumes_a_join: false,
             swap_allowed_by: match swap {

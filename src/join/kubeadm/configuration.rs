@@ -31,9 +31,6 @@ pub fn document(
         "discovery": discovery(settings, token.map(Secret::expose)),
         "nodeRegistration": registration,
     });
-    if let Some(folder) = settings.kubeadm_patches.as_deref() {
-        document["patches"] = json!({"directory": folder});
-    }
     if settings.role == Role::ControlPlane {
         let endpoint = json!({"advertiseAddress": settings.advertise_address, "bindPort": settings.bind_port});
         document["controlPlane"] = json!({"localAPIEndpoint": endpoint, "certificateKey": settings.certificate_key.as_ref().map(Secret::expose)});

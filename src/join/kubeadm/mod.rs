@@ -63,13 +63,20 @@ impl Target for Kubeadm {
             ));
             ignored.push("SystemVerification".to_owned());
         }
-        let config = configuration::document(
+        let mut config = configuration::document(
             settings,
             &facts.version_of(&kubeadm)?,
             token.as_ref(),
             &facts.cri_socket(),
             &ignored,
         );
+        // kubeadm looks for the Node under the name that the kubelet is given.
+        if facts.kubelet_flag("hostname-override").is_some() {
+            config["nodeRegistration"]["name"] = facts.node_name()?.into();
+        }
+        if settings.kubeadm_patches.is_some() || !facts.names_in(&facts.kubeadm_patches())?.is_empty() {
+            config["patches"]["directory"] = facts.kubeadm_patches().into();
+        }
         let command = |file| {
             Program::new(
                 &kubeadm,

@@ -46,7 +46,7 @@ def _kubeadm_config(name: str, certificates: Path) -> Path:
             "controlPlaneEndpoint": cluster.SERVER,
             "imageRepository": registry.ADDRESS,
             "certificatesDir": str(certificates),
-            "networking": {"podSubnet": cni.POD_SUBNET},
+            "networking": {"podSubnet": cni.POD_SUBNET, "serviceSubnet": "10.96.0.0/16"},
         },
         {
             "apiVersion": "kubelet.config.k8s.io/v1beta1",

@@ -12,13 +12,16 @@ OVERLAY = Path(__file__).resolve().parent.parent / "overlay"
 PACKAGES = [
     *("linux-image-amd64", "systemd-sysv", "udev", "dbus", "kmod", "procps", "iproute2"),
     *("iptables", "conntrack", "ethtool", "containerd", "runc", "containernetworking-plugins"),
-    *("openssh-server", "ca-certificates", "grub-pc", "strace"),
+    *("openssh-server", "ca-certificates", "grub-pc", "strace", "apparmor"),
 ]
+# For a suite such as `trixie+firewalls`.
+FURTHER = {"firewalls": ["firewalld", "ufw", "nftables", "network-manager"]}
 
 
 def debian_tree(suite: str) -> Path:
     """The tree of Debian's packages that a guest starts from."""
-    return software.debian(f"root-{suite}", suite, "minbase", PACKAGES)
+    release, _, more = suite.partition("+")
+    return software.debian(f"root-{suite}", release, "minbase", PACKAGES + FURTHER.get(more, []))
 
 
 def stock(suite: str) -> Path:
@@ -58,6 +61,8 @@ def stock(suite: str) -> Path:
         inside = ["chroot", str(root), "env", "-i", "PATH=/usr/sbin:/usr/bin:/sbin:/bin"]
         run(*inside, "update-ca-certificates")
         run(*inside, "systemctl", "enable", "systemd-networkd", "kubelet")
+        if "+" in suite:
+            run(*inside, "systemctl", "disable", "firewalld", "NetworkManager")
         # They would all fire when a restored guest's clock jumps.
         timers = [timer.name for timer in root.glob("etc/systemd/system/timers.target.wants/*")]
         run(*inside, "systemctl", "disable", *timers)

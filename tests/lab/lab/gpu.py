@@ -36,6 +36,8 @@ def plug_in() -> None:
     guest.write("/srv/gpu/with-gpus", WITH_GPUS, mode="755")
     guest.write(f"/usr/lib/libnvidia-ml.so.{DRIVER}", _library().read_bytes())
     guest.shell(f"""
+        # nodeready will see a copy of /proc/modules, in which it cannot load this.
+        modprobe br_netfilter
         cd /srv/gpu
         minor=0
         for address in {" ".join(ADDRESSES)}; do

@@ -27,7 +27,9 @@ def start(suite: str, *kernel_arguments: str) -> None:
 
     def boot(folder: Path) -> None:
         base = image / "disk.raw"
-        commands.run("qemu-img", "create", "-f", "qcow2", "-F", "raw", "-b", base, qemu.DISK)
+        commands.run(
+            *qemu.program("qemu-img"), "create", "-f", "qcow2", "-F", "raw", "-b", base, qemu.DISK
+        )
         qemu.DAEMON.start(*machine)
         _await_boot()
         CONNECTION.stop()
@@ -63,9 +65,26 @@ def restore(name: str) -> None:
     _resume()
 
 
+def boot_through_grub(*kernel_arguments: str) -> None:
+    """Installs GRUB on the running guest's disk, and starts the machine again from there."""
+    arguments = " ".join([*qemu.KERNEL_ARGUMENTS.split()[1:], *kernel_arguments])
+    settings = ["GRUB_TIMEOUT=0", "GRUB_TERMINAL=serial", f'GRUB_CMDLINE_LINUX="{arguments}"']
+    write("/etc/default/grub", "\n".join([*settings, ""]))
+    shell("grub-install --force /dev/vda; update-grub; sync")
+    CONNECTION.stop()
+    qemu.close()
+    qemu.DAEMON.start(*qemu.command(None))
+    _await_boot()
+
+
 def reboot() -> None:
     before = boot_id()
     attempt("systemctl", "reboot")
+    await_reboot(before)
+
+
+def await_reboot(before: str) -> None:
+    """`before` is the id of the boot that is to end."""
     CONNECTION.stop()
 
     def has_rebooted() -> bool:

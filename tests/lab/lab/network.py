@@ -4,6 +4,7 @@ import ctypes
 import hashlib
 import os
 import socket
+import struct
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -47,14 +48,27 @@ def delete() -> None:
         run("ip", "netns", "delete", NAMESPACE)
 
 
-def connect(port: int) -> socket.socket:
-    """A connection to one of the lab's servers."""
-    return _from_inside(lambda: socket.create_connection((LAB_ADDRESS, port), timeout=60))
+def connect(port: int, address: str = LAB_ADDRESS, timeout: float = 60) -> socket.socket:
+    """A connection to one of the lab's servers, or to the guest."""
+    return _from_inside(lambda: socket.create_connection((address, port), timeout))
 
 
 def listen(port: int = 0) -> socket.socket:
     """A socket that the guest can connect to."""
     return _from_inside(lambda: socket.create_server((LAB_ADDRESS, port)))
+
+
+def advertise_a_router() -> None:
+    """Tells the guest once, by ICMPv6, that the lab is its IPv6 router for an hour."""
+
+    def make() -> socket.socket:
+        sender = socket.socket(socket.AF_INET6, socket.SOCK_RAW, socket.IPPROTO_ICMPV6)
+        sender.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_MULTICAST_HOPS, 255)
+        advertisement = struct.pack(">BBHBBHII", 134, 0, 0, 64, 0, 3600, 0, 0)
+        sender.sendto(advertisement, ("ff02::1", 0, 0, socket.if_nametoindex(TAP)))
+        return sender
+
+    _from_inside(make).close()
 
 
 def _from_inside(make: Callable[[], socket.socket]) -> socket.socket:

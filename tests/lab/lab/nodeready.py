@@ -40,6 +40,12 @@ class Report:
     def findings(self) -> dict[str, dict[str, Any]]:
         return {finding["id"]: finding for finding in self.document["findings"]}
 
+    @property
+    def faults(self) -> dict[str, str | None]:
+        """Each check that warns or fails, with its cause."""
+        faulty = (each for each in self.findings.values() if each["status"] in ("warn", "fail"))
+        return {each["id"]: each["caused_by"] for each in faulty}
+
     def status(self, check: str) -> str:
         status: str = self.findings[check]["status"]
         return status

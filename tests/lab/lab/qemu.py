@@ -4,7 +4,7 @@ import json
 import socket
 from pathlib import Path
 
-from lab import network
+from lab import network, software
 from lab.cache import RUN
 from lab.commands import LabError, Word, run, wait_for
 from lab.daemons import Daemon
@@ -13,24 +13,47 @@ DAEMON = Daemon("guest")
 DISK = RUN / "guest.qcow2"
 MONITOR = RUN / "monitor.sock"
 
-KERNEL_ARGUMENTS = "root=/dev/vda rw console=ttyS0 quiet net.ifnames=0 mitigations=off"
+KERNEL_ARGUMENTS = "root=/dev/vda rw console=ttyS0 quiet net.ifnames=0 mitigations=off tsc=reliable"
 
 
-def command(image: Path, kernel_arguments: tuple[str, ...]) -> list[Word]:
-    return [
-        *("qemu-system-x86_64", "-machine", "q35", "-accel", "tcg,thread=multi", "-cpu", "max"),
-        *("-smp", "2", "-m", "3072", "-nographic", "-device", "virtio-rng-pci"),
+def program(name: str) -> list[Word]:
+    """One of Debian 13's QEMU programs, unpacked and run by its own loader.
+
+    Before 8.1, QEMU now and then panics a guest with two CPUs whose kernel patches its own code.
+    """
+    libraries = _tree() / "usr/lib/x86_64-linux-gnu"
+    loader: list[Word] = [libraries / "ld-linux-x86-64.so.2", "--library-path", libraries]
+    return ["env", f"QEMU_MODULE_DIR={libraries}/qemu", *loader, _tree() / "usr/bin" / name]
+
+
+def _tree() -> Path:
+    return software.debian("qemu", "trixie", "extract", ["qemu-system-x86", "qemu-utils"])
+
+
+def command(image: Path | None, kernel_arguments: tuple[str, ...] = ()) -> list[Word]:
+    """Without an image, whose kernel QEMU loads itself, the disk's own boot loader runs."""
+    machine: list[Word] = [
+        *program("qemu-system-x86_64"),
+        *("-L", _tree() / "usr/share/seabios", "-L", _tree() / "usr/share/qemu"),
+        # The features of later CPUs are slow to emulate.
+        *("-machine", "q35", "-accel", "tcg,thread=multi", "-cpu", "Westmere"),
+        *("-smp", "2", "-m", "3072", "-nographic", "-vga", "none", "-device", "virtio-rng-pci"),
         *("-drive", f"file={DISK},if=virtio,cache=unsafe"),
         *("-netdev", f"tap,id=lab,ifname={network.TAP},script=no,downscript=no"),
-        *("-device", "virtio-net-pci,netdev=lab"),
+        *("-device", "virtio-net-pci,netdev=lab,romfile="),
         *("-qmp", f"unix:{MONITOR},server=on,wait=off"),
-        *("-kernel", image / "kernel", "-initrd", image / "initrd"),
-        *("-append", " ".join([KERNEL_ARGUMENTS, *kernel_arguments])),
     ]
+    if image:
+        machine += ["-kernel", image / "kernel", "-initrd", image / "initrd"]
+        machine += ["-append", " ".join([KERNEL_ARGUMENTS, *kernel_arguments])]
+    else:
+        # Emulated, the BIOS hangs in system management mode when GRUB calls it.
+        machine += ["-machine", "smm=off"]
+    return machine
 
 
 def version() -> str:
-    return run("qemu-system-x86_64", "--version")
+    return run(*program("qemu-system-x86_64"), "--version")
 
 
 def monitor(line: str) -> None:

@@ -83,6 +83,7 @@ def test_stopped_and_disabled_containerd(cluster_flags: list[str]) -> None:
     assert observe.differences(broken, observe.state()) == []
 
 
+@pytest.mark.extended
 def test_disabled_cri_is_mended_in_rounds(cluster_flags: list[str]) -> None:
     guest.shell("""
         sed -i '1a disabled_plugins = ["io.containerd.grpc.v1.cri"]' /etc/containerd/config.toml

@@ -111,6 +111,11 @@ def test_second_join_changes_and_restarts_nothing(token_state: str) -> None:
 
 
 @pytest.mark.usefixtures("pod")
+def test_member_that_carries_a_pod_has_no_warning() -> None:
+    assert nodeready.run("check").faults == {}
+
+
+@pytest.mark.usefixtures("pod")
 def test_undo_refuses_on_a_member() -> None:
     before = member_state()
 

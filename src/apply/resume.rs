@@ -1,0 +1,175 @@
+//! Rebooting, and carrying on afterwards from a service that runs once. `docs/state.md` lists its files.
+
+use serde::{Deserialize, Serialize};
+
+use super::journal::{self, Ending, Record, Resumed};
+use super::perform::Hands;
+use crate::facts::Facts;
+use crate::facts::services::Init;
+use crate::host::proxy::Proxies;
+use crate::host::{Content, Host, Node, STATE, clock, operator};
+use crate::plan::HEADER;
+use crate::settings::Settings;
+use crate::values::{Known, path};
+
+const NAME: &str = "nodeready-resume";
+/// The hidden command that the service runs.
+pub const COMMAND: &str = "resume";
+
+/// What is to be carried on.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Resume {
+    /// `fix` or `join`.
+    pub command: String,
+    pub yes: bool,
+    /// Pasted flags for the target.
+    pub flags: Vec<String>,
+    /// The run that rebooted, if it had changed anything until then.
+    pub run: Option<u32>,
+    /// How many reboots there have been for this one command.
+    pub reboots: usize,
+}
+
+fn folder() -> String {
+    format!("{STATE}/resume")
+}
+
+fn file(text: &str, mode: u32) -> Node {
+    Node::File(Content::default().with_text(text.to_owned()).with_mode(mode))
+}
+
+/// Not in the state folder: /var may be `noexec`, and SELinux lets no service start from there.
+fn program(facts: &Facts) -> String {
+    format!("{}/{NAME}", facts.bin_folder())
+}
+
+/// The service's file, and the link that enables it.
+fn service(facts: &Facts) -> Known<[(String, Node); 2]> {
+    let (program, variables) = (program(facts), format!("{}/environment", folder()));
+    let (path, node, link) = match facts.init() {
+        // Not `oneshot`, which would hold up the rest of the boot, and with it cloud-init.
+        Init::Systemd => {
+            let unit = format!(
+                "{HEADER}[Unit]\nDescription=Carry on with nodeready after its reboot\nWants=network-online.target\n\
+                 After=network-online.target containerd.service\n\n[Service]\nEnvironmentFile=-{variables}\n\
+                 ExecStart={program} {COMMAND}\nSuccessExitStatus=3\nStandardOutput=journal+console\n"
+            );
+            let link = format!("/etc/systemd/system/multi-user.target.wants/{NAME}.service");
+            (format!("/etc/systemd/system/{NAME}.service"), file(&unit, 0o644), link)
+        }
+        Init::OpenRc => {
+            let script = format!(
+                "#!/sbin/openrc-run\n{HEADER}command={program}\ncommand_args={COMMAND}\ncommand_background=yes\n\
+                 pidfile=/run/{NAME}.pid\noutput_log=/var/log/{NAME}.log\nerror_log=/var/log/{NAME}.log\n\
+                 depend() {{\n\tneed net\n\tafter containerd\n}}\nstart_pre() {{\n\tset -a\n\t. {variables}\n\tset +a\n}}\n"
+            );
+            (format!("/etc/init.d/{NAME}"), file(&script, 0o755), format!("/etc/runlevels/default/{NAME}"))
+        }
+        Init::Other => return Err("the init system is neither systemd nor OpenRC".to_owned()),
+    };
+    Ok([(path.clone(), node), (link, Node::Link(path))])
+}
+
+/// Our proxies and CA file, quoted so that both systemd and a shell read them alike.
+fn environment() -> String {
+    let certificates = operator::variable("SSL_CERT_FILE").map(|file| ("SSL_CERT_FILE".to_owned(), file));
+    let own = Proxies::own();
+    let proxies = own.variables().into_iter().map(|(name, value)| (name.to_owned(), value.to_owned()));
+    let line = |(name, value): (String, String)| {
+        format!(
+            "{name}=\"{}\"\n",
+            ["\\", "\"", "$", "`"].iter().fold(value, |text, c| text.replace(c, &format!("\\{c}")))
+        )
+    };
+    proxies.chain(certificates).filter(|(_, value)| !value.is_empty()).map(line).collect()
+}
+
+impl Resume {
+    pub fn first(command: &str, yes: bool, flags: Vec<String>) -> Self {
+        Self { command: command.to_owned(), yes, flags, run: None, reboots: 0 }
+    }
+
+    pub fn settings_file() -> String {
+        format!("{}/settings.toml", folder())
+    }
+
+    pub fn pending(host: &Host) -> Known<Option<Self>> {
+        let path = format!("{}/run.json", folder());
+        host.text(&path)?
+            .map(|text| serde_json::from_str(&text).map_err(|error| format!("{path}: {error}")))
+            .transpose()
+    }
+
+    /// Notes the reasons, installs the service, and has the host reboot in a moment. Gives the run's number.
+    pub fn reboot(self, host: &Host, settings: &Settings, reasons: Vec<String>) -> Known<u32> {
+        let hands = Hands { guard: host.lock()?, settings };
+        let id = self.run.map_or_else(|| journal::next_id(host), Ok)?;
+        if self.run.is_none() {
+            journal::append(&hands.guard, id, &Record::begin(&hands.facts(), &self.command)?)?;
+            journal::append(&hands.guard, id, &Record::End(Ending::Done))?;
+        }
+        let resume = Self { run: Some(id), reboots: self.reboots + 1, ..self };
+        let started = resume.install(&hands).and_then(|()| {
+            journal::append(&hands.guard, id, &Record::Reboot { reasons })?;
+            reboot(&hands)
+                .inspect_err(|_| drop(journal::append(&hands.guard, id, &Record::Reboot { reasons: Vec::new() })))
+        });
+        started.inspect_err(|_| drop(remove(&hands))).map(|()| id)
+    }
+
+    fn install(&self, hands: &Hands) -> Known<()> {
+        let (facts, portable) = (hands.facts(), hands.settings.portable(&folder())?);
+        let run = serde_json::to_string(self).map_err(|error| error.to_string())?;
+        let own = [(format!("{}/environment", folder()), environment()), (format!("{}/run.json", folder()), run)];
+        let files = portable.files.iter().map(|(path, text)| (path.clone(), text.expose().to_owned())).chain(own);
+        let nodes: Vec<_> = files.map(|(path, text)| (path, file(&text, 0o600))).chain(service(&facts)?).collect();
+        for (path, _) in nodes.iter().chain([&(program(&facts), Node::Absent)]) {
+            if !hands.facts().exists(path::parent(path)) {
+                hands.guard.put(path::parent(path), &Node::Folder)?;
+            }
+        }
+        hands.guard.copy_self(&program(&facts))?;
+        nodes.iter().try_for_each(|(path, node)| hands.guard.put(path, node))
+    }
+
+    /// Another run may have started with the host.
+    pub fn wait_for_the_lock(host: &Host, settings: &Settings) {
+        clock::retry(settings.timeout, || host.lock().is_ok(), |is_free| *is_free);
+    }
+
+    /// Notes how it ended. Unless another reboot has just been started, it removes the service and the secrets.
+    pub fn finish(&self, host: &Host, settings: &Settings, ending: Resumed) -> Known<()> {
+        let hands = Hands { guard: host.lock()?, settings };
+        let noted = self.run.map_or(Ok(()), |id| journal::append(&hands.guard, id, &Record::Resumed(ending)));
+        if Self::pending(host).ok().flatten().is_none_or(|pending| pending.reboots == self.reboots) {
+            remove(&hands)?;
+        }
+        noted
+    }
+}
+
+fn reboot(hands: &Hands) -> Known<()> {
+    // The delay lets our report and exit code reach whoever is at the other end of an SSH connection.
+    let later = ["--quiet", "--on-active=3s", "--timer-property=AccuracySec=100ms", "systemctl", "reboot"];
+    match hands.facts().init() {
+        Init::Systemd => hands.run("systemd-run", &later).or_else(|_| hands.run("systemctl", &["reboot"])),
+        _ => hands.run("reboot", &[]),
+    }
+    .map(drop)
+}
+
+/// The secrets go first.
+fn remove(hands: &Hands) -> Known<()> {
+    let (facts, host) = (hands.facts(), hands.guard.host());
+    let stored = host.list(&folder())?.into_iter().map(|name| path::join(&folder(), &name));
+    let service = service(&facts)?.into_iter().rev().map(|(path, _)| path);
+    for path in stored.chain([folder()]).chain(service).chain([program(&facts)]) {
+        if host.node(&path) != Ok(Node::Absent) {
+            hands.guard.put(&path, &Node::Absent)?;
+        }
+    }
+    if facts.init() == Init::Systemd && !facts.reload_takes_gpus_away() {
+        hands.run("systemctl", &["daemon-reload"])?;
+    }
+    Ok(())
+}

@@ -1,0 +1,53 @@
+use crate::checks::prelude::*;
+use crate::facts::cgroups::{Controller, Mode, ROOT};
+
+pub const CHECK: Check = Check {
+    id: "cgroup.delegation",
+    title: "Inside a container or user namespace, the controllers are delegated",
+    targets: ALL_TARGETS,
+    needs: &["cgroup.mounted"],
+    explain: "A node that is itself a container has only the controllers that the outer host hands down. systemd gives a \
+        user's rootless containers memory, pids and perhaps cpu, but not cpuset, and k3s then stops with \"failed to find \
+        cpuset cgroup (v2)\". Without root, only cgroup v2 can be handed down at all.\n\
+        By hand, on the outer host: put `Delegate=cpu cpuset io memory pids` under [Service] in a drop-in for \
+        user@.service, or for the container's own unit, and start the container anew.",
+    run,
+};
+
+fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
+    if !facts.is_container() && !facts.is_user_namespace() {
+        return Ok(Finding::skip("the host is not a container"));
+    }
+    if facts.cgroups()?.mode.ok_or("no cgroup tree is mounted")? != Mode::V2 {
+        let view = match facts.is_user_namespace() {
+            true => View::fail("cgroup v1 cannot be handed down to a user namespace"),
+            false => View::pass("a privileged container on cgroup v1 has the outer host's hierarchies"),
+        };
+        return Ok(Finding::from(view).advise("switch the outer host to cgroup v2"));
+    }
+    let mut withheld = Vec::new();
+    for name in ["cpu", "cpuset", "memory", "pids"] {
+        withheld.extend((facts.controller(name)?.0 == Controller::NotDelegated).then_some(name));
+    }
+    if withheld.is_empty() {
+        return Ok(View::pass("the outer host hands down the controllers that it has").into());
+    }
+    let names = and_list(&withheld);
+    let view = View::fail(format!("the outer host does not hand down {names}"))
+        .citing([Evidence::new(format!("{ROOT}/cgroup.controllers"), format!("lacks {names}"))]);
+    Ok(Finding::from(view)
+        .advise(format!("on the outer host, add {names} to Delegate= of the container's unit, or of user@.service")))
+}
+
+#[test]
+fn a_container_needs_all_four() {
+    use crate::checks::harness::*;
+    let container = || Fixture::ready().file("/run/.containerenv", "");
+    CHECK.on(Fixture::ready()).is(Status::Skip, "not a container");
+    CHECK.on(container()).is(Status::Pass, "hands down");
+    CHECK
+        .on(container().file("/sys/fs/cgroup/cgroup.controllers", "cpu memory pids"))
+        .is(Status::Fail, "hand down cpuset");
+    CHECK.on(Fixture::ready_on_v1().file("/proc/1/uid_map", "0 1000 1\n")).is(Status::Fail, "v1");
+    CHECK.on(container().remove(MOUNTS)).is(Status::Unknown, "mountinfo");
+}

@@ -1,0 +1,116 @@
+use crate::checks::booting;
+use crate::checks::prelude::*;
+use crate::facts::boot::listing;
+use crate::facts::cgroups::Mode;
+use crate::values::Arguments;
+
+const UNIFIED: &str = "systemd.unified_cgroup_hierarchy";
+
+pub const CHECK: Check = Check {
+    id: "cgroup.version",
+    title: "The cgroup mode suits the Kubernetes version",
+    targets: ALL_TARGETS,
+    needs: &["cgroup.mounted"],
+    explain: "From 1.35 the kubelet refuses to start on cgroup v1, hybrid included, unless it has failCgroupV1: false. A node \
+        that has run for years then stops at its next upgrade; `check --upgrade-to` says so beforehand.\n\
+        By hand: boot with systemd.unified_cgroup_hierarchy=1, or on OpenRC set rc_cgroup_mode=\"unified\". Old Java and \
+        monitoring agents in pods may know only v1.",
+    run,
+};
+
+fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
+    if let Some(set) = facts.kubelet_setting("fail-cgroupv1", "failCgroupV1").filter(|set| set.value == "false") {
+        return Ok(View::pass(format!("the kubelet allows cgroup v1 ({})", set.source)).into());
+    }
+    if !wanted.version_is_at_least(1, 35) {
+        return Ok(View::pass("this version of Kubernetes runs on both cgroup v1 and v2").into());
+    }
+    let view = |(is_v2, evidence): (bool, Option<Evidence>), verb: &str| match is_v2 {
+        true => View::pass(format!("the host {verb} cgroup v2")).citing(evidence),
+        false => View::new(
+            Status::fault(wanted.version.is_some()),
+            format!("the host {verb} cgroup v1, which the kubelet refuses from 1.35"),
+        )
+        .citing(evidence),
+    };
+    let today = facts.cgroups().and_then(|cgroups| {
+        Ok((cgroups.mode.ok_or("no cgroup tree is mounted")? == Mode::V2, cgroups.root.map(|root| root.evidence)))
+    });
+    let rc_mode = facts
+        .last_line(&["/etc/rc.conf"], |line| line.starts_with("rc_cgroup_mode="))?
+        .filter(|_| facts.init() == Init::OpenRc);
+    let next = match &rc_mode {
+        Some(line) => Ok((line.text.contains("unified"), Some(line.clone()))),
+        None => by_the_arguments(facts, today.clone()),
+    };
+    let finding = Finding::new(
+        View::or_unknown(today.map(|mode| view(mode, "runs"))),
+        View::or_unknown(next.map(|mode| view(mode, "will boot with"))),
+    );
+    Ok(match facts.init() {
+        _ if !finding.lasting_status().is_fault() => finding.awaiting_reboot(),
+        _ if facts.is_container() => finding.advise("switch the outer host to cgroup v2"),
+        _ if facts.kernel_is_at_least(5, 8) == Ok(false) => {
+            finding.advise(format!("boot a kernel of 5.8 or later, with {UNIFIED}=1"))
+        }
+        Init::OpenRc => {
+            let text = "rc_cgroup_mode=\"unified\"".to_owned();
+            let edit = rc_mode
+                .and_then(|line| line.line)
+                .map_or(Edit::Append(text.clone()), |line| Edit::Replace { line, text });
+            let fix = Fix::new("set rc_cgroup_mode to unified", [Change::edit("/etc/rc.conf", edit)]);
+            finding.fix(fix.risking(Risk::Reboot, Some("it counts from the next boot")))
+        }
+        _ => booting::with_arguments(facts, finding, &Arguments::setting(UNIFIED, "1")),
+    })
+}
+
+/// Without the argument, systemd has a default of its own, which only a boot without it shows.
+fn by_the_arguments(facts: &Facts, today: Known<(bool, Option<Evidence>)>) -> Known<(bool, Option<Evidence>)> {
+    let stated = |arguments: &[String]| {
+        let last = arguments.iter().rfind(|word| word.replace('-', "_").starts_with(UNIFIED)).or(listing(
+            arguments,
+            "cgroup_no_v1",
+            "all",
+        ))?;
+        Some((!["=0", "=false", "=no", "=off"].iter().any(|off| last.ends_with(off)), last.clone()))
+    };
+    let (next, place) = facts.next_arguments();
+    match (stated(&next), stated(&facts.kernel_arguments())) {
+        (Some(next), Some(own)) if next == own => {
+            today.map(|(is_v2, _)| (is_v2, Some(Evidence { text: next.1, ..place })))
+        }
+        (Some((is_v2, text)), _) => Ok((is_v2, Some(Evidence { text, ..place }))),
+        (None, None) => today,
+        (None, Some(_)) => Err(format!("the next boot has no {UNIFIED}, so systemd's own default will count")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::harness::*;
+
+    const NEW: &str = "kubernetes-version = '1.35.0'\n";
+
+    #[test]
+    fn v1_fails_from_1_35_unless_the_kubelet_allows_it() {
+        CHECK.on(Fixture::ready_on_v1()).is(Status::Pass, "both");
+        CHECK.with(Fixture::ready(), NEW).is(Status::Pass, "v2");
+        CHECK.with(Fixture::ready_on_v1(), NEW).is(Status::Fail, "set systemd.unified_cgroup_hierarchy=1").has_no_fix();
+        CHECK
+            .with(Fixture::ready_on_v1(), &format!("{NEW}kubelet-arg = 'fail-cgroupv1=false'"))
+            .is(Status::Pass, "allows");
+        CHECK.with(Fixture::ready().remove("/proc"), NEW).is(Status::Unknown, "not running");
+    }
+
+    #[test]
+    fn the_next_boot_has_its_own_mode() {
+        CHECK
+            .with(Fixture::ready().on_grub(&format!("{UNIFIED}=0")), NEW)
+            .is(Status::Warn, "will boot with cgroup v1")
+            .risks(Risk::Reboot);
+        assert!(CHECK.with(Fixture::ready_on_v1().on_grub(&format!("{UNIFIED}=1")), NEW).finding.awaits_reboot);
+        CHECK.with(Fixture::ready_on_v1().on_openrc().file("/etc/rc.conf", "rc_cgroup_mode=\"hybrid\"\n"), NEW).fixed();
+    }
+}

@@ -1,0 +1,50 @@
+use crate::checks::installing;
+use crate::checks::prelude::*;
+
+const PARSER: &str = "apparmor_parser";
+
+pub const CHECK: Check = Check {
+    id: "host.apparmor",
+    title: "With AppArmor on, its parser is installed",
+    targets: ALL_TARGETS,
+    needs: &[],
+    explain: "containerd loads its AppArmor profile with apparmor_parser. Minimal images have AppArmor on in the kernel and \
+        leave the parser out. Containers then run unconfined, and a pod that asks for a profile does not start.\n\
+        By hand: install the apparmor package (apparmor-parser on SUSE), and restart the runtime, which looks only once.",
+    run,
+};
+
+fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
+    if !facts.apparmor_is_on()? || facts.is_container() {
+        return Ok(Finding::skip("AppArmor is not this host's to use"));
+    }
+    let is_declined = facts
+        .containerd_config()
+        .is_ok_and(|config| config.in_effect(&["disable_apparmor"]).is_some_and(|own| own.entry.says_something()));
+    let view = match facts.program(PARSER) {
+        Some(parser) => View::pass("AppArmor's parser is installed").citing([Evidence::new(parser, "is installed")]),
+        None if is_declined => View::pass("containerd is set not to use AppArmor"),
+        None => View::warn(format!("AppArmor is on, and {PARSER} is not installed")),
+    };
+    Ok(installing::with_packages(
+        facts,
+        CHECK.id,
+        view.into(),
+        vec![facts.distribution().package_of(PARSER).to_owned()],
+    ))
+}
+
+#[test]
+fn the_parser_matters_only_with_apparmor_on() {
+    use crate::checks::harness::*;
+    let on = || {
+        Fixture::ready()
+            .file("/sys/module/apparmor/parameters/enabled", "Y\n")
+            .program("/usr/bin/zypper")
+            .file("/etc/os-release", "ID=sles")
+    };
+    CHECK.on(Fixture::ready()).is(Status::Skip, "");
+    CHECK.on(on().program("/sbin/apparmor_parser")).is(Status::Pass, "installed");
+    assert_eq!(CHECK.on(on()).is(Status::Warn, PARSER).actions()[1], "install the packages apparmor-parser");
+    CHECK.on(on().remove("/proc")).is(Status::Unknown, "not running");
+}

@@ -1,0 +1,122 @@
+use crate::checks::daemons;
+use crate::checks::prelude::*;
+use crate::facts::cluster::Identity;
+
+/// A Date header has whole seconds, and a slow answer adds more.
+const CLOSE_SECONDS: i64 = 30;
+
+pub const CHECK: Check = Check {
+    id: "host.clock",
+    title: "The clock is synchronised, and close to the server's",
+    targets: ALL_TARGETS,
+    needs: &[],
+    explain: "A board without a battery, or a virtual machine that was paused, wakes with a wrong date, and every \
+        certificate is then \"expired or not yet valid\". A smaller error makes tokens fail now and then. Where certificates \
+        fail, the fix steps the clock to the server's before it does anything else, unless a time daemon vouches for ours.\n\
+        By hand: `systemctl enable --now chronyd` (or systemd-timesyncd), and `chronyc makestep` or `date --set`.",
+    run,
+};
+
+fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
+    let (is_synchronised, ahead) = (facts.clock_is_synchronised(), facts.server_seconds_ahead());
+    if let Some(ahead) = ahead.filter(|ahead| ahead.abs() > CLOSE_SECONDS) {
+        return Ok(far_from_the_server(facts, ahead, is_synchronised == Ok(true)));
+    }
+    if facts.is_container() {
+        return Ok(Finding::skip("the clock is the outer host's"));
+    }
+    let daemon = facts.time_daemon();
+    let kept = daemon.map(|name| daemons::keep_running(facts, name, Status::Warn)).transpose()?.flatten();
+    let now = match (is_synchronised, facts.clock_predates_the_system()) {
+        _ if facts.is_image() => View::unknown("an image has no clock"),
+        (Ok(true), _) => View::pass("the clock is synchronised"),
+        _ if kept.as_ref().is_some_and(|kept| kept.now.as_ref().is_some_and(View::is_fault)) => {
+            View::warn("the time daemon is not running")
+        }
+        _ if ahead.is_some() => View::pass("the clock agrees with the server's"),
+        (_, Some(evidence)) => View::fail("the date is earlier than the system's own files").citing([evidence]),
+        (Ok(false), _) => View::warn("the clock is not synchronised"),
+        (Err(why), _) => View::unknown(why),
+    };
+    Ok(match (kept, daemon) {
+        (Some(kept), Some(name)) if kept.fix.is_some() || !now.is_fault() => {
+            // Something else, such as a hypervisor's agent, may be keeping the time.
+            let is_kept_otherwise =
+                now.summary.ends_with("is synchronised") && kept.now.as_ref().is_some_and(View::is_fault);
+            if is_kept_otherwise {
+                now.into()
+            } else {
+                Finding { now: Some(now), ..kept }.advise(format!("see that {name} can reach a time server"))
+            }
+        }
+        (Some(_), Some(name)) => Finding::from(now).advise(format!("see that {name} can reach a time server")),
+        _ => Finding::from(now).advise("install chrony or systemd-timesyncd"),
+    })
+}
+
+fn far_from_the_server(facts: &Facts, ahead: i64, is_vouched_for: bool) -> Finding {
+    let amount = match ahead.abs() {
+        seconds @ ..7200 => format!("{seconds} s"),
+        seconds @ ..172_800 => format!("{} hours", seconds / 3600),
+        seconds => format!("{} days", seconds / 86_400),
+    };
+    let breaks = facts.date_fails_a_certificate();
+    let summary = format!("the clock is {amount} {} the server's", if ahead > 0 { "behind" } else { "ahead of" });
+    let finding = Finding::from(View::new(Status::fault(breaks), summary));
+    // The time is taken only from a server that has the right CA.
+    let is_ours = breaks || matches!(facts.identity(), Ok(Identity::Verified { .. }));
+    match () {
+        _ if is_vouched_for => finding.advise("this clock is synchronised, so look at the server's"),
+        _ if facts.is_container() || !is_ours => finding.advise("set the clock"),
+        _ => {
+            let kept = facts.time_daemon().and_then(|name| daemons::keep_running(facts, name, Status::Warn).ok()??.fix);
+            let step = Fix::new("step the clock to the server's", [Action::StepClock { seconds: ahead }.into()]);
+            finding.fix(
+                step.risking(Risk::Restart, Some("timers and leases see the jump"))
+                    .and(kept.unwrap_or(Fix::new("", []))),
+            )
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::harness::*;
+
+    use crate::host::http::Fault;
+
+    fn host(is_synchronised: bool) -> Fixture {
+        Fixture::ready().clock(is_synchronised)
+    }
+
+    #[test]
+    fn the_daemon_that_is_there_is_started() {
+        CHECK.on(host(true)).is(Status::Pass, "synchronised");
+        CHECK.on(host(false)).is(Status::Warn, "install chrony").has_no_fix();
+        let stopped = |host: Fixture| host.service("chronyd", "").service_is("chronyd", "inactive");
+        assert_eq!(CHECK.on(stopped(host(false))).risks(Risk::Safe).actions(), ["start chronyd"]);
+        CHECK.on(stopped(host(true))).is(Status::Pass, "");
+        CHECK.on(Fixture::ready()).is(Status::Unknown, "running host");
+    }
+
+    #[test]
+    fn a_date_that_fails_certificates_is_stepped_unless_ours_is_vouched_for() {
+        let cluster = Cluster { seconds_ahead: Some(86_400 * 400), ..Cluster::new() };
+        let early = |host| {
+            cluster.failing_verified(
+                cluster.serving(host),
+                Cluster::SERVER,
+                Fault::Certificate("certificate not valid yet".into()),
+            )
+        };
+        let trial = CHECK
+            .with(early(host(false)), &cluster.settings())
+            .is(Status::Fail, "400 days behind")
+            .risks(Risk::Restart);
+        assert_eq!(trial.actions(), ["move the clock by 34560000 s"]);
+        CHECK.with(early(host(true)), &cluster.settings()).is(Status::Fail, "look at the server's").has_no_fix();
+        let close = Cluster { seconds_ahead: Some(1), ..Cluster::new() };
+        CHECK.with(close.serving(host(false)), &close.settings()).is(Status::Pass, "agrees");
+    }
+}

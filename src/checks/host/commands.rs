@@ -1,0 +1,58 @@
+use crate::checks::installing;
+use crate::checks::prelude::*;
+
+pub const CHECK: Check = Check {
+    id: "host.commands",
+    title: "The programs that the target calls, and the packages that the settings name, are installed",
+    targets: ALL_TARGETS,
+    needs: &["kubelet.installed"],
+    explain: "The kubelet mounts volumes with `mount`, and kubeadm's preflight insists on more: losetup and cp from 1.32, \
+        and before that conntrack, ip and nsenter, and up to 1.30 crictl. Minimal images lack some. k3s brings its own. The \
+        `packages` setting asks for others, such as nfs-common or open-iscsi for a storage driver.\n\
+        By hand: install the packages that are named.",
+    run,
+};
+
+fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
+    let programs: &[&str] = match () {
+        _ if wanted.is_k3s() => &[],
+        _ if facts.is_member() == Ok(true) => &["mount"],
+        _ if wanted.version_is_at_least(1, 32) => &["mount", "losetup", "cp"],
+        _ if wanted.version_is_at_least(1, 31) => &["mount", "conntrack", "ip", "nsenter"],
+        _ => &["mount", "conntrack", "ip", "nsenter", "crictl"],
+    };
+    let missing: Vec<_> = programs.iter().filter(|name| facts.program(name).is_none()).collect();
+    let mut packages: Vec<_> = missing.iter().map(|name| facts.distribution().package_of(name).to_owned()).collect();
+    let mut views =
+        Vec::from_iter((!missing.is_empty()).then(|| View::fail(format!("the host lacks {}", and_list(&missing)))));
+    for package in &facts.settings.packages {
+        views.push(View::or_unknown(facts.has_package(package).map(|is_there| {
+            packages.extend((!is_there).then(|| package.to_string()));
+            if is_there { View::pass("") } else { View::fail(format!("the package {package} is not installed")) }
+        })));
+    }
+    packages.dedup();
+    // crictl comes from the repository that installing kubeadm adds.
+    let cause = (missing.contains(&&"crictl") && facts.program("kubeadm").is_none()).then_some("kubelet.installed");
+    let finding = Finding::from(View::combined(views, "the programs that are needed are installed")).caused_by(cause);
+    Ok(installing::with_packages(facts, CHECK.id, finding, packages))
+}
+
+#[test]
+fn the_list_follows_the_version_and_the_names_the_distribution() {
+    use crate::checks::harness::*;
+    let host = || {
+        ["mount", "losetup", "cp", "nsenter", "dnf"]
+            .iter()
+            .fold(Fixture::ready(), |host, name| host.program(&format!("/usr/bin/{name}")))
+    };
+    CHECK.on(host()).is(Status::Pass, "installed");
+    let trial = CHECK
+        .with(host().file("/etc/os-release", "ID=rocky\n"), "kubernetes-version = '1.31.2'")
+        .is(Status::Fail, "lacks conntrack and ip");
+    assert_eq!(trial.actions()[1], "install the packages conntrack-tools and iproute");
+    CHECK
+        .with(host().file("/var/lib/dpkg/status", "Package: a\nVersion: 1\n"), "packages = 'a,nfs-common'")
+        .is(Status::Fail, "nfs-common");
+    CHECK.with(host(), "packages = 'nfs-utils'").is(Status::Unknown, "running host");
+}

@@ -1,0 +1,93 @@
+use crate::checks::kubelet::configuring;
+use crate::checks::prelude::*;
+use crate::settings::NodeName;
+
+const FLAG: &str = "hostname-override";
+
+pub const CHECK: Check = Check {
+    id: "host.hostname",
+    title: "The node's name is valid, is not localhost, and outlasts a reboot",
+    targets: ALL_TARGETS,
+    needs: &[],
+    explain: "The kubelet takes the host's name at each start, and its certificate is for one name only. After `hostname NEW` \
+        without /etc/hostname, the next boot brings the old name back, and the kubelet is forbidden its own Node. A name with \
+        an underscore cannot be a Node's, and `localhost` is every unnamed host's.\n\
+        By hand: `hostnamectl set-hostname NAME`, or pass --node-name. The fix pins the node's name in the kubelet's or \
+        k3s's settings. It never renames the host, or a member's Node.",
+    run,
+};
+
+fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
+    if facts.is_image() {
+        return Ok(Finding::skip("a clone gets its own name"));
+    }
+    let is_member = facts.is_member()?;
+    let pinned = facts
+        .kubelet_flag(FLAG)
+        .map(|flag| flag.value)
+        .or_else(|| facts.k3s_value("node-name").filter(|_| facts.is_k3s()));
+    let pin = |finding: Finding, name: &str| match configuring::flag(facts, FLAG, "node-name", name) {
+        Ok(changes) => finding.fix(Fix::new(format!("pin the node's name as {name}"), changes)),
+        Err(why) => finding.advise(format!("pass --node-name {name}, or set the host's name for good; {why}")),
+    };
+    if let Some(given) = facts.settings.node_name.as_deref().filter(|_| !is_member) {
+        return Ok(match pinned.filter(|pinned| !pinned.eq_ignore_ascii_case(given) && !facts.is_k3s()) {
+            Some(other) => pin(View::fail(format!("the kubelet is told the name {other}, not {given}")).into(), given),
+            None => View::pass(format!("the node's name is given: {given}")).into(),
+        });
+    }
+    let name = pinned.clone().or(facts.host_name()).ok_or("the host has no name")?.to_lowercase();
+    let own = if is_member { facts.member_name().unwrap_or(name.clone()) } else { name.clone() };
+    if !is_member && ["localhost", "(none)"].contains(&name.split('.').next().unwrap_or_default()) {
+        return Ok(Finding::from(View::fail(format!("the host is called {name}, as every unnamed host is")))
+            .advise("name the host, or pass --node-name"));
+    }
+    if !is_member && name.parse::<NodeName>().is_err() {
+        let finding = Finding::from(View::fail(format!("{name} cannot be a Node's name")));
+        let valid = name
+            .replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "-")
+            .trim_matches(['-', '.'])
+            .parse::<NodeName>();
+        return Ok(valid.map_or(finding.clone().advise("pass --node-name"), |valid| pin(finding, &valid)));
+    }
+    let now = View::pass(format!("the node's name is {own}"));
+    // A cloud provider, or k3s's with-node-id, makes the name from more than the host's.
+    if pinned.is_some()
+        || own != name && (facts.kubelet_flag("cloud-provider").is_some() || own.starts_with(&format!("{name}-")))
+    {
+        return Ok(Finding::new(now.clone(), now));
+    }
+    let later = match facts.lasting_host_name() {
+        Some((lasting, line)) if lasting.eq_ignore_ascii_case(&own) => now.clone().citing([line]),
+        // cloud-init and DHCP set the name anew at each boot.
+        Some((lasting, line))
+            if !lasting.starts_with("localhost") && !own.starts_with(&format!("{}.", lasting.to_lowercase())) =>
+        {
+            View::fail(format!("the host will be called {lasting} after a reboot, not {own}")).citing([line])
+        }
+        _ => View::unknown("the name comes from DHCP or the cloud"),
+    };
+    Ok(pin(Finding::new(now, later), &own))
+}
+
+#[test]
+fn the_node_is_pinned_and_the_host_is_not_renamed() {
+    use crate::checks::harness::*;
+    let named = |now, lasting| Fixture::ready().sysctl("kernel.hostname", now).file("/etc/hostname", lasting);
+    CHECK.on(named("Web1", "web1\n")).is(Status::Pass, "is web1");
+    CHECK.on(named("web1", "localhost\n")).is(Status::Pass, "");
+    CHECK.on(named("localhost.localdomain", "")).is(Status::Fail, "--node-name").has_no_fix();
+    assert!(
+        CHECK
+            .on(named("gpu_07", "gpu_07"))
+            .is(Status::Fail, "cannot be")
+            .fixed()
+            .text("/etc/default/kubelet")
+            .contains("override=gpu-07")
+    );
+    let pinned = CHECK.on(named("new", "old")).is(Status::Warn, "called old").risks(Risk::Safe).fixed();
+    CHECK.with(pinned, "node-name = 'other'").is(Status::Fail, "told the name new").fixed();
+    let renamed = CHECK.on(Cluster::new().joined(named("other", "other"))).is(Status::Warn, "not worker1").fixed();
+    assert!(renamed.text("/etc/default/kubelet").contains("override=worker1"));
+    CHECK.on(Fixture::ready()).is(Status::Unknown, "no name");
+}

@@ -1,0 +1,76 @@
+use crate::checks::daemons;
+use crate::checks::prelude::*;
+use crate::plan::Task;
+
+const KMSG: &str = "/dev/kmsg";
+
+pub const CHECK: Check = Check {
+    id: "host.kmsg",
+    title: "/dev/kmsg is there",
+    targets: ALL_TARGETS,
+    needs: &[],
+    explain: "The kubelet watches /dev/kmsg for out-of-memory kills, and exits with \"open /dev/kmsg: no such file or \
+        directory\" without it. LXC gives its containers none.\n\
+        By hand, in a container: `ln -s /dev/console /dev/kmsg`, and the same at each boot from /etc/tmpfiles.d. The kubelet \
+        then starts, and sees no such kills. On a real host: `mknod -m 644 /dev/kmsg c 1 11`.",
+    run,
+};
+
+fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
+    let gates = facts.kubelet_item("feature-gates", "featureGates", "KubeletInUserNamespace");
+    if gates.is_some_and(|gate| gate.value == "true") {
+        return Ok(View::pass("the kubelet is set to do without it").into());
+    }
+    if !facts.is_booted() {
+        return Err("the host is not running".to_owned());
+    }
+    let (is_there, is_container) = (facts.exists(KMSG), facts.is_container());
+    let now = if is_there {
+        View::pass(format!("{KMSG} is there"))
+    } else {
+        View::fail(format!("there is no {KMSG}, so the kubelet exits"))
+    };
+    let in_tmpfiles =
+        facts.last_line(&["/etc/tmpfiles.d/*.conf", "/usr/lib/tmpfiles.d/*.conf"], |line| line.contains(KMSG))?;
+    let maker = in_tmpfiles
+        .or_else(|| facts.run_at_boot(|line| line.contains(KMSG) && (line.contains("ln ") || line.contains("mknod "))));
+    let is_a_link = facts.canonical(KMSG)? != KMSG;
+    let mut changes = Vec::new();
+    let later = match maker {
+        _ if !is_container => View::pass(format!("the kernel makes {KMSG} at boot")),
+        Some(line) => View::pass(format!("{KMSG} is made at boot")).citing([line]),
+        None if is_there && !is_a_link => View::pass("the outer host passes it in"),
+        None => {
+            changes = match facts.init() {
+                Init::Systemd => vec![Change::edit(
+                    "/etc/tmpfiles.d/nodeready-kmsg.conf",
+                    Edit::ours("L /dev/kmsg - - - - /dev/console\n"),
+                )],
+                _ => daemons::once_at_boot(facts, "kmsg", "[ -e /dev/kmsg ] || ln -s /dev/console /dev/kmsg"),
+            };
+            View::fail(format!("nothing makes {KMSG} when the container starts"))
+        }
+    };
+    let make: &[&str] =
+        if is_container { &["ln", "-s", "/dev/console", KMSG] } else { &["mknod", "-m", "644", KMSG, "c", "1", "11"] };
+    changes.extend(
+        (!is_there)
+            .then(|| Task::new(make.iter().copied()).undone_by(Action::RemoveFile { path: KMSG.to_owned() }).into()),
+    );
+    Ok(Finding::new(now, later)
+        .fix(Fix::new(if is_container { "link it to /dev/console, now and at boot" } else { "make it" }, changes)))
+}
+
+#[test]
+fn a_container_gets_a_link_and_a_host_the_device() {
+    use crate::checks::harness::*;
+    let container = || Fixture::ready().file("/run/systemd/container", "lxc").file("/dev/console", "");
+    CHECK.on(Fixture::ready().file(KMSG, "")).is(Status::Pass, "is there");
+    assert_eq!(
+        CHECK.on(Fixture::ready()).is(Status::Fail, "no /dev/kmsg").actions(),
+        ["run `mknod -m 644 /dev/kmsg c 1 11`"]
+    );
+    CHECK.on(container().link(KMSG, "console")).is(Status::Warn, "container starts").fixed();
+    CHECK.on(container().on_openrc().file("/.dockerenv", "")).is(Status::Fail, "").fixed();
+    CHECK.on(Fixture::empty()).is(Status::Unknown, "not running");
+}

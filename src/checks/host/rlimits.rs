@@ -1,0 +1,84 @@
+use crate::checks::containerd::judging;
+use crate::checks::prelude::*;
+
+const FILES: u64 = 1_048_576;
+const LEAST_FILES: u64 = 65_536;
+
+pub const CHECK: Check = Check {
+    id: "host.rlimits",
+    title: "The runtime's unit allows enough files and tasks, and not files without bound",
+    targets: ALL_TARGETS,
+    needs: &["containerd.installed"],
+    explain: "Containers inherit the runtime's limit on open files. With LimitNOFILE=infinity that is a thousand million on \
+        current systemd, and programs that size a table by it, or close each descriptor in turn (MySQL 5, HAProxy, RabbitMQ, \
+        rpm), then take gigabytes or minutes. Each pod's shim runs in the runtime's unit, so a low TasksMax stops new pods.\n\
+        By hand: in a drop-in for the unit, set LimitNOFILE=1048576 and TasksMax=infinity, and restart it. Running \
+        containers keep their old limits.",
+    run: |facts, _| judging::other_runtime(facts).map_or_else(|| run(facts), Ok),
+};
+
+fn run(facts: &Facts) -> Known<Finding> {
+    let name = facts.runtime_service();
+    let unit = match facts.unit(&format!("{name}.service"))? {
+        _ if facts.init() != Init::Systemd => return Ok(Finding::skip("the init system is not systemd")),
+        None if facts.is_k3s() => return Ok(Finding::skip("k3s's installer has yet to write its unit")),
+        unit => unit.ok_or(format!("{name} has no unit"))?,
+    };
+    // systemd raises this to its highest, from release 240.
+    let ceiling = facts.sysctl("fs.nr_open").ok().flatten().and_then(|own| own.value.parse().ok()).unwrap_or(u64::MAX);
+    let of_files = |limit: &str| match limit.parse().unwrap_or(if ["infinity", "unlimited"].contains(&limit) {
+        ceiling
+    } else {
+        FILES
+    }) {
+        ..LEAST_FILES => Some(format!("{name} may open only {limit} files")),
+        many if many > 64 * FILES => {
+            Some(format!("{name} hands containers a limit on open files that is all but none"))
+        }
+        _ => None,
+    };
+    let stated = unit.value("LimitNOFILE").and_then(|limit| of_files(limit.rsplit(':').next()?));
+    let tasks =
+        unit.value("TasksMax").and_then(|most| most.parse::<u64>().ok()).filter(|most| *most < 20 * facts.max_pods());
+    let faults = [
+        ("LimitNOFILE", FILES.to_string(), stated),
+        ("TasksMax", "infinity".to_owned(), tasks.map(|most| format!("{name} may have only {most} tasks"))),
+    ];
+    let views =
+        faults.iter().filter_map(|(key, _, fault)| Some(View::warn(fault.as_ref()?).citing(unit.evidence(key))));
+    let later = View::combined(views.collect(), format!("{name}'s limits are sound"));
+    let running = facts.running_limit(name, "Max open files");
+    let now = View::or_unknown(running.map(|(limit, line)| {
+        of_files(&limit).map_or(View::pass(&later.summary), |fault| View::warn(fault).citing([line]))
+    }));
+    let lines = faults.iter().filter(|(.., fault)| fault.is_some()).map(|(key, value, _)| format!("{key}={value}"));
+    let file = format!("/etc/systemd/system/{name}.service.d/zz-nodeready-limits.conf");
+    let edits = ["[Service]".to_owned()].into_iter().chain(lines).map(|line| Change::edit(&file, Edit::Append(line)));
+    let finding = Finding::new(now, later);
+    // Where the unit sets no limit, one that is wrong is systemd's default, which no restart mends.
+    let fix = Some(judging::mend(facts, &finding, "set its limits in a drop-in", || edits.collect()));
+    Ok(match fix.filter(|_| finding.lasting_status().is_fault() || unit.value("LimitNOFILE").is_some()) {
+        Some(fix) => finding.fix(fix),
+        None => finding.advise(format!("set LimitNOFILE={FILES} in a drop-in for {name}")),
+    })
+}
+
+#[test]
+fn too_few_and_too_many_both_warn() {
+    use crate::checks::harness::*;
+    let with = |line: &str| Fixture::ready().service("containerd", &format!("ExecStart=/usr/bin/containerd\n{line}"));
+    CHECK.on(with("")).is(Status::Pass, "sound");
+    CHECK.on(with("LimitNOFILE=infinity")).is(Status::Warn, "all but none").risks(Risk::Restart).fixed();
+    CHECK.on(with("LimitNOFILE=infinity").sysctl("fs.nr_open", "1048576")).is(Status::Pass, "");
+    CHECK
+        .on(with("LimitNOFILE=1024:4096\nTasksMax=512"))
+        .is(Status::Warn, "4096 files; containerd may have only 512 tasks")
+        .fixed();
+    let stale =
+        with("LimitNOFILE=1048576").prints("systemctl show --property=MainPID containerd.service", "MainPID=7\n");
+    assert_eq!(
+        CHECK.on(stale.file("/proc/7/limits", "Max open files 1024 4096 files\n")).actions(),
+        ["restart containerd"]
+    );
+    CHECK.on(Fixture::ready().remove("/usr/lib/systemd")).is(Status::Unknown, "no unit");
+}

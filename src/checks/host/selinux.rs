@@ -1,0 +1,74 @@
+use crate::checks::installing::{self, Repository};
+use crate::checks::prelude::*;
+
+pub const CHECK: Check = Check {
+    id: "host.selinux",
+    title: "Where SELinux enforces, the policy that the target needs is installed",
+    targets: ALL_TARGETS,
+    needs: &[],
+    explain: "Without container-selinux, the runtime and its containers have no domain of their own. k3s keeps its files in \
+        other places, which k3s-selinux labels; without that, with `selinux: true`, each container is denied its own \
+        libraries. Guides say to turn SELinux off, which the fix never does.\n\
+        By hand: install container-selinux, and for k3s also k3s-selinux from rpm.rancher.io, then restart k3s.",
+    run,
+};
+
+fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
+    let (now, later) = (facts.selinux_enforces(), facts.selinux_will_enforce());
+    if now.is_none() && later.is_none() {
+        return Ok(Finding::skip("SELinux does not enforce"));
+    }
+    let is_online = facts.settings.installing.offline.is_none();
+    if wanted.is_k3s() && is_online && facts.definition(facts.node_service()).is_ok_and(|service| service.is_none()) {
+        return Ok(View::pass("k3s's installer will install its policy").into());
+    }
+    let mut missing = Vec::new();
+    for module in ["container"].into_iter().chain(wanted.is_k3s().then_some("k3s")) {
+        missing.extend((!facts.has_selinux_module(module)?).then(|| format!("{module}-selinux")));
+    }
+    let is_used = facts.k3s_switch("selinux")
+        || facts
+            .containerd_config()
+            .is_ok_and(|config| config.in_effect(&["enable_selinux"]).is_some_and(|own| own.entry.says_something()));
+    let view = |enforces: Option<Evidence>, verb: &str| match enforces {
+        Some(line) if !missing.is_empty() => {
+            View::new(Status::fault(is_used), format!("SELinux {verb}, and {} is not installed", and_list(&missing)))
+                .citing([line])
+        }
+        _ => View::pass("SELinux has the policy that is needed"),
+    };
+    let finding = Finding::new(view(now, "enforces"), view(later, "will enforce after a reboot"));
+    let (Some(manager), Some(folder), true) =
+        (installing::online_manager(facts), facts.k3s_policy_folder(), wanted.is_k3s())
+    else {
+        return Ok(installing::with_packages(facts, CHECK.id, finding, missing));
+    };
+    let packages = format!("k3s/stable/common/{folder}/noarch");
+    let repository = Repository {
+        name: "nodeready-k3s",
+        base: "https://rpm.rancher.io",
+        deb: ("", ""),
+        rpm: (&packages, "public.key"),
+        dnf: "gpgcheck=1\n",
+        zypper: "gpgcheck=1\n",
+    };
+    Ok(finding.fix(repository.add(facts, manager).and(installing::packages(facts, CHECK.id, manager, missing, &[]))))
+}
+
+#[test]
+fn k3s_needs_its_own_policy_too() {
+    use crate::checks::harness::*;
+    let store = "/var/lib/selinux/targeted/active/modules";
+    let enforcing = |host: Fixture| {
+        host.file("/sys/fs/selinux/enforce", "1")
+            .program("/usr/bin/dnf")
+            .file("/etc/os-release", "ID=rhel\nVERSION_ID=\"9.4\"")
+    };
+    let with = |host, module: &str| enforcing(host).folder(&format!("{store}/200/{module}"));
+    CHECK.on(Fixture::ready()).is(Status::Skip, "");
+    CHECK.on(with(Fixture::ready(), "container")).is(Status::Pass, "");
+    CHECK.on(with(Fixture::ready(), "base")).is(Status::Warn, "container-selinux").risks(Risk::Safe);
+    let k3s = with(Fixture::ready_for_k3s(), "container").file("/etc/rancher/k3s/config.yaml", "selinux: true\n");
+    assert_eq!(CHECK.on(k3s).is(Status::Fail, "k3s-selinux").actions()[1], "install the packages k3s-selinux");
+    CHECK.on(enforcing(Fixture::ready())).is(Status::Unknown, "store");
+}

@@ -1,0 +1,69 @@
+use crate::checks::prelude::*;
+use crate::facts::iptables::Backend;
+use crate::facts::sysctl::IP_FORWARD;
+
+/// The chains by which CNIs accept their pods' traffic, whatever the policy.
+const ACCEPTING: &[&str] = &["FLANNEL-FWD", "cali-FORWARD", "CILIUM_FORWARD", "KUBE-ROUTER-FORWARD"];
+
+pub const CHECK: Check = Check {
+    id: "iptables.docker",
+    title: "A Docker on the same host does not drop pods' forwarded traffic",
+    targets: ALL_TARGETS,
+    needs: &[],
+    explain: "When Docker has to turn forwarding on itself, it also sets the policy of the FORWARD chain to DROP. Traffic \
+        between pods of different nodes then passes only if the CNI accepts it by a rule of its own, in the same backend. \
+        The common CNIs do, so this only warns.\n\
+        By hand: set net.ipv4.ip_forward = 1 in /etc/sysctl.d, or \"ip-forward-no-drop\": true in /etc/docker/daemon.json \
+        (Docker 28). Until the next boot, `iptables -P FORWARD ACCEPT`.",
+    run,
+};
+
+fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
+    if facts.program("dockerd").is_none() {
+        return Ok(Finding::skip("Docker is not installed"));
+    }
+    let in_backend = |backend| {
+        let rules = facts.iptables_rules("iptables", backend)?;
+        let drops = rules.saved.contains(":FORWARD DROP") && rules.saved.contains(":DOCKER");
+        Ok(match () {
+            _ if rules.any && rules.saved.is_empty() => View::unknown("the rules can be read only on a running host"),
+            _ if drops && !ACCEPTING.iter().any(|chain| rules.saved.contains(chain)) => {
+                View::warn("Docker has set the FORWARD chain to drop")
+                    .citing([Evidence::new(rules.evidence.path, ":FORWARD DROP")])
+            }
+            _ => View::pass(""),
+        })
+    };
+    let now = View::combined(
+        [Backend::Nft, Backend::Legacy].map(|backend| View::or_unknown(in_backend(backend))).into(),
+        "Docker drops no pod traffic",
+    );
+    let declines = [("iptables", false), ("ip-forward", false), ("ip-forward-no-drop", true)]
+        .iter()
+        .any(|(key, value)| facts.docker_setting(key) == *value);
+    let later =
+        match (facts.starts_at_boot("docker")?, facts.sysctl_at_boot(IP_FORWARD)?.filter(|set| set.value == "1")) {
+            (Some(link), None) if !declines => {
+                View::warn("Docker will set the FORWARD chain to drop when it starts").citing([link])
+            }
+            _ => View::pass("Docker will leave the FORWARD chain alone"),
+        };
+    Ok(Finding::new(now, later)
+        .advise("set net.ipv4.ip_forward = 1 in /etc/sysctl.d; until the next boot, run `iptables -P FORWARD ACCEPT`"))
+}
+
+#[test]
+fn docker_drops_only_if_it_turns_forwarding_on() {
+    use crate::checks::harness::*;
+    let docker = || Fixture::ready().program("/usr/bin/dockerd").service("docker", "");
+    let with =
+        |saved: &str| docker().file("/proc/net/ip_tables_names", "filter\n").prints("iptables-legacy-save", saved);
+    CHECK.on(Fixture::ready()).is(Status::Skip, "not installed");
+    CHECK.on(docker().remove("/etc/sysctl.d")).is(Status::Warn, "when it starts");
+    CHECK
+        .on(docker().remove("/etc/sysctl.d").file("/etc/docker/daemon.json", r#"{"iptables": false}"#))
+        .is(Status::Pass, "");
+    CHECK.on(with(":FORWARD DROP [0:0]\n:DOCKER - [0:0]\n")).is(Status::Warn, "has set");
+    CHECK.on(with(":FORWARD DROP [0:0]\n:DOCKER - [0:0]\n:FLANNEL-FWD - [0:0]\n")).is(Status::Pass, "");
+    CHECK.on(docker().link("/etc/sysctl.d/a.conf", "a.conf")).is(Status::Unknown, "links");
+}

@@ -1,0 +1,74 @@
+use super::Traffic;
+use crate::checks::prelude::*;
+use crate::facts::firewall::Zone;
+use crate::plan::Task;
+
+const TRUSTED: &str = "trusted";
+
+pub(super) fn judge(facts: &Facts, needed: &Traffic) -> Known<Option<Finding>> {
+    let (is_running, starts) = (super::is_running(facts, "firewalld")?, facts.starts_at_boot("firewalld")?.is_some());
+    if !is_running && !starts {
+        return Ok(None);
+    }
+    let (zones, mut changes) = (facts.firewalld_zones()?, Vec::new());
+    let (zone, shut) = shut_out(facts, &zones, needed)?;
+    let ports = shut
+        .ports
+        .iter()
+        .map(|(port, _)| format!("  <port port=\"{}\" protocol=\"{}\"/>\n", port.number, port.protocol));
+    let sources = shut.ranges.iter().map(|range| format!("  <source address=\"{range}\"/>\n"));
+    changes.extend(add(zone, ports.collect()));
+    changes
+        .extend(zones.iter().filter(|zone| zone.name == TRUSTED).flat_map(|zone| add(zone, sources.clone().collect())));
+    let later = if starts {
+        shut.view("firewalld", zone.evidence.clone())
+    } else {
+        View::pass("firewalld does not start at boot")
+    };
+    // A reload would drop the rules of Kubernetes and the CNI, so the running one is told separately.
+    let running = || {
+        let zones = facts.running_firewalld_zones()?;
+        let (zone, shut) = shut_out(facts, &zones, needed)?;
+        let ports = shut.ports.iter().map(|(port, _)| (zone.name.as_str(), format!("port={port}")));
+        for (zone, what) in ports.chain(shut.ranges.iter().map(|range| (TRUSTED, format!("source={range}")))) {
+            let task = |verb: &str| Task::new(["firewall-cmd", &format!("--zone={zone}"), &format!("--{verb}-{what}")]);
+            changes.push(task("add").undone_by_running(task("remove")).into());
+        }
+        Ok(shut.view("firewalld", zone.evidence.clone()))
+    };
+    let now = View::or_unknown(is_running.then(running).unwrap_or(Ok(View::pass("firewalld is not running"))));
+    Ok(Some(Finding::new(now, later).fix(Fix::new("open just those in firewalld", changes))))
+}
+
+/// The zone of the host's uplink, and what does not get in.
+fn shut_out<'a>(facts: &Facts, zones: &'a [Zone], needed: &Traffic) -> Known<(&'a Zone, Traffic)> {
+    let uplink = facts.default_route().ok().flatten().map(|route| route.link);
+    let own = facts.addresses().unwrap_or_default();
+    let by_source = zones.iter().find(|zone| {
+        zone.sources
+            .iter()
+            .any(|source| !needed.ranges.contains(source) && own.iter().any(|address| source.contains(address)))
+    });
+    let by_link = || zones.iter().find(|zone| uplink.as_ref().is_some_and(|link| zone.interfaces.contains(link)));
+    let zone = by_source
+        .or_else(by_link)
+        .or_else(|| zones.iter().find(|zone| zone.is_default))
+        .ok_or("firewalld has no default zone")?;
+    let mut openings = zone.openings.clone();
+    openings.sources.extend(zones.iter().filter(|zone| zone.openings.everything).flat_map(|zone| &zone.sources));
+    Ok((zone, needed.not_let_in_by(&openings, facts)))
+}
+
+/// A zone of the package's is copied to /etc first, as firewalld itself does.
+fn add(zone: &Zone, lines: String) -> Vec<Change> {
+    let file = format!("/etc/firewalld/zones/{}.xml", zone.name);
+    let copy = (zone.evidence.path != file).then(|| Edit::Whole(zone.text.clone()));
+    match lines.is_empty() {
+        true => Vec::new(),
+        false => copy
+            .into_iter()
+            .chain([Edit::Before { mark: "</zone>".to_owned(), lines }])
+            .map(|edit| Change::edit(&file, edit))
+            .collect(),
+    }
+}

@@ -1,0 +1,154 @@
+mod firewalld;
+mod nftables;
+mod ufw;
+
+use ipnet::IpNet;
+
+use crate::checks::net::needs;
+use crate::checks::prelude::*;
+use crate::facts::firewall::Openings;
+use crate::settings::Port;
+
+pub const CHECK: Check = Check {
+    id: "iptables.firewall",
+    title: "firewalld, ufw or nftables let in the node's ports and the pod and service ranges",
+    targets: ALL_TARGETS,
+    needs: &[],
+    explain: "A node dials out to join, so a firewall does not stop that. It shows later: `kubectl logs` times out on port \
+        10250, and pods reach only their own node, since the overlay's UDP port is shut. Guides say to turn the firewall \
+        off. The fix opens just what the node needs, and never does that.\n\
+        By hand: `firewall-cmd --permanent --add-port=10250/tcp`, `firewall-cmd --permanent --zone=trusted \
+        --add-source=POD-RANGE`; or `ufw allow 10250/tcp`, `ufw allow from POD-RANGE`. NodePorts are yours to open.",
+    run,
+};
+
+/// What has to come in.
+#[derive(Clone, Default)]
+struct Traffic {
+    /// Each with whether pods break without it.
+    ports: Vec<(Port, bool)>,
+    ranges: Vec<IpNet>,
+}
+
+impl Traffic {
+    fn not_let_in_by(&self, openings: &Openings, facts: &Facts) -> Self {
+        // The other nodes are taken to be on our own network.
+        let own = facts.addresses().unwrap_or_default();
+        let trusts_nodes = own.iter().any(|address| {
+            openings.has_source(&(*address).into()) && !self.ranges.iter().any(|range| range.contains(address))
+        });
+        Self {
+            ports: self.ports.iter().copied().filter(|(port, _)| !trusts_nodes && !openings.has_port(*port)).collect(),
+            ranges: self.ranges.iter().copied().filter(|range| !openings.has_source(range)).collect(),
+        }
+    }
+
+    fn is_empty(&self) -> bool {
+        self.ports.is_empty() && self.ranges.is_empty()
+    }
+
+    fn words(&self) -> String {
+        and_list(self.ports.iter().map(|(port, _)| port.to_string()).chain(self.ranges.iter().map(IpNet::to_string)))
+    }
+
+    /// The view of a firewall that keeps this out.
+    fn view(&self, firewall: &str, evidence: Evidence) -> View {
+        match self.is_empty() {
+            true => View::pass(format!("{firewall} lets the node's traffic in")),
+            false => View::new(
+                Status::fault(self.ports.iter().any(|(_, is_vital)| *is_vital)),
+                format!("{firewall} does not let in {}", self.words()),
+            ),
+        }
+        .citing([evidence])
+    }
+}
+
+fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
+    let ports = needs::ports(facts, wanted).into_iter().filter(|need| need.is_public);
+    // kubeadm's default range for Services says nothing of the pods', and guessing would open too much.
+    let ranges = if wanted.ranges_are_assumed && !wanted.is_k3s() { Vec::new() } else { wanted.ranges.clone() };
+    let needed = Traffic { ports: ports.map(|need| (need.port, need.is_vital)).collect(), ranges };
+    let findings = [firewalld::judge(facts, &needed)?, ufw::judge(facts, &needed)?, nftables::judge(facts, &needed)?];
+    let Some(finding) = findings.into_iter().flatten().max_by_key(Finding::status) else {
+        return Ok(View::pass("neither firewalld, ufw nor nftables.service filters this host").into());
+    };
+    let hazard = Some("it opens those ports to whoever can reach the host");
+    Ok(Finding { fix: finding.fix.map(|fix| fix.risking(Risk::Destructive, hazard)), ..finding })
+}
+
+/// Whether a service runs; where that cannot be asked, whether it starts at boot.
+fn is_running(facts: &Facts, service: &str) -> Known<bool> {
+    if facts.init() == Init::Other || facts.definition(service)?.is_none() {
+        return Ok(false);
+    }
+    Ok(facts.activity(service).map_or(facts.starts_at_boot(service)?.is_some(), |activity| activity.running))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::harness::*;
+
+    fn k3s() -> Fixture {
+        Fixture::ready_for_k3s().networked()
+    }
+
+    fn firewalld(public: &str) -> Fixture {
+        (k3s().service("firewalld", ""))
+            .file("/usr/lib/firewalld/zones/public.xml", &format!("<zone>\n{public}</zone>\n"))
+            .file("/usr/lib/firewalld/zones/trusted.xml", "<zone target='ACCEPT'>\n</zone>\n")
+    }
+
+    #[test]
+    fn firewalld_is_opened_in_a_copy_of_its_zones_and_without_a_reload() {
+        CHECK.on(k3s()).is(Status::Pass, "neither");
+        let fixed = CHECK
+            .on(firewalld(""))
+            .is(Status::Fail, "10250/tcp, 8472/udp, 10.42.0.0/16")
+            .risks(Risk::Destructive)
+            .fixed();
+        assert!(fixed.text("/etc/firewalld/zones/trusted.xml").contains("<source address=\"10.43.0.0/16\"/>"));
+        let running = "public (active)\n  interfaces: eth0\n  ports: 10250/tcp\n  rich rules:\n\trule port port=\"8000-9000\" protocol=\"udp\" accept\n\ntrusted\n  target: ACCEPT\n  sources: 10.42.0.0/16\n";
+        let trial =
+            CHECK.on(fixed.prints("firewall-cmd --list-all-zones", running)).is(Status::Warn, "let in 10.43.0.0/16");
+        assert_eq!(trial.actions(), ["run `firewall-cmd --zone=trusted --add-source=10.43.0.0/16`"]);
+        CHECK.on(firewalld("<oops>")).is(Status::Unknown, "public.xml");
+    }
+
+    #[test]
+    fn trusting_the_nodes_network_opens_the_ports() {
+        CHECK
+            .on(firewalld("").file(
+                "/etc/firewalld/zones/trusted.xml",
+                "<zone target='ACCEPT'><source address='10.0.0.0/8'/></zone>",
+            ))
+            .is(Status::Pass, "");
+    }
+
+    #[test]
+    fn ufw_is_told_each_rule() {
+        let ufw = || k3s().service("ufw", "").file("/etc/ufw/ufw.conf", "ENABLED=yes\n");
+        let rules = "### tuple ### allow any 8472,10000:11000 0.0.0.0/0 any 0.0.0.0/0 in\n### tuple ### allow any any 0.0.0.0/0 any 10.42.0.0/16 in\n";
+        assert_eq!(CHECK.on(ufw().file("/etc/ufw/user.rules", rules)).actions(), ["run `ufw allow from 10.43.0.0/16`"]);
+        CHECK.on(ufw().file("/etc/ufw/ufw.conf", "ENABLED=no\n")).is(Status::Pass, "neither");
+    }
+
+    #[test]
+    fn nftables_is_judged_only_where_its_rules_are_plain() {
+        let with = |policy: &str, rule: &str| {
+            let chain =
+                |hook| format!("chain {hook} {{\ntype filter hook {hook} priority 0; policy {policy};\n{rule}\n}}\n");
+            k3s().service("nftables", "").file(
+                "/etc/nftables.conf",
+                &format!("table inet filter {{\n{}{}}}\n", chain("input"), chain("forward")),
+            )
+        };
+        CHECK.on(with("accept", "")).is(Status::Pass, "");
+        CHECK.on(with("accept", "counter drop")).is(Status::Fail, "8472/udp");
+        let fixed =
+            CHECK.on(with("drop", "tcp dport { 22, 10250 } accept")).is(Status::Fail, "let in 8472/udp").fixed();
+        assert_eq!(fixed.text("/etc/nftables.conf").matches("ip saddr 10.42.0.0/16 accept").count(), 2);
+        CHECK.on(with("drop", "jump site")).is(Status::Unknown, "jumps");
+    }
+}

@@ -1,0 +1,70 @@
+use super::Traffic;
+use crate::checks::prelude::*;
+use crate::facts::firewall::Chain;
+use crate::plan::Task;
+
+pub(super) fn judge(facts: &Facts, needed: &Traffic) -> Known<Option<Finding>> {
+    if facts.starts_at_boot("nftables")?.is_none() {
+        return Ok(None);
+    }
+    let mut changes = Vec::new();
+    // From the last up, since each edit moves the lines below it.
+    let later = view(facts, facts.nftables_chains()?.into_iter().rev(), needed, |chain, rules| {
+        let text =
+            format!("\t\t{}{}", chain.hook.text, rules.iter().map(|rule| format!("\n\t\t{rule}")).collect::<String>());
+        changes.extend(
+            chain.hook.evidence.line.map(|line| Change::edit(&chain.hook.evidence.path, Edit::Replace { line, text })),
+        );
+    });
+    // Loading the file again would flush every table, Kubernetes' too.
+    let now = View::or_unknown(facts.running_nftables_chains().and_then(|chains| {
+        facts.is_live().then_some(()).ok_or("the rules can be read only on a running host")?;
+        Ok(view(facts, chains.into_iter(), needed, |chain, rules| {
+            let insert = |rule: &String| {
+                Task::new(
+                    ["nft", "insert", "rule"]
+                        .into_iter()
+                        .chain(chain.name.iter().map(String::as_str))
+                        .chain(rule.split(' ')),
+                )
+            };
+            changes.extend(rules.iter().map(|rule| {
+                insert(rule).leaving("the rules in the running nftables, until it is loaded again").into()
+            }));
+        }))
+    }));
+    Ok(Some(Finding::new(now, later).fix(Fix::new("accept just those in nftables", changes))))
+}
+
+fn view(
+    facts: &Facts,
+    chains: impl Iterator<Item = Chain>,
+    needed: &Traffic,
+    mut mend: impl FnMut(&Chain, &[String]),
+) -> View {
+    let judge = |chain: Chain| {
+        let mut shut = needed.not_let_in_by(&chain.openings, facts);
+        shut.ports.retain(|_| !chain.is_forward);
+        shut.ranges.retain(|range| chain.name[0] == "inet" || (chain.name[0] == "ip") == range.addr().is_ipv4());
+        if chain.has_logic && !shut.is_empty() {
+            return View::unknown(format!(
+                "the chain {} has jumps, sets or links, so see for yourself that it lets in {}",
+                chain.name[2],
+                shut.words()
+            ));
+        }
+        let mut rules: Vec<_> =
+            shut.ports.iter().map(|(port, _)| format!("{} dport {} accept", port.protocol, port.number)).collect();
+        for range in &shut.ranges {
+            let ends = ["saddr"].into_iter().chain(chain.is_forward.then_some("daddr"));
+            rules.extend(
+                ends.map(|end| format!("{} {end} {range} accept", if range.addr().is_ipv4() { "ip" } else { "ip6" })),
+            );
+        }
+        if !rules.is_empty() {
+            mend(&chain, &rules);
+        }
+        shut.view("nftables", chain.hook.evidence)
+    };
+    View::combined(chains.map(judge).collect(), "nftables lets the node's traffic in")
+}

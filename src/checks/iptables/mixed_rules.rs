@@ -1,0 +1,109 @@
+use crate::checks::prelude::*;
+use crate::facts::iptables::Backend;
+use crate::plan::Task;
+
+const PREFIX: &str = "KUBE-";
+
+pub const CHECK: Check = Check {
+    id: "iptables.mixed-rules",
+    title: "Kubernetes' rules are not split over both backends",
+    targets: ALL_TARGETS,
+    needs: &["iptables.installed"],
+    explain: "After a switch of backend, or an earlier cluster, the old KUBE- chains stay in the kernel, where `iptables -L` \
+        does not show them. Packets pass both sets, so Services go to pods that are long gone, and kube-proxy may pick the \
+        wrong backend at its next start.\n\
+        By hand: compare `iptables-legacy-save` with `iptables-nft-save`, and reboot. The fix deletes the KUBE- chains, and \
+        the jumps to them, from the backend that is not selected. It touches no other rule.",
+    run,
+};
+
+fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
+    let selected = match facts.iptables_backend("iptables")? {
+        Some((selected, _)) => selected,
+        None if wanted.is_k3s() => return Ok(Finding::skip("the host has no iptables to ask")),
+        None => return Err("iptables is not installed".to_owned()),
+    };
+    let (mut views, mut changes, mut is_serving) = (Vec::new(), Vec::new(), false);
+    for command in ["iptables", "ip6tables"] {
+        let saved = |backend: Backend| match facts.iptables_rules(command, backend)? {
+            rules if rules.any && rules.saved.is_empty() => {
+                Err("the rules can be read only on a running host".to_owned())
+            }
+            rules => Ok(rules.saved),
+        };
+        let others = saved(selected.other())?;
+        let has = |saved: &str, chain: &str| saved.contains(&format!("\n:{PREFIX}{chain}"));
+        let own = if has(&others, "") { saved(selected)? } else { String::new() };
+        if has(&own, "") {
+            let count = |saved: &str, backend| {
+                Evidence::new(
+                    format!("{command}-{backend}-save"),
+                    format!("{} {PREFIX} chains", saved.matches("\n:KUBE-").count()),
+                )
+            };
+            let view = View::fail(format!("Kubernetes has rules in both backends of {command}"));
+            views.push(view.citing([count(&own, selected), count(&others, selected.other())]));
+            changes.push(removal(&format!("{command}-{}-restore", selected.other()), &others).into());
+            is_serving |= has(&others, "SERVICES") && !has(&own, "SERVICES") && facts.is_member()?;
+        }
+    }
+    let finding = Finding::from(View::combined(views, "Kubernetes' rules are in one backend at most"));
+    if is_serving {
+        return Ok(finding.advise(format!("kube-proxy is using {}: drain the node, and reboot it", selected.other())));
+    }
+    let fix = Fix::new(format!("delete the {PREFIX} chains of the {} backend", selected.other()), changes);
+    Ok(finding.fix(fix.risking(Risk::Destructive, Some("connections that rest on those rules will break"))))
+}
+
+/// Naming a chain empties it, and `--noflush` keeps all else.
+fn removal(restore: &str, saved: &str) -> Task {
+    let (mut remove, mut put_back) = (String::new(), String::new());
+    for table in saved.split("\n*").map(|table| table.trim_start_matches('*')).filter(|table| table.contains(":KUBE-"))
+    {
+        let name = table.lines().next().unwrap_or_default();
+        let chains: Vec<_> = table
+            .lines()
+            .filter_map(|line| line.strip_prefix(':')?.split(' ').next())
+            .filter(|chain| chain.starts_with(PREFIX))
+            .collect();
+        let rules = table.lines().filter_map(|line| line.strip_prefix("-A "));
+        let (within, outside): (Vec<_>, Vec<_>) = rules.partition(|rule| rule.starts_with(PREFIX));
+        let jumps: Vec<_> =
+            outside.into_iter().filter(|rule| rule.contains("-j KUBE-") || rule.contains("-g KUBE-")).collect();
+        let each = |items: &[&str], before: &str, after: &str| {
+            items.iter().map(|item| format!("{before}{item}{after}\n")).collect::<String>()
+        };
+        let start = format!("*{name}\n{}", each(&chains, ":", " - [0:0]"));
+        remove += &format!("{start}{}{}COMMIT\n", each(&jumps, "-D ", ""), each(&chains, "-X ", ""));
+        // Kubernetes puts its jumps first.
+        let first: Vec<_> = jumps.into_iter().rev().collect();
+        put_back += &format!("{start}{}{}COMMIT\n", each(&within, "-A ", ""), each(&first, "-I ", ""));
+    }
+    let task = |input| Task::new([restore, "--noflush"]).reading(input);
+    task(remove).undone_by_running(task(put_back))
+}
+
+#[test]
+fn only_kubernetes_chains_leave_the_other_backend() {
+    use crate::checks::harness::*;
+    use crate::host::{Output, Program};
+    let saved = "# Generated\n*nat\n:OUTPUT ACCEPT [0:0]\n:KUBE-A - [0:0]\n-A OUTPUT -j KUBE-A\n-A OUTPUT -j DOCKER\n-A KUBE-A -j RETURN\nCOMMIT\n";
+    let both = || {
+        Fixture::ready()
+            .file("/proc/net/ip_tables_names", "nat\n")
+            .append("/proc/modules", "nf_tables 1 1 - Live 0x0\n")
+    };
+    let printing = |host: Fixture, backend: &str, stdout: &str| {
+        host.answer(
+            &Program::new(format!("iptables-{backend}-save"), [""; 0]),
+            Output { code: Some(0), stdout: stdout.into(), ..Output::default() },
+        )
+    };
+    CHECK.on(printing(printing(both(), "legacy", saved), "nft", "*nat\n")).is(Status::Pass, "one backend");
+    CHECK
+        .on(printing(printing(both(), "legacy", saved), "nft", saved))
+        .is(Status::Fail, "both backends")
+        .risks(Risk::Destructive);
+    assert_eq!(removal("", saved).input.unwrap(), "*nat\n:KUBE-A - [0:0]\n-D OUTPUT -j KUBE-A\n-X KUBE-A\nCOMMIT\n");
+    CHECK.on(both()).is(Status::Unknown, "running host");
+}

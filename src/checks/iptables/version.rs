@@ -1,0 +1,59 @@
+use super::backend;
+use crate::checks::kubelet::configuring;
+use crate::checks::prelude::*;
+use crate::facts::iptables::Backend;
+
+pub const CHECK: Check = Check {
+    id: "iptables.version",
+    title: "iptables is not a release with known faults",
+    targets: ALL_TARGETS,
+    needs: &["iptables.installed"],
+    explain: "In nft mode, iptables 1.8.0 to 1.8.3 fails to find rules that exist, so whoever checks before adding adds them \
+        again, until the node spends its time walking duplicates. k3s's rules trip 1.8.4 too. Debian 10, Ubuntu 20.04 and \
+        RHEL 8 ship these.\n\
+        By hand: give k3s `prefer-bundled-bin: true`; with kubeadm, upgrade iptables or select the legacy backend.",
+    run,
+};
+
+fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
+    if wanted.is_k3s() && (facts.k3s_switch("prefer-bundled-bin") || facts.program("iptables").is_none()) {
+        return Ok(View::pass("k3s uses its bundled iptables").into());
+    }
+    let (selected, evidence) = facts.iptables_backend("iptables")?.ok_or("iptables is not installed")?;
+    if selected == Backend::Legacy {
+        return Ok(View::pass("the legacy backend has no known fault").citing([evidence]).into());
+    }
+    let version = facts.iptables_version()?;
+    if version.at_least(1, 8, if wanted.is_k3s() { 5 } else { 4 }) {
+        return Ok(View::pass(format!("iptables {version} has no known fault")).into());
+    }
+    let view = View::warn(format!("iptables {version} in nft mode piles up duplicate rules")).citing([evidence]);
+    if wanted.is_k3s() {
+        let change = configuring::of_k3s("iptables", "prefer-bundled-bin", true);
+        return Ok(Finding::from(view).fix(configuring::then_restart(
+            facts,
+            "have k3s prefer its bundled iptables",
+            vec![change],
+        )));
+    }
+    // Rules that others have put there would be stranded, and iptables.backend would switch back.
+    let can_switch = facts.iptables_rules("iptables", selected).is_ok_and(|rules| !rules.any)
+        && backend::missing_from_kernel(facts, Backend::Legacy)?.is_none();
+    Ok(if can_switch {
+        backend::switch(facts, view, Backend::Legacy)
+    } else {
+        Finding::from(view).advise("upgrade iptables")
+    })
+}
+
+#[test]
+fn the_range_and_the_fix_depend_on_the_target() {
+    use crate::checks::harness::*;
+    let with = |host: Fixture, version| {
+        host.file("/var/lib/dpkg/status", &format!("Package: iptables\nVersion: {version}-1\n"))
+    };
+    CHECK.on(with(Fixture::ready(), "1.8.4")).is(Status::Pass, "no known fault");
+    CHECK.on(with(Fixture::ready(), "1.8.2")).is(Status::Warn, "1.8.2").risks(Risk::Restart).fixed();
+    CHECK.on(with(Fixture::ready_for_k3s(), "1.8.4")).is(Status::Warn, "1.8.4").fixed();
+    CHECK.on(Fixture::ready()).is(Status::Unknown, "running host");
+}

@@ -1,0 +1,57 @@
+use super::needs;
+use crate::checks::prelude::*;
+use crate::facts::kernel::Built;
+use crate::facts::modules::Presence;
+
+pub const CHECK: Check = Check {
+    id: "kernel.modules-dir",
+    title: "The running kernel still has its modules",
+    targets: ALL_TARGETS,
+    needs: &[],
+    explain: "Some upgrades remove the running kernel's files. The host runs on, but can load no further module, so the \
+        first pod fails on veth, and iptables says that a table does not exist. modprobe says \"Module not found in \
+        directory\".\n\
+        By hand: reboot into the kernel that is installed.",
+    run,
+};
+
+fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
+    if facts.is_container() {
+        return Ok(Finding::skip("the modules are the outer host's"));
+    }
+    let release = facts.kernel_release()?;
+    if !facts.modules_are_gone() {
+        return Ok(View::pass(format!("the modules of {release} are installed")).into());
+    }
+    if facts.kernel_config().is_ok_and(|config| config.built("MODULES") == Built::Not) {
+        return Ok(View::pass("the kernel is built without modules").into());
+    }
+    let is_in =
+        |name: &str| facts.module(name).is_ok_and(|module| module.loaded || module.presence == Presence::BuiltIn);
+    let breaks = needs::modules(facts, wanted).iter().any(|needed| needed.is_required && !is_in(&needed.name));
+    let now = View::new(Status::fault(breaks), format!("the modules of the running kernel, {release}, are gone"))
+        .citing([Evidence::new(format!("/lib/modules/{release}"), "has no modules.dep")]);
+    Ok(match facts.next_kernel().filter(|next| facts.installed_kernels().contains(next)) {
+        Some(next) => {
+            let finding = Finding::new(now, View::pass(format!("the next boot has {next}, with its modules")));
+            Finding { awaits_reboot: breaks, ..finding }.advise(format!("reboot, into {next}"))
+        }
+        // A kernel that the hypervisor brings may have all it needs built in.
+        None if !breaks => View::pass("no module is installed, and none is needed").into(),
+        None if facts.kernel_config().is_err() && facts.loaded_modules().is_empty() => {
+            View::unknown("no module is installed or loaded, so the kernel may have them all built in").into()
+        }
+        None => Finding::from(now).advise("install the kernel's package again"),
+    })
+}
+
+#[test]
+fn a_replaced_kernel_awaits_a_reboot() {
+    use crate::checks::harness::*;
+    let gone = || Fixture::ready().remove("/lib/modules/6.12.0").remove(KERNEL_CONFIG);
+    CHECK.on(Fixture::ready()).is(Status::Pass, "installed");
+    let replaced = CHECK.on(gone().file("/lib/modules/6.12.9/modules.dep", "")).is(Status::Fail, "into 6.12.9");
+    assert!(replaced.finding.awaits_reboot);
+    CHECK.on(gone()).is(Status::Fail, "package again");
+    CHECK.on(gone().file("/proc/modules", "")).is(Status::Unknown, "built in");
+}

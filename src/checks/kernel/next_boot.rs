@@ -1,0 +1,80 @@
+use super::{config, needs};
+use crate::checks::prelude::*;
+use crate::facts::kernel::Built;
+use crate::settings::Operated;
+
+pub const CHECK: Check = Check {
+    id: "kernel.next-boot",
+    title: "The host will boot, and its next kernel has all that this one has",
+    targets: ALL_TARGETS,
+    needs: &[],
+    explain: "A kernel is installed weeks before anybody reboots. If it lacks its extra modules or NVIDIA's, if its initramfs \
+        was never built, or if fstab names a disk that is gone, the node does not come back, and nobody remembers why. \
+        The next kernel is the boot loader's default entry, or where that is not known, the newest installed.\n\
+        By hand: install what is named for that kernel (`dkms autoinstall -k RELEASE`), or make another entry the default. \
+        Add `nofail` to fstab lines that the host can do without. `--reboot` refuses a host that would not come back.",
+    run,
+};
+
+fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
+    if facts.is_container() {
+        return Ok(Finding::skip("a container has no kernel of its own"));
+    }
+    let mut views: Vec<_> =
+        facts.boot_hazards().into_iter().map(|(why, line)| View::fail(why).citing([line])).collect();
+    let (own, next) = (facts.kernel_release()?, facts.next_kernel());
+    match &next {
+        Some(next) if *next != own && facts.installed_kernels().contains(next) => {
+            let lost = losses(facts, wanted, next)?;
+            views.extend(
+                (!lost.is_empty()).then(|| View::fail(format!("the next kernel, {next}, lacks {}", and_list(lost)))),
+            );
+        }
+        Some(_) => {}
+        None => views.push(View::unknown("neither a known boot loader nor an installed kernel shows what boots next")),
+    }
+    let later =
+        View::combined(views, format!("the next boot has {}, with all that is needed", next.unwrap_or_default()));
+    // It is no fault of today's, so it only warns.
+    let now = (facts.is_booted() && later.is_fault()).then(|| View::pass(format!("{own} is running")));
+    Ok(Finding { now, after_reboot: Some(later), ..Finding::default() }.advise("mend that before the host reboots"))
+}
+
+fn losses(facts: &Facts, wanted: &Wanted, next: &str) -> Known<Vec<String>> {
+    let mut lost = Vec::new();
+    if let Ok(config) = facts.kernel_config_of(next) {
+        let symbols = config::symbols(facts, wanted).into_iter().chain(["CGROUP_PIDS"]);
+        lost.extend(
+            symbols.filter(|symbol| config.built(symbol) == Built::Not).map(|symbol| format!("CONFIG_{symbol}")),
+        );
+    }
+    for needed in needs::modules(facts, wanted) {
+        if facts.module(&needed.name).is_ok_and(|module| module.is_available())
+            && !facts.has_module_in(next, &needed.name)?
+        {
+            lost.push(needed.name);
+        }
+    }
+    let uses_nvidias =
+        facts.is_gpu_node() && !facts.operator_owns(Operated::Driver) && facts.loaded_gpu_driver().is_some();
+    if uses_nvidias && !facts.has_gpu_module_in(next)? {
+        lost.push("the NVIDIA module".to_owned());
+    }
+    Ok(lost)
+}
+
+#[test]
+fn the_next_kernel_must_have_what_this_one_has() {
+    use crate::checks::harness::*;
+    let upgraded = |host: Fixture| {
+        let modules = host.text(MODULES_DEP);
+        host.file("/lib/modules/6.13.0/modules.dep", &modules)
+    };
+    let without = |host, module| upgraded(host).drop_lines("/lib/modules/6.13.0/modules.dep", module);
+    CHECK.on(upgraded(Fixture::ready())).is(Status::Pass, "6.13.0");
+    CHECK.on(without(Fixture::ready(), "veth")).is(Status::Warn, "6.13.0, lacks veth");
+    CHECK.on(without(Fixture::gpu_node(), "nvidia")).is(Status::Warn, "lacks the NVIDIA module");
+    CHECK.on(without(Fixture::ready(), "veth").on_grub("")).is(Status::Pass, "6.12.0");
+    CHECK.on(Fixture::ready().on_grub("").remove("/boot/initrd.img-6.12.0")).is(Status::Warn, "initrd.img");
+    CHECK.on(Fixture::ready().remove("/lib/modules")).is(Status::Unknown, "boots next");
+}

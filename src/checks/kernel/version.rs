@@ -1,0 +1,44 @@
+use crate::checks::prelude::*;
+use crate::facts::cgroups::Mode;
+use crate::settings::{Cni, ProxyMode};
+
+pub const CHECK: Check = Check {
+    id: "kernel.version",
+    title: "The kernel's release is not known to lack something that is needed",
+    targets: ALL_TARGETS,
+    needs: &[],
+    explain: "Some needs have no config symbol, only a release from which they work: cgroup v2 for Kubernetes (5.8), \
+        kube-proxy's nftables mode (5.13), Cilium (5.10), and recent kubeadm (5.4). Vendors backport, so a release proves \
+        little, and this only warns. RHEL 8's 4.18 counts as 5.10.\n\
+        By hand: install and boot your distribution's current kernel.",
+    run,
+};
+
+fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
+    let release = facts.kernel_release()?;
+    let needs = [
+        (true, (3, 10), "containerd"),
+        (!wanted.is_k3s() && wanted.version_is_at_least(1, 32), (5, 4), "kubeadm's preflight"),
+        (facts.cgroups().is_ok_and(|cgroups| cgroups.mode == Some(Mode::V2)), (5, 8), "Kubernetes on cgroup v2"),
+        (wanted.cni == Some(Cni::Cilium), (5, 10), "Cilium"),
+        (wanted.proxy_mode.value == ProxyMode::Nftables, (5, 13), "kube-proxy's nftables mode"),
+    ];
+    let unmet = needs
+        .iter()
+        .filter(|(applies, (major, minor), _)| *applies && facts.kernel_is_at_least(*major, *minor) == Ok(false));
+    let views = unmet.map(|(_, (major, minor), user)| {
+        View::warn(format!("{user} wants kernel {major}.{minor}, and this is {release}"))
+    });
+    Ok(Finding::from(View::combined(views.collect(), format!("kernel {release} is recent enough")))
+        .advise("boot a later kernel"))
+}
+
+#[test]
+fn an_old_release_only_warns_and_rhel_8_is_not_old() {
+    use crate::checks::harness::*;
+    let on = |release| Fixture::ready().sysctl("kernel.osrelease", release);
+    CHECK.on(on("5.4.0-1")).is(Status::Warn, "cgroup v2 wants kernel 5.8");
+    CHECK.with(on("4.18.0-553.el8_10.x86_64"), "profile = 'cilium'").is(Status::Pass, "");
+    CHECK.with(on("5.10.0"), "proxy-mode = 'nftables'").is(Status::Warn, "5.13");
+    CHECK.on(Fixture::empty()).is(Status::Unknown, "no kernel");
+}

@@ -1,0 +1,96 @@
+use ipnet::IpNet;
+
+use crate::checks::prelude::*;
+use crate::facts::resolver::RESOLV_CONF;
+use crate::facts::routes::is_a_clusters;
+
+pub const CHECK: Check = Check {
+    id: "net.cidr-overlap",
+    title: "The pod and service ranges overlap neither each other nor the host's networks",
+    targets: ALL_TARGETS,
+    needs: &[],
+    explain: "Once pods start, the cluster's routes and rules take over its ranges. If the host's own network or its resolver \
+        lies in one, the node loses it then, a minute after a join that went well. NetworkManager shares connections on \
+        10.42.0.0/24, and Calico's default, 192.168.0.0/16, holds most small networks.\n\
+        The ranges cannot be changed in a running cluster, so move the host's network. Where no cluster is asked, give \
+        them as `pod-cidr` and `service-cidr`; a clash with the service range, or with mere defaults, does not fail.",
+    run,
+};
+
+fn overlap(one: &IpNet, other: &IpNet) -> bool {
+    one.contains(other) || other.contains(one)
+}
+
+fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
+    if facts.is_image() {
+        return Ok(Finding::skip("a clone will have its own network"));
+    }
+    let is_member = facts.is_member()?;
+    let status = |breaks: bool| match (wanted.ranges_are_assumed, wanted.is_k3s()) {
+        // Few kubeadm clusters on such a network keep the default.
+        (true, false) => Status::Unknown,
+        (are_assumed, _) => Status::fault(breaks && !are_assumed),
+    };
+    let mut routes = facts.routes()?;
+    // A member's routes through a gateway may be the CNI's, to the pods of other nodes.
+    routes
+        .retain(|route| route.to.prefix_len() > 0 && !is_a_clusters(&route.link) && !(is_member && route.has_gateway));
+    let files = [facts.pods_resolv_conf().value, RESOLV_CONF.to_owned()];
+    let resolvers: Vec<_> =
+        files.iter().filter_map(|file| facts.resolvers(file).ok()?).flat_map(|found| found.servers).collect();
+    let mut views = Vec::new();
+    for (at, range) in wanted.ranges.iter().enumerate() {
+        // Of the service range, only the addresses that Services get are taken.
+        let is_routed = wanted.pod_ranges.contains(range);
+        let others = wanted.ranges[..at].iter().filter(|other| overlap(range, other));
+        views.extend(
+            others.map(|other| View::new(status(true), format!("the cluster's ranges {other} and {range} overlap"))),
+        );
+        // A wider route through a gateway just loses to the cluster's own.
+        for route in
+            routes.iter().filter(|route| range.contains(&route.to) || !route.has_gateway && route.to.contains(range))
+        {
+            let status = status(is_routed && range.contains(&route.to) && !is_member);
+            views.push(
+                View::new(status, format!("the cluster's range {range} overlaps {} on {}", route.to, route.link))
+                    .citing([route.evidence.clone()]),
+            );
+        }
+        // A member may use the cluster's own DNS on purpose.
+        for (address, line) in resolvers.iter().filter(|(address, _)| !is_member && range.contains(address)) {
+            views.push(
+                View::new(status(is_routed), format!("the resolver {address} lies in the cluster's range {range}"))
+                    .citing([line.clone()]),
+            );
+        }
+    }
+    if wanted.ipv6 && facts.sysctl("net.ipv6.conf.all.disable_ipv6")?.is_none_or(|switch| switch.value != "0") {
+        let view = View::fail("the cluster uses IPv6, which is turned off on this host");
+        return Ok(Finding::from(view)
+            .advise("remove net.ipv6.conf.all.disable_ipv6, or ipv6.disable from the kernel's arguments"));
+    }
+    let view = View::combined(views, format!("nothing overlaps {}", and_list(&wanted.ranges)));
+    let advice = if wanted.ranges_are_assumed {
+        "if the cluster has other ranges, set pod-cidr and service-cidr; else "
+    } else {
+        ""
+    };
+    Ok(Finding::from(view).advise(format!("{advice}move the host's network out of the range")))
+}
+
+#[test]
+fn networks_and_resolvers_count_and_the_clusters_own_links_do_not() {
+    use crate::checks::harness::*;
+    let (host, ranges) = (|| Fixture::ready().networked(), "pod-cidr = '10.244.0.0/16'");
+    let with = |route: &str| host().append(ROUTES, &format!("{route} 0 0 0\n"));
+    CHECK.with(host(), "pod-cidr = '10.0.0.0/16'").is(Status::Fail, "overlaps 10.0.0.0/24 on eth0");
+    CHECK
+        .with(host(), "pod-cidr = '10.8.0.0/14'\nservice-cidr = '10.9.0.0/16'")
+        .is(Status::Fail, "ranges 10.8.0.0/14 and");
+    CHECK.with(with("cni0 0000F40A 00000000 0001 0 0 0 00FFFFFF"), ranges).is(Status::Pass, "");
+    CHECK.with(with("eth0 0000000A 0100000A 0003 0 0 0 000000FF"), ranges).is(Status::Pass, "");
+    CHECK.on(host().file(RESOLV_CONF, "nameserver 10.100.0.2\n")).is(Status::Unknown, "set pod-cidr");
+    CHECK.with(host(), "service-cidr = '10.0.0.0/12'").is(Status::Warn, "overlaps");
+    CHECK.with(host(), "pod-cidr = 'fd00::/56'").is(Status::Fail, "IPv6");
+    CHECK.on(Fixture::ready()).is(Status::Unknown, "/proc/net/route");
+}

@@ -1,0 +1,77 @@
+use crate::checks::prelude::*;
+use crate::facts::routes::CLUSTER_LINKS;
+use crate::plan::Task;
+use crate::values::path;
+
+pub const CHECK: Check = Check {
+    id: "net.leftovers",
+    title: "No links or CNI configs of an earlier cluster remain",
+    targets: ALL_TARGETS,
+    needs: &[],
+    explain: "`kubeadm reset` leaves the CNI's links and its config. The new Node then turns Ready at once on the old config, \
+        and its pods fail with \"cni0 already has an IP address different from\", or call a plugin whose cluster is gone. An \
+        old flannel.1 keeps its address, so replies to the host's own traffic go astray.\n\
+        By hand: `ip link delete` each link, and remove the files from /etc/cni/net.d. The fix keeps copies of the files \
+        for `undo`; a link cannot be brought back.",
+    run,
+};
+
+fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
+    if facts.is_member()? {
+        return Ok(Finding::skip("a member's links and configs are its own"));
+    }
+    let mut links = if facts.is_booted() { facts.links()? } else { Vec::new() };
+    links.retain(|link| CLUSTER_LINKS.iter().any(|pattern| path::matches(pattern, link)));
+    let mut networks = facts.cni_networks(&facts.cni_folder())?;
+    // k3s writes its own again at each start.
+    networks.retain(|network| network.is_a_clusters() && !network.evidence.path.starts_with(&facts.k3s_data_dir()));
+    let mut views = Vec::new();
+    if !links.is_empty() {
+        let has_an_address = facts
+            .routes()
+            .is_ok_and(|routes| routes.iter().any(|route| route.link == "cni0" && route.to.addr().is_ipv4()));
+        let view =
+            View::new(Status::fault(has_an_address), format!("an earlier cluster has left {}", and_list(&links)));
+        views.push(view.citing(links.iter().map(|link| Evidence::new(format!("/sys/class/net/{link}"), "exists"))));
+    }
+    views.extend(
+        networks
+            .iter()
+            .map(|network| View::warn("an earlier cluster has left its CNI config").citing([network.evidence.clone()])),
+    );
+    let finding = Finding::from(View::combined(views, "no earlier cluster has left links or CNI configs"));
+    if facts.pods_run() {
+        return Ok(finding.advise("pods still run here: stop the Kubernetes that they belong to"));
+    }
+    // Deleting cilium_host takes its peer along.
+    let deletions = links
+        .iter()
+        .filter(|link| *link != "cilium_net")
+        .map(|link| Task::new(["ip", "link", "delete", "dev", link]).leaving(&format!("{link} deleted")).into());
+    let fix = Fix::new(
+        "remove them",
+        networks.into_iter().map(|network| Change::Remove { path: network.evidence.path }).chain(deletions),
+    );
+    Ok(finding
+        .fix(fix.risking(Risk::Destructive, Some("something may still use them, and a link cannot be brought back"))))
+}
+
+#[test]
+fn a_clusters_links_and_configs_count_until_the_host_is_a_member() {
+    use crate::checks::harness::*;
+    let old = || Fixture::ready().networked().folder("/sys/class/net/flannel.1").folder("/sys/class/net/docker0");
+    let config =
+        |plugin: &str| Fixture::ready().file("/etc/cni/net.d/10-a.conf", &format!(r#"{{"type": "{plugin}"}}"#));
+    assert_eq!(
+        CHECK.on(old()).is(Status::Warn, "has left flannel.1").risks(Risk::Destructive).actions(),
+        ["run `ip link delete dev flannel.1`"]
+    );
+    CHECK
+        .on(old().folder("/sys/class/net/cni0").append(ROUTES, "cni0 0000F40A 00000000 0001 0 0 0 00FFFFFF 0 0 0\n"))
+        .is(Status::Fail, "cni0");
+    CHECK.on(old().running_a_pod()).has_no_fix();
+    CHECK.on(config("calico")).is(Status::Warn, "10-a.conf").fixed();
+    CHECK.on(config("bridge")).is(Status::Pass, "no earlier");
+    CHECK.on(Cluster::new().joined(old())).is(Status::Skip, "its own");
+    CHECK.on(old().remove("/proc/cmdline")).is(Status::Unknown, "cmdline");
+}

@@ -1,0 +1,169 @@
+use crate::checks::prelude::*;
+use crate::facts::routes::{CLUSTER_LINKS, POD_LINKS};
+use crate::plan::Task;
+use crate::settings::Cni;
+
+pub const CHECK: Check = Check {
+    id: "net.manager",
+    title: "NetworkManager, nm-cloud-setup, networkd and udev leave the CNI's links alone",
+    targets: ALL_TARGETS,
+    needs: &[],
+    explain: "What manages the host's network also sees the CNI's links. NetworkManager removes Calico's routes from links \
+        that it takes. nm-cloud-setup adds a routing rule that sends traffic for local pods out of the uplink, and k3s \
+        refuses to start beside it. A networkd file that matches any link runs DHCP on each pod's, and networkd removes \
+        Cilium's routing rules when it restarts. udev's MAC policy changes the addresses that the AWS CNI has noted.\n\
+        By hand: mark the links as unmanaged, disable nm-cloud-setup's service and timer, and reboot. The fix only ever \
+        reloads a manager, since a restart can drop routes and your SSH connection.",
+    run,
+};
+
+fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
+    let faults = [
+        cloud_setup(facts, wanted)?,
+        network_manager(facts, wanted)?,
+        networkd(facts)?,
+        foreign_rules(facts, wanted)?,
+        mac_policy(facts, wanted)?,
+    ];
+    let (views, fixes): (Vec<_>, Vec<_>) = faults.into_iter().flatten().unzip();
+    let fix = fixes.into_iter().fold(Fix::new("", []), Fix::and);
+    Ok(Finding::from(View::combined(views, "nothing that manages the network takes the CNI's links")).fix(fix))
+}
+
+fn links() -> impl Iterator<Item = &'static &'static str> {
+    CLUSTER_LINKS.iter().chain(POD_LINKS)
+}
+
+/// A file of ours, and the reload that makes it count.
+fn reloading(facts: &Facts, service: &str, summary: &str, change: Change, command: &[&str]) -> Fix {
+    let task = || Task::new(command.iter().copied());
+    let reload =
+        facts.activity(service).is_ok_and(|activity| activity.running).then(|| task().undone_by_running(task()).into());
+    Fix::new(summary, [change].into_iter().chain(reload))
+        .risking(Risk::Restart, Some(format!("{service} reads its settings again")))
+}
+
+fn cloud_setup(facts: &Facts, wanted: &Wanted) -> Known<Option<(View, Fix)>> {
+    let (links, has_provider) = facts.nm_cloud_setup()?;
+    if links.is_empty() || !has_provider && !wanted.is_k3s() {
+        return Ok(None);
+    }
+    let view = View::new(
+        Status::fault(wanted.is_k3s()),
+        "nm-cloud-setup is enabled, and its routing rule cuts the host off from its pods",
+    );
+    let fix = Fix::new("disable nm-cloud-setup", links.iter().map(|link| Change::Unlink { path: link.clone() }));
+    let view = view.citing(links.into_iter().map(|link| Evidence::new(link, "enables it")));
+    Ok(Some((
+        view,
+        fix.risking(
+            Risk::Reboot,
+            Some("its rule stays until the next boot; secondary addresses are then yours to set"),
+        ),
+    )))
+}
+
+fn network_manager(facts: &Facts, wanted: &Wanted) -> Known<Option<(View, Fix)>> {
+    let applies = wanted.cni == Some(Cni::Calico) && !facts.network_manager_spares("cali0")?;
+    let Some(link) = facts.starts_at_boot("NetworkManager")?.filter(|_| applies) else { return Ok(None) };
+    let list = links().map(|link| format!("interface-name:{link}")).collect::<Vec<_>>().join(";");
+    let change = Change::edit(
+        "/etc/NetworkManager/conf.d/zz-nodeready.conf",
+        Edit::ours(&format!("[keyfile]\nunmanaged-devices+={list}\n")),
+    );
+    let fix = reloading(
+        facts,
+        "NetworkManager",
+        "tell NetworkManager to leave the CNI's links",
+        change,
+        &["systemctl", "reload", "NetworkManager"],
+    );
+    Ok(Some((View::warn("NetworkManager is not told to leave Calico's links alone").citing([link]), fix)))
+}
+
+fn networkd(facts: &Facts) -> Known<Option<(View, Fix)>> {
+    let taken = facts
+        .starts_at_boot("systemd-networkd")?
+        .map(|_| Ok::<_, String>(facts.networkd_takes("veth0")?.or(facts.networkd_takes("cali0")?)));
+    let Some(line) = taken.transpose()?.flatten() else { return Ok(None) };
+    let body = format!("[Match]\nName={}\n\n[Link]\nUnmanaged=yes\n", links().copied().collect::<Vec<_>>().join(" "));
+    let change = Change::edit("/etc/systemd/network/00-nodeready-cni.network", Edit::ours(&body));
+    let fix = reloading(
+        facts,
+        "systemd-networkd",
+        "tell networkd to leave the CNI's links",
+        change,
+        &["networkctl", "reload"],
+    );
+    Ok(Some((View::warn("networkd would configure each pod's link").citing([line]), fix)))
+}
+
+fn foreign_rules(facts: &Facts, wanted: &Wanted) -> Known<Option<(View, Fix)>> {
+    let applies = matches!(wanted.cni, Some(Cni::Cilium | Cni::AwsVpc)) && facts.networkd_drops_foreign_rules()?;
+    let Some(link) = facts.starts_at_boot("systemd-networkd")?.filter(|_| applies) else { return Ok(None) };
+    // It strikes only when networkd starts, and then this file is read first.
+    let body = Edit::ours("[Network]\nManageForeignRoutingPolicyRules=no\nManageForeignRoutes=no\n");
+    let fix = Fix::new(
+        "tell networkd to keep others' rules",
+        [Change::edit("/etc/systemd/networkd.conf.d/zz-nodeready.conf", body)],
+    );
+    Ok(Some((View::warn("networkd removes the CNI's routing rules when it restarts").citing([link]), fix)))
+}
+
+/// flannel, Calico and Cilium set their links' addresses themselves, which udev respects.
+fn mac_policy(facts: &Facts, wanted: &Wanted) -> Known<Option<(View, Fix)>> {
+    let Some(line) = facts.udev_sets_mac_addresses()?.filter(|_| wanted.cni == Some(Cni::AwsVpc)) else {
+        return Ok(None);
+    };
+    let file = format!(
+        "/etc/systemd/network/{}.d/zz-nodeready.conf",
+        crate::values::path::name(line.path.split(".d/").next().unwrap_or_default())
+    );
+    let fix =
+        Fix::new("set MACAddressPolicy=none", [Change::edit(file, Edit::ours("[Link]\nMACAddressPolicy=none\n"))]);
+    let fix = fix.risking(Risk::Restart, Some("bridges and bonds get other addresses when they are next made"));
+    Ok(Some((View::warn("udev changes the address of each pod's link").citing([line]), fix)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::harness::*;
+
+    #[test]
+    fn network_manager_matters_to_calico_and_cloud_setup_to_all() {
+        let host = || Fixture::ready().service("NetworkManager", "").service_is("NetworkManager", "active");
+        CHECK.on(host()).is(Status::Pass, "nothing");
+        let trial = CHECK.with(host(), "profile = 'calico'").is(Status::Warn, "Calico's").risks(Risk::Restart);
+        assert_eq!(trial.actions(), ["run `systemctl reload NetworkManager`"]);
+        trial.fixed();
+        CHECK.on(host().service("nm-cloud-setup", "")).is(Status::Pass, "");
+        CHECK
+            .on(host().service("nm-cloud-setup", "Environment=NM_CLOUD_SETUP_EC2=yes"))
+            .is(Status::Warn, "")
+            .risks(Risk::Reboot)
+            .fixed();
+        CHECK
+            .on(host().link("/etc/systemd/system/nm-cloud-setup.service", "nm-cloud-setup.service"))
+            .is(Status::Unknown, "links");
+    }
+
+    #[test]
+    fn networkd_goes_by_its_first_matching_file() {
+        let with = |conditions| {
+            Fixture::ready()
+                .service("systemd-networkd", "")
+                .file("/etc/systemd/network/50-a.network", &format!("[Match]\n{conditions}\n"))
+        };
+        for fine in ["Name=en* eth*", "Type=ether\nKind=!*", "MACAddress=02:00:00:00:00:01", "Name=!veth* cali*"] {
+            CHECK.on(with(fine)).is(Status::Pass, "");
+        }
+        CHECK.on(with("Type=ether")).is(Status::Warn, "50-a.network:2").fixed();
+        CHECK.with(with("Name=eth0"), "profile = 'cilium'").is(Status::Warn, "routing rules").fixed();
+        let policy = Fixture::ready().file(
+            "/usr/lib/systemd/network/99-default.link",
+            "[Match]\nOriginalName=*\n[Link]\nMACAddressPolicy=persistent\n",
+        );
+        CHECK.with(policy, "cni = 'aws-vpc'").is(Status::Warn, "udev").fixed();
+    }
+}

@@ -1,0 +1,72 @@
+use crate::checks::prelude::*;
+
+/// Each overlay's link, and the bytes that it wraps around a packet.
+const OVERLAYS: &[(&str, u32)] = &[
+    ("flannel.1", 50),
+    ("flannel-v6.1", 70),
+    ("flannel-wg", 60),
+    ("vxlan.calico", 50),
+    ("vxlan-v6.calico", 70),
+    ("wireguard.cali", 60),
+];
+
+pub const CHECK: Check = Check {
+    id: "net.mtu",
+    title: "The overlay's packets fit the link",
+    targets: ALL_TARGETS,
+    needs: &["net.default-route"],
+    explain: "An overlay wraps each packet, so its MTU has to be smaller than the link's. If it is not, ping and DNS work, \
+        and TLS handshakes hang. That happens when the CNI has a fixed MTU and this node's link is smaller than the \
+        others', as on a VPN or in some clouds. IPv6 needs 1280 bytes inside the overlay.\n\
+        By hand: lower the MTU in the CNI's own settings, or raise the link's; then make the pods anew.",
+    run,
+};
+
+fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
+    if facts.is_image() {
+        return Ok(Finding::skip("a clone will have its own network"));
+    }
+    let link = match facts.k3s_value("flannel-iface").filter(|_| wanted.is_k3s()) {
+        Some(link) => link,
+        None => facts.default_route()?.ok_or("there is no default route to go by")?.link,
+    };
+    // The cluster may run over another link than the default route's, so only what fits none is sure to be too large.
+    let largest = facts.uplinks()?.iter().chain([&link]).filter_map(|link| facts.mtu(link)).max_by_key(|(mtu, _)| *mtu);
+    let (room, evidence) = largest.ok_or(format!("the MTU of {link} cannot be read"))?;
+    let mut views = Vec::new();
+    for (name, wrapping) in OVERLAYS {
+        if let Some((mtu, own)) = facts.mtu(name).filter(|(mtu, _)| mtu.saturating_add(*wrapping) > room) {
+            views.push(
+                View::fail(format!(
+                    "{name} has the MTU {mtu}, and only {} fits the link",
+                    room.saturating_sub(*wrapping)
+                ))
+                .citing([own]),
+            );
+        }
+    }
+    let network = facts.cni_network(&facts.cni_folder()).ok().flatten();
+    if let Some((mtu, network)) =
+        network.and_then(|network| Some((network.mtu.filter(|mtu| *mtu > room.into())?, network)))
+    {
+        views.push(View::warn(format!("pods get the MTU {mtu}, and the link has {room}")).citing([network.evidence]));
+    }
+    if wanted.ipv6 && (wanted.flannel.is_some() || wanted.cni.is_some()) && room < 1280 + 50 {
+        views.push(View::fail(format!("an MTU of {room} leaves less than IPv6's 1280 inside an overlay")));
+    }
+    let view = View::combined(views, format!("the link's MTU, {room}, holds the pods' packets")).citing([evidence]);
+    Ok(Finding::from(view).advise("lower the MTU in the CNI's settings, or raise the link's"))
+}
+
+#[test]
+fn an_overlay_needs_room_for_its_wrapping() {
+    use crate::checks::harness::*;
+    let with = |mtu| Fixture::ready().networked().file("/sys/class/net/flannel.1/mtu", mtu);
+    CHECK.on(with("1450")).is(Status::Pass, "1500");
+    CHECK.on(with("1500")).is(Status::Fail, "only 1450 fits");
+    CHECK.on(with("1450").file("/etc/cni/net.d/a.conf", r#"{"type": "calico", "mtu": 8950}"#)).is(Status::Warn, "8950");
+    CHECK
+        .with(with("1230").file("/sys/class/net/eth0/mtu", "1280"), "ipv6 = true\ncni = 'flannel'")
+        .is(Status::Fail, "IPv6");
+    CHECK.on(with("1450").remove("/sys/class/net/eth0")).is(Status::Unknown, "eth0");
+}

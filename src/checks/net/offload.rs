@@ -1,0 +1,86 @@
+use crate::checks::installing;
+use crate::checks::prelude::*;
+use crate::plan::Task;
+
+const FEATURES: [&str; 2] = ["tx-udp_tnl-segmentation", "tx-udp_tnl-csum-segmentation"];
+
+pub const CHECK: Check = Check {
+    id: "net.offload",
+    title: "The network adapter has no known fault with VXLAN's checksums",
+    targets: ALL_TARGETS,
+    needs: &[],
+    explain: "VMware's vmxnet3 offers to segment and checksum tunnelled packets, and gets those of a CNI's VXLAN wrong. Ping \
+        between pods of two nodes works, and TCP and DNS time out.\n\
+        By hand: `ethtool -K LINK tx-udp_tnl-segmentation off tx-udp_tnl-csum-segmentation off`, and the same from a udev \
+        rule, since it does not outlast a reboot.",
+    run,
+};
+
+fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
+    let has_vxlan = crate::checks::kernel::needs::modules(facts, wanted).iter().any(|module| module.name == "vxlan");
+    if facts.is_image()
+        || !has_vxlan && !facts.links()?.iter().any(|link| link == "flannel.1" || link.contains("vxlan"))
+    {
+        return Ok(Finding::skip("no VXLAN is known to be in use"));
+    }
+    let mut links = facts.links()?;
+    links.retain(|link| facts.link_driver(link).as_deref() == Some("vmxnet3"));
+    let states: Vec<_> = links.iter().map(|link| (link, facts.link_feature(link, FEATURES[0]))).collect();
+    if states.iter().all(|(_, state)| state.as_ref().is_ok_and(|state| state.ends_with("[fixed]"))) {
+        return Ok(View::pass("no adapter is known to spoil VXLAN's checksums").into());
+    }
+    let ethtool = facts.program("ethtool");
+    let switch = |link: &str, to: &str| {
+        let words = [ethtool.as_deref().unwrap_or_default(), "-K", link]
+            .into_iter()
+            .chain(FEATURES.iter().flat_map(|feature| [*feature, to]));
+        words.map(str::to_owned).collect::<Vec<_>>()
+    };
+    let mut changes = Vec::new();
+    let judge = |(link, state): (&String, Known<String>)| match state {
+        Ok(state) if state.contains(": on") => {
+            changes.push(Task::new(switch(link, "off")).undone_by_running(Task::new(switch(link, "on"))).into());
+            View::warn(format!("{link} is a vmxnet3 that offloads VXLAN, and may spoil its checksums"))
+                .citing([Evidence::new(format!("ethtool -k {link}"), state)])
+        }
+        state => View::or_unknown(state.map(|_| View::pass(""))),
+    };
+    let now = View::combined(states.into_iter().map(judge).collect(), "vmxnet3 does not offload VXLAN");
+    let later = match facts.run_at_boot(|line| line.contains(FEATURES[0]) || line.contains("tx-checksum-ip-generic")) {
+        Some(line) => View::pass("the offload is turned off at boot").citing([line]),
+        None => {
+            let rule = format!(
+                "ACTION==\"add\", SUBSYSTEM==\"net\", DRIVERS==\"vmxnet3\", RUN+=\"{}\"\n",
+                switch("$name", "off").join(" ")
+            );
+            changes.push(Change::edit("/etc/udev/rules.d/90-nodeready-vmxnet3.rules", Edit::ours(&rule)));
+            View::warn("vmxnet3 will offload VXLAN after a reboot, and may spoil its checksums")
+        }
+    };
+    let finding = Finding::new(now, later);
+    let fix = Fix::new("turn that offload off, now and at boot", changes)
+        .risking(Risk::Restart, (facts.is_member() == Ok(true)).then_some("the link may pause"));
+    Ok(if ethtool.is_some() {
+        finding.fix(fix)
+    } else {
+        installing::with_packages(facts, CHECK.id, finding, vec!["ethtool".to_owned()])
+    })
+}
+
+#[test]
+fn only_vmxnet3_under_vxlan_and_only_where_it_offloads() {
+    use crate::checks::harness::*;
+    let with = |driver: &str, state: &str| {
+        let host = Fixture::ready_for_k3s()
+            .networked()
+            .program("/usr/sbin/ethtool")
+            .link("/sys/class/net/eth0/device/driver", driver);
+        host.prints("ethtool --show-features eth0", &format!("{}: {state}\n", FEATURES[0]))
+    };
+    CHECK.on(with("../virtio_net", "on")).is(Status::Pass, "no adapter");
+    CHECK.on(with("../vmxnet3", "off [fixed]")).is(Status::Pass, "no adapter");
+    CHECK.with(with("../vmxnet3", "on"), "profile = 'calico'").is(Status::Skip, "no VXLAN");
+    assert_eq!(CHECK.on(with("../vmxnet3", "on")).is(Status::Warn, "eth0 is a vmxnet3").actions().len(), 1);
+    CHECK.on(with("../vmxnet3", "off")).is(Status::Warn, "after a reboot").fixed();
+    CHECK.on(with("../vmxnet3", "on").remove("/proc/cmdline")).is(Status::Unknown, "cmdline");
+}

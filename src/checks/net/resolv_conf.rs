@@ -1,0 +1,149 @@
+use crate::checks::kubelet::configuring;
+use crate::checks::prelude::*;
+use crate::facts::resolver::{RESOLV_CONF, RESOLVED, Resolvers};
+use crate::settings::Source;
+
+const OURS: &str = "/etc/nodeready/resolv.conf";
+/// Where local caches keep the list of the real resolvers.
+const UPSTREAM: &[&str] =
+    &[RESOLVED, "/run/NetworkManager/no-stub-resolv.conf", "/run/dnsmasq/resolv.conf", RESOLV_CONF];
+
+pub const CHECK: Check = Check {
+    id: "net.resolv-conf",
+    title: "The resolv.conf that pods get exists, and names a resolver that they can reach",
+    targets: ALL_TARGETS,
+    needs: &[],
+    explain: "CoreDNS forwards to the resolvers in the file that the kubelet names. A loopback address there is CoreDNS \
+        itself, which then exits with \"Loop detected\". If the cluster's config names systemd-resolved's file and this host \
+        has none, no pod starts. Only three resolvers are used, and a wildcard in a search domain answers for every name \
+        that a pod looks up. k3s falls back on 8.8.8.8.\n\
+        By hand: give the kubelet --resolv-conf with a file that lists the real resolvers. With --pod-resolver, the fix \
+        writes one. The host's own resolv.conf is never changed.",
+    run,
+};
+
+fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
+    let chosen = facts.pods_resolv_conf();
+    let file = &chosen.value;
+    if file.is_empty() {
+        return Ok(View::pass("the kubelet is set to give pods no resolver of the host's").into());
+    }
+    if !facts.is_booted() && facts.canonical(file)?.starts_with("/run/") || facts.is_image() && !facts.exists(file) {
+        return Err(format!("{file} is made when the host boots"));
+    }
+    let by =
+        (chosen.source != Source::Assumed).then(|| Evidence::new(chosen.source.to_string(), format!("names {file}")));
+    let found = facts.resolvers(file)?;
+    if let Some(found) = found.as_ref().filter(|found| found.suit_pods()) {
+        return Ok(Finding::from(lesser_faults(facts, file, found))
+            .advise("give the kubelet a file without them, by --resolv-conf"));
+    }
+    let has_a_fallback = wanted.is_k3s() && by.is_none();
+    let view = match &found {
+        None => View::new(
+            Status::fault(!has_a_fallback),
+            format!("{file}, which pods get their resolvers from, does not exist"),
+        ),
+        // An air-gapped cluster does without, though CoreDNS then needs its forwarding taken out.
+        Some(found) if found.servers.is_empty() => View::warn(format!("{file} names no resolver")),
+        Some(found) => {
+            let (local, others): (Vec<_>, Vec<_>) =
+                found.servers.iter().partition(|(address, _)| address.is_loopback() || address.is_unspecified());
+            let addresses = and_list(local.iter().map(|(address, _)| address));
+            let harm = if has_a_fallback { "so k3s sends pods to 8.8.8.8" } else { "which in a pod is the pod itself" };
+            View::new(
+                Status::fault(others.is_empty() && !has_a_fallback),
+                format!("the resolver in {file} is {addresses}, {harm}"),
+            )
+            .citing(local.into_iter().map(|(_, line)| line.clone()))
+        }
+    };
+    let finding = Finding::from(view.citing(by));
+    Ok(match point_elsewhere(facts) {
+        Ok(fix) => finding.fix(fix),
+        Err(why) => finding.advise(why),
+    })
+}
+
+fn lesser_faults(facts: &Facts, file: &str, found: &Resolvers) -> View {
+    let mut views = Vec::new();
+    let mut distinct: Vec<_> = found.servers.iter().map(|(address, _)| address).collect();
+    distinct.sort();
+    distinct.dedup();
+    if let Some((_, line)) = found.servers.last().filter(|_| distinct.len() > 3) {
+        views.push(
+            View::warn(format!("{file} has {} resolvers, and pods get the first three", distinct.len()))
+                .citing([line.clone()]),
+        );
+    }
+    // A pod tries each name under each domain first. With `--offline`, nothing but the cluster is asked.
+    for (domain, line) in found.search.iter().take(3).filter(|_| facts.settings.installing.offline.is_none()) {
+        if facts.resolves(&format!("no-such-name.nodeready.{}.", domain.trim_end_matches('.'))) == Ok(true) {
+            views.push(View::warn(format!("the search domain {domain} answers for any name")).citing([line.clone()]));
+        }
+    }
+    View::combined(views, format!("pods get their resolvers from {file}"))
+}
+
+fn point_elsewhere(facts: &Facts) -> Known<Fix> {
+    let given: String = facts.settings.pod_resolvers.iter().map(|address| format!("nameserver {address}\n")).collect();
+    let suits = |file: &&&str| facts.resolvers(file).is_ok_and(|found| found.is_some_and(|found| found.suit_pods()));
+    let file = if given.is_empty() {
+        UPSTREAM.iter().find(suits).ok_or("name the real resolvers with --pod-resolver")?
+    } else {
+        OURS
+    };
+    let mut changes = Vec::from_iter((!given.is_empty()).then(|| Change::edit(OURS, Edit::ours(&given))));
+    changes.extend(
+        configuring::flag(facts, "resolv-conf", "resolv-conf", file)
+            .map_err(|why| format!("give the kubelet --resolv-conf={file}: {why}"))?,
+    );
+    Ok(configuring::then_restart(facts, &format!("have the kubelet use {file}"), changes))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::harness::*;
+
+    fn with(text: &str) -> Fixture {
+        Fixture::ready().file(RESOLV_CONF, text)
+    }
+
+    #[test]
+    fn a_loopback_resolver_gets_the_real_ones_or_advice() {
+        let stub = || with("nameserver 127.0.0.53\n");
+        CHECK.on(stub()).is(Status::Fail, "--pod-resolver").has_no_fix();
+        assert!(CHECK.with(stub(), "pod-resolver = '10.0.0.1'").fixed().text(OURS).ends_with("nameserver 10.0.0.1\n"));
+        let behind = || stub().file(RESOLVED, "nameserver 10.0.0.1\n");
+        CHECK.on(behind().service("systemd-resolved", "")).is(Status::Pass, RESOLVED);
+        let told =
+            behind().file("/etc/default/kubelet", "KUBELET_EXTRA_ARGS=\"--v=2 --resolv-conf=/etc/resolv.conf\"\n");
+        assert_eq!(
+            CHECK.on(told).fixed().text("/etc/default/kubelet"),
+            format!("KUBELET_EXTRA_ARGS=\"--v=2 --resolv-conf={RESOLVED}\"\n")
+        );
+        CHECK.on(Fixture::ready_for_k3s().file(RESOLV_CONF, "nameserver ::1\n")).is(Status::Warn, "8.8.8.8");
+    }
+
+    #[test]
+    fn the_clusters_file_may_not_exist_here() {
+        let mut cluster = Cluster::new();
+        cluster.kubelet = "resolvConf: /run/systemd/resolve/resolv.conf";
+        CHECK
+            .with(cluster.serving(with("nameserver 10.0.0.1\n")), &cluster.settings())
+            .is(Status::Fail, "does not exist")
+            .fixed();
+        CHECK.on(Fixture::empty().link(RESOLV_CONF, RESOLVED)).is(Status::Unknown, "when the host boots");
+    }
+
+    #[test]
+    fn a_fourth_resolver_and_a_wildcard_warn() {
+        CHECK
+            .on(with(&(1..5).map(|last| format!("nameserver 10.0.0.{last}\n")).collect::<String>()))
+            .is(Status::Warn, "first three");
+        let wildcard = with("nameserver 10.0.0.1\nsearch example.com\n")
+            .prints("getent ahosts no-such-name.nodeready.example.com.", "");
+        CHECK.on(wildcard).is(Status::Warn, "any name");
+    }
+}

@@ -1,0 +1,52 @@
+use crate::checks::prelude::*;
+use crate::settings::Role;
+
+pub const CHECK: Check = Check {
+    id: "storage.etcd",
+    title: "On a control-plane node, etcd's folder is empty and on a local disk",
+    targets: ALL_TARGETS,
+    needs: &[],
+    explain: "kubeadm refuses an etcd folder with anything in it, even the lost+found of a fresh volume. Old data is worse: \
+        a k3s server starts from it as a member of the old cluster. etcd syncs each write, so a network file system is too \
+        slow, and a tmpfs loses the member at each reboot.\n\
+        By hand: once you are sure that nobody needs the data, move it away. nodeready never deletes it.",
+    run,
+};
+
+fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
+    if facts.settings.role != Role::ControlPlane || facts.is_member()? {
+        return Ok(Finding::skip("the host is not about to get an etcd"));
+    }
+    let folder =
+        if wanted.is_k3s() { format!("{}/server/db/etcd", facts.k3s_data_dir()) } else { "/var/lib/etcd".to_owned() };
+    let mut names = facts.names_in(&folder)?;
+    names.retain(|name| !wanted.is_k3s() || name == "member");
+    if !names.is_empty() {
+        let view = View::fail(format!("{folder} is not empty"))
+            .citing([Evidence::new(&folder, format!("holds {}", and_list(&names)))]);
+        return Ok(Finding::from(view).advise(if names == ["lost+found"] {
+            "remove lost+found"
+        } else {
+            "move it away, if nobody needs it"
+        }));
+    }
+    let unfit = facts
+        .mount_of(&folder)
+        .ok()
+        .filter(|mount| ["tmpfs", "nfs", "cifs", "fuse"].iter().any(|kind| mount.kind.starts_with(kind)));
+    let view = unfit.map_or(View::pass(format!("{folder} is empty")), |mount| {
+        View::warn(format!("{folder} lies on {}", mount.kind)).citing([mount.evidence])
+    });
+    Ok(Finding::from(view).advise("mount a local disk there"))
+}
+
+#[test]
+fn it_has_to_be_empty_before_the_join() {
+    use crate::checks::harness::*;
+    let (role, used) = ("role = 'control-plane'", || Fixture::ready().folder("/var/lib/etcd/lost+found"));
+    CHECK.on(used()).is(Status::Skip, "");
+    CHECK.with(Fixture::ready(), role).is(Status::Pass, "empty");
+    CHECK.with(used(), role).is(Status::Fail, "remove lost+found").has_no_fix();
+    CHECK.with(Fixture::ready().mounted("/var/lib/etcd", "nfs4", "rw"), role).is(Status::Warn, "nfs4");
+    CHECK.with(Fixture::ready().link("/var/lib/etcd", "etcd"), role).is(Status::Unknown, "links");
+}

@@ -1,0 +1,68 @@
+use crate::checks::prelude::*;
+
+pub const CHECK: Check = Check {
+    id: "storage.exec",
+    title: "The data and plugin folders are writable, and programs can run from them",
+    targets: ALL_TARGETS,
+    needs: &[],
+    explain: "Hardening profiles mount /var or /opt with noexec. k3s runs all its programs from its data folder, and the \
+        runtime runs the CNI's plugins from theirs; both then fail with \"permission denied\", though the files are \
+        executable. Under the kubelet's folder, only pods that run programs from an emptyDir mind.\n\
+        By hand: give the folder a mount of its own, such as `FOLDER FOLDER none bind,exec 0 0` in fstab, or move it.",
+    run,
+};
+
+fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
+    let programs =
+        if wanted.is_k3s() { format!("{}/data", facts.k3s_data_dir()) } else { wanted.cni_bin_dir.value.clone() };
+    // With what `noexec` comes to. A container's own files are on an overlay, which has its own flags.
+    let folders =
+        [(programs, Status::Fail), (facts.kubelet_folder(), Status::Warn), (facts.runtime_folder(), Status::Pass)];
+    let (mut now, mut later) = (Vec::new(), Vec::new());
+    for (folder, without_exec) in &folders {
+        let judge = |point: &str, is_read_only: bool, has_noexec: bool, evidence: Evidence| {
+            let view = match () {
+                _ if is_read_only => View::fail(format!("{point}, which holds {folder}, is read-only")),
+                _ if has_noexec => {
+                    View::new(*without_exec, format!("{point}, which holds {folder}, is mounted noexec"))
+                }
+                _ => return View::pass(""),
+            };
+            view.citing([evidence])
+        };
+        now.push(View::or_unknown(
+            facts
+                .mount_of(folder)
+                .map(|mount| judge(&mount.point, mount.read_only, mount.no_exec, mount.evidence.clone())),
+        ));
+        later.extend(facts.fstab_entry_of(folder)?.map(|entry| {
+            // `user` and `users` imply it, and the last word counts.
+            let last =
+                entry.options.iter().rfind(|option| ["exec", "noexec", "user", "users"].contains(&option.as_str()));
+            judge(
+                &entry.point,
+                entry.has("ro") && entry.point != "/",
+                last.is_some_and(|last| last != "exec"),
+                entry.evidence.clone(),
+            )
+        }));
+    }
+    let fine = "the node's folders are writable, and not noexec";
+    let after_reboot = (!later.is_empty()).then(|| View::combined(later, fine));
+    Ok(Finding { after_reboot, ..View::combined(now, fine).into() }
+        .advise("give that folder a mount of its own, with `rw,exec`"))
+}
+
+#[test]
+fn noexec_matters_where_programs_lie() {
+    use crate::checks::harness::*;
+    let hardened = |host: Fixture| host.mounted("/var", "xfs", "rw,noexec");
+    CHECK.on(Fixture::ready()).is(Status::Pass, "writable");
+    CHECK
+        .on(hardened(Fixture::ready_for_k3s()))
+        .is(Status::Fail, "/var, which holds /var/lib/rancher/k3s/data, is mounted noexec");
+    CHECK.on(hardened(Fixture::ready())).is(Status::Warn, "kubelet");
+    CHECK.on(hardened(Fixture::ready()).mounted("/var/lib/kubelet", "xfs", "rw")).is(Status::Pass, "");
+    CHECK.on(Fixture::ready().file("/etc/fstab", "a /opt ext4 ro 0 0\n")).is(Status::Warn, "read-only");
+    CHECK.on(Fixture::empty()).is(Status::Unknown, "not running");
+}

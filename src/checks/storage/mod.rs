@@ -1,0 +1,5 @@
+pub mod etcd;
+pub mod exec;
+pub mod overlay;
+pub mod propagation;
+pub mod space;

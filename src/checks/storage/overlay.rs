@@ -1,0 +1,62 @@
+use crate::checks::prelude::*;
+use crate::values::path;
+
+/// The file systems that overlayfs does not take as its upper layer.
+const UNFIT: &[&str] =
+    &["overlay", "aufs", "nfs*", "cifs", "smb*", "9p", "ceph", "ecryptfs", "fuse*", "vfat", "exfat", "ntfs*", "vboxsf"];
+
+pub const CHECK: Check = Check {
+    id: "storage.overlay",
+    title: "The snapshotter works on the runtime's folder",
+    targets: ALL_TARGETS,
+    needs: &[],
+    explain: "Each container's files are an overlay, whose writable layer lies in the runtime's folder. That cannot be on \
+        another overlay, on a network file system, on ZFS before 2.2, or on an XFS made with ftype=0. The error is a bare \
+        \"invalid argument\" at the first mount.\n\
+        By hand: mount an ext4 or XFS volume on that folder, or choose another snapshotter (zfs, fuse-overlayfs, native).",
+    run,
+};
+
+fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
+    let (snapshotter, folder) = (facts.snapshotter(), facts.runtime_folder());
+    let judge = |kind: &str, point: &str, evidence: Evidence, is_mounted: bool| {
+        let fault = match (snapshotter.as_str(), kind) {
+            ("overlayfs", "zfs") => {
+                let version = facts.zfs_version().ok_or("the version of ZFS is not known")?;
+                (version.series() < (2, 2)).then(|| format!("ZFS {version}"))
+            }
+            ("overlayfs", "xfs") if is_mounted => {
+                (!facts.xfs_has_file_types(point)?).then(|| "an XFS with ftype=0".to_owned())
+            }
+            ("overlayfs", _) => UNFIT.iter().any(|unfit| path::matches(unfit, kind)).then(|| kind.to_owned()),
+            ("zfs" | "btrfs", _) => (kind != snapshotter).then(|| kind.to_owned()),
+            _ => None,
+        };
+        let view = fault.map_or(View::pass(format!("{snapshotter} works on {kind}")), |what| {
+            View::fail(format!("{folder} lies on {what}, where {snapshotter} does not work"))
+        });
+        Ok(view.citing([evidence]))
+    };
+    // Those two have a folder of their own, which is usually a mount.
+    let own = format!("{folder}/io.containerd.snapshotter.v1.{snapshotter}");
+    let now = View::or_unknown(
+        facts.mount_of(&own).and_then(|mount| judge(&mount.kind, &mount.point, mount.evidence.clone(), true)),
+    );
+    let later = facts.fstab_entry_of(&own)?.filter(|entry| !["none", "auto"].contains(&entry.kind.as_str()));
+    let after_reboot =
+        later.map(|entry| View::or_unknown(judge(&entry.kind, &entry.point, entry.evidence.clone(), false)));
+    Ok(Finding { after_reboot, ..now.into() }
+        .advise(format!("mount an ext4 or XFS volume on {folder}, or choose another snapshotter")))
+}
+
+#[test]
+fn the_file_system_under_the_runtimes_folder_counts() {
+    use crate::checks::harness::*;
+    let on = |kind| Fixture::ready().mounted("/var/lib/containerd", kind, "rw");
+    CHECK.on(Fixture::ready().mounted("/var/lib/containerd-old", "nfs4", "rw")).is(Status::Pass, "ext4");
+    CHECK.on(on("nfs4")).is(Status::Fail, "lies on nfs4");
+    CHECK.on(on("zfs").file("/sys/module/zfs/version", "2.2.2-0ubuntu9\n")).is(Status::Pass, "zfs");
+    CHECK.on(on("zfs").file("/sys/module/zfs/version", "2.1.5-1\n")).is(Status::Fail, "ZFS 2.1.5");
+    CHECK.on(on("xfs").prints("xfs_info /var/lib/containerd", "naming =version 2 ftype=0")).is(Status::Fail, "ftype=0");
+    CHECK.on(on("zfs")).is(Status::Unknown, "version of ZFS");
+}

@@ -1,0 +1,64 @@
+use crate::checks::daemons;
+use crate::checks::prelude::*;
+use crate::plan::Task;
+use crate::settings::Cni;
+
+pub const CHECK: Check = Check {
+    id: "storage.propagation",
+    title: "Mounts are shared, so that a pod can make one for the host",
+    targets: ALL_TARGETS,
+    needs: &[],
+    explain: "Cilium, Calico, every CSI driver and node-exporter share mounts with the host. On a private mount their \
+        containers cannot be made: \"is mounted on / but it is not a shared mount\". systemd shares all mounts at boot, \
+        except in a container; OpenRC and WSL do not.\n\
+        By hand: `mount --make-rshared /`, and the same at each boot.",
+    run,
+};
+
+fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
+    let status = Status::fault(matches!(wanted.cni, Some(Cni::Cilium | Cni::Calico)));
+    let mut changes = Vec::new();
+    let root = facts.mount_of("/");
+    let now = View::or_unknown(root.clone().map(|root| {
+        if root.is_shared {
+            return View::pass("/ is a shared mount");
+        }
+        let task = |option| Task::new(["mount", option, "/"]);
+        changes.push(task("--make-rshared").undone_by_running(task("--make-private")).into());
+        View::new(status, "/ is not a shared mount").citing([root.evidence])
+    }));
+    let in_fstab =
+        facts.fstab()?.into_iter().find(|entry| entry.point == "/" && (entry.has("shared") || entry.has("rshared")));
+    let sharer = || {
+        in_fstab
+            .map(|entry| entry.evidence)
+            .or_else(|| facts.run_at_boot(|line| line.contains("--make-rshared") || line.contains("--make-shared")))
+    };
+    let is_container = facts.is_container();
+    let later = match facts.init() {
+        Init::Systemd if !is_container => View::pass("systemd shares all mounts at boot"),
+        init => match sharer() {
+            Some(line) => View::pass("/ is made shared at boot").citing([line]),
+            None if init == Init::Other || is_container && !now.is_fault() => {
+                View::unknown("what shares / is not known")
+            }
+            None => {
+                let mount = facts.program("mount").unwrap_or("/bin/mount".to_owned());
+                changes.extend(daemons::once_at_boot(facts, "shared-mounts", &format!("{mount} --make-rshared /")));
+                View::new(status, "nothing makes / a shared mount at boot")
+            }
+        },
+    };
+    Ok(Finding::new(now, later).fix(Fix::new("share the mounts", changes)))
+}
+
+#[test]
+fn systemd_shares_them_at_boot_and_openrc_needs_a_service() {
+    use crate::checks::harness::*;
+    let private = || Fixture::ready().replace(MOUNTS, " shared:1", "");
+    CHECK.on(Fixture::ready()).is(Status::Pass, "shared");
+    assert_eq!(CHECK.on(private()).is(Status::Warn, "not a shared").actions(), ["run `mount --make-rshared /`"]);
+    CHECK.with(private().on_openrc(), "profile = 'cilium'").is(Status::Fail, "not a shared").fixed();
+    CHECK.on(private().file("/.dockerenv", "")).fixed();
+    CHECK.on(Fixture::empty()).is(Status::Unknown, "");
+}

@@ -1,0 +1,43 @@
+use super::demand::{self, Demand, Rule};
+use crate::checks::prelude::*;
+
+pub const CHECK: Check = Check {
+    id: "sysctl.arp",
+    title: "The node answers its pods' ARP requests",
+    targets: ALL_TARGETS,
+    needs: &[],
+    explain: "A pod asks by ARP for a gateway that is not in the subnet of the link that it asks on, or whose route back is \
+        another link. With arp_filter = 1, or arp_ignore above 1, the node keeps quiet, and pods reach nothing. Guides for \
+        InfiniBand and for load balancers set these for `all`, which covers the pods' links too. arp_ignore = 1, which \
+        kube-proxy's strictARP sets, is fine.\n\
+        By hand: set them to 0 for `all` and `default`, and to your value for the links that need it.",
+    run,
+};
+
+fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
+    let demands = ["all", "default"].map(|links| {
+        [("arp_filter", 0), ("arp_ignore", 1)]
+            .map(|(name, most)| Demand::new(&format!("net.ipv4.conf.{links}.{name}"), Rule::AtMost(most)).by_default(0))
+    });
+    let finding = demand::judge(facts, demands.as_flattened(), "the node answers its pods' ARP requests");
+    let hazard = facts
+        .uplinks()
+        .is_ok_and(|links| links.len() > 1)
+        .then_some("the host has several links, which may rely on it");
+    Ok(Finding { fix: finding.fix.map(|fix| fix.risking(Risk::Destructive, hazard)), ..finding })
+}
+
+#[test]
+fn strict_arp_is_fine_and_a_filter_is_not() {
+    use crate::checks::harness::*;
+    let with = |name: &str| {
+        let key = format!("net.ipv4.conf.all.{name}");
+        Fixture::ready().networked().sysctl(&key, "1").file("/etc/sysctl.d/ib.conf", &format!("{key} = 1\n"))
+    };
+    CHECK.on(with("arp_ignore")).is(Status::Pass, "answers");
+    CHECK.on(with("arp_filter")).is(Status::Warn, "ib.conf:1").risks(Risk::Safe).fixed();
+    CHECK
+        .on(with("arp_filter").append(ROUTES, "ib0 0001000A 00000000 0001 0 0 0 00FFFFFF 0 0 0\n"))
+        .risks(Risk::Destructive);
+    CHECK.on(Fixture::ready().link("/etc/sysctl.d/a.conf", "a.conf")).is(Status::Unknown, "links");
+}

@@ -1,0 +1,82 @@
+//! What a parameter's value has to be, judged now and after a reboot.
+
+use super::parameter;
+use crate::checks::prelude::*;
+
+pub enum Rule {
+    Is(String),
+    /// Less than the first is a fault, which is mended with the second. A value is never lowered.
+    AtLeast(u64, u64),
+    /// More is a fault, which is mended with this.
+    AtMost(u64),
+}
+
+pub struct Demand {
+    pub key: String,
+    pub rule: Rule,
+    pub status: Status,
+    /// The kernel's own value, where that is known.
+    pub default: Option<String>,
+}
+
+impl Demand {
+    pub fn new(key: &str, rule: Rule) -> Self {
+        Self { key: key.to_owned(), rule, status: Status::Warn, default: None }
+    }
+
+    pub fn by_default(self, value: impl ToString) -> Self {
+        Self { default: Some(value.to_string()), ..self }
+    }
+
+    pub fn or_it_fails(self) -> Self {
+        Self { status: Status::Fail, ..self }
+    }
+
+    /// What is wrong with a value, and the one to set.
+    fn objection(&self, value: &str) -> Option<(String, String)> {
+        let number = value.parse::<u64>().ok();
+        match &self.rule {
+            Rule::Is(right) => (value != right).then(|| (format!("not {right}"), right.clone())),
+            Rule::AtLeast(least, ample) => {
+                (number? < *least).then(|| (format!("less than {least}"), least.max(ample).to_string()))
+            }
+            Rule::AtMost(most) => (number? > *most).then(|| (format!("more than {most}"), most.to_string())),
+        }
+    }
+}
+
+pub fn judge(facts: &Facts, demands: &[Demand], fine: &str) -> Finding {
+    let (mut now, mut later, mut changes) = (Vec::new(), Vec::new(), Vec::new());
+    for demand in demands {
+        let key = &demand.key;
+        let current = facts.sysctl(key).and_then(|own| own.ok_or(format!("the kernel has no {key}")));
+        now.push(View::or_unknown(current.clone().map(|current| match demand.objection(&current.value) {
+            None => View::pass(""),
+            Some((why, right)) => {
+                changes.push(Action::sysctl(key, &right).into());
+                View::new(demand.status, format!("{key} is {}, {why}", current.value)).citing([current.evidence])
+            }
+        })));
+        later.push(View::or_unknown(facts.sysctl_at_boot(key).and_then(|winner| {
+            let unset = || Evidence::new("/etc/sysctl.d", format!("no file sets {key}"));
+            let is_wrong_now = |current: &String| demand.objection(current).is_some();
+            // Where the default is not known, a wrong value of today is taken to be it.
+            let default = demand.default.clone().or(current.clone().ok().map(|own| own.value).filter(is_wrong_now));
+            let value = winner.as_ref().map(|winner| winner.value.clone()).or(default).ok_or(unset().text)?;
+            let Some((why, right)) = demand.objection(&value) else { return Ok(View::pass("")) };
+            let higher = current
+                .iter()
+                .map(|own| &own.value)
+                .find(|own| matches!(demand.rule, Rule::AtLeast(..)) && own.parse::<u64>().ok() > right.parse().ok());
+            changes.push(parameter::lasting(key, higher.unwrap_or(&right), winner.as_ref()));
+            let evidence = winner.map_or_else(unset, |winner| winner.evidence);
+            Ok(View::new(demand.status, format!("{key} will be {value} after a reboot, {why}")).citing([evidence]))
+        })));
+    }
+    let finding = Finding::new(View::combined(now, fine), View::combined(later, fine));
+    // Only the network's parameters are a container's own.
+    if facts.is_container() && demands.iter().any(|demand| !demand.key.starts_with("net")) {
+        return Finding { after_reboot: None, ..finding }.advise("set it on the outer host");
+    }
+    finding.fix(Fix::new(parameter::summary(&changes), changes))
+}

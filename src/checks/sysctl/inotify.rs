@@ -1,0 +1,49 @@
+use super::demand::{self, Demand, Rule};
+use crate::checks::prelude::*;
+
+pub const CHECK: Check = Check {
+    id: "sysctl.inotify",
+    title: "There are enough inotify instances and watches for a node full of pods",
+    targets: ALL_TARGETS,
+    needs: &[],
+    explain: "inotify's limits are for each user, and most containers run as one. The default of 128 instances runs out at a \
+        few dozen pods, and then `kubectl logs -f` and pods that watch their config fail with \"too many open files\", \
+        which points at the wrong limit. It takes 4 instances and 128 watches a pod to pass.\n\
+        By hand: set fs.inotify.max_user_instances = 8192 and fs.inotify.max_user_watches = 524288 in /etc/sysctl.d.",
+    run,
+};
+
+fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
+    let pods = facts.max_pods();
+    let instances = Demand::new("fs.inotify.max_user_instances", Rule::AtLeast(4 * pods, 8192)).by_default(128);
+    let mut watches = Demand::new("fs.inotify.max_user_watches", Rule::AtLeast(128 * pods, 524_288));
+    // From 5.11, watches may take a hundredth of the memory, at about 1.3 KiB each.
+    watches.default = match facts.kernel_is_at_least(5, 11) {
+        Ok(true) => {
+            facts.memory_mib().ok().map(|memory| (memory.saturating_mul(31) / 4).clamp(8192, 1 << 20).to_string())
+        }
+        _ => Some("8192".to_owned()),
+    };
+    Ok(demand::judge(facts, &[instances, watches], &format!("inotify's limits suffice for {pods} pods")))
+}
+
+#[test]
+fn a_limit_is_raised_and_never_lowered() {
+    use crate::checks::harness::*;
+    let with = |instances| {
+        Fixture::ready()
+            .sysctl("fs.inotify.max_user_instances", instances)
+            .sysctl("fs.inotify.max_user_watches", "2000000")
+    };
+    let fixed =
+        CHECK.on(with("128")).is(Status::Warn, "max_user_instances is 128, less than 440").risks(Risk::Safe).fixed();
+    assert!(
+        fixed
+            .text("/etc/sysctl.d/90-nodeready.conf")
+            .ends_with("instances = 8192\nfs.inotify.max_user_watches = 2000000\n")
+    );
+    let set_by_hand = CHECK.on(with("512")).is(Status::Warn, "will be 128 after a reboot");
+    assert!(set_by_hand.actions().is_empty());
+    CHECK.on(set_by_hand.fixed()).is(Status::Pass, "110 pods");
+    CHECK.on(Fixture::ready().file("/.dockerenv", "")).is(Status::Unknown, "has no");
+}

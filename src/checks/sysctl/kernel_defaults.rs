@@ -1,0 +1,49 @@
+use super::demand::{self, Demand, Rule};
+use crate::checks::prelude::*;
+use crate::facts::kernel::Built;
+
+pub const CHECK: Check = Check {
+    id: "sysctl.kernel-defaults",
+    title: "With protectKernelDefaults, the kernel has the values that the kubelet demands",
+    targets: ALL_TARGETS,
+    needs: &[],
+    explain: "The kubelet sets six sysctls when it starts. With protectKernelDefaults, as the CIS benchmark asks, it only \
+        compares them, and exits with \"invalid kernel flag\" if one differs, be it higher or lower. A node that once ran \
+        without the flag keeps the values until its next reboot.\n\
+        By hand, in /etc/sysctl.d: vm.overcommit_memory = 1, vm.panic_on_oom = 0, kernel.panic = 10, \
+        kernel.panic_on_oops = 1, kernel.keys.root_maxkeys = 1000000, kernel.keys.root_maxbytes = 25000000.",
+    run,
+};
+
+fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
+    let of_kubelet = facts
+        .kubelet_setting("protect-kernel-defaults", "protectKernelDefaults")
+        .is_some_and(|set| set.value == "true");
+    if !(of_kubelet || wanted.is_k3s() && facts.k3s_switch("protect-kernel-defaults")) {
+        return Ok(Finding::skip("the kubelet sets these by itself"));
+    }
+    let panics_on_oops = facts.kernel_config().is_ok_and(|config| config.built("PANIC_ON_OOPS") == Built::In);
+    // The value that is demanded, and the kernel's own.
+    let demands = [
+        ("vm.overcommit_memory", 1, 0),
+        ("vm.panic_on_oom", 0, 0),
+        ("kernel.panic", 10, 0),
+        ("kernel.panic_on_oops", 1, u32::from(panics_on_oops)),
+        ("kernel.keys.root_maxkeys", 1_000_000, 1_000_000),
+        ("kernel.keys.root_maxbytes", 25_000_000, 25_000_000),
+    ];
+    let demands = demands.map(|(key, value, default)| {
+        Demand::new(key, Rule::Is(u32::to_string(&value))).by_default(default).or_it_fails()
+    });
+    Ok(demand::judge(facts, &demands, "the kernel has the values that the kubelet demands"))
+}
+
+#[test]
+fn they_matter_only_with_the_flag() {
+    use crate::checks::harness::*;
+    let (host, on) = (|| Fixture::ready().sysctl("kernel.panic", "0"), "kubelet-arg = 'protect-kernel-defaults=true'");
+    CHECK.on(host()).is(Status::Skip, "by itself");
+    let fixed = CHECK.with(host(), on).is(Status::Fail, "kernel.panic is 0, not 10").fixed();
+    CHECK.with(fixed.remove("/proc/sys/kernel/panic"), on).is(Status::Pass, "demands");
+    CHECK.with(Fixture::ready().file("/.dockerenv", ""), on).is(Status::Unknown, "has no");
+}

@@ -1,0 +1,66 @@
+use super::demand::{self, Demand, Rule};
+use crate::checks::prelude::*;
+use crate::settings::{ProxyMode, Sysctl};
+
+pub const CHECK: Check = Check {
+    id: "sysctl.limits",
+    title: "The kernel's tables are large enough, and the sysctls that the settings ask for are set",
+    targets: ALL_TARGETS,
+    needs: &[],
+    explain: "A full node needs process ids, open files, a keyring for each container, tracked connections and an entry for \
+        each neighbour. Running out shows as \"cannot allocate memory\", \"disk quota exceeded\" or lost packets. The \
+        defaults of current kernels suffice; old tuning guides often lower them. kube-proxy sizes conntrack by itself. \
+        The `sysctls` setting asks for any other, as KEY=VALUE or KEY>=NUMBER.\n\
+        By hand: set the value in a file in /etc/sysctl.d that sorts last, and run `sysctl --system`.",
+    run,
+};
+
+fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
+    let pods = facts.max_pods();
+    let neighbours = (4 * pods).max(facts.neighbours() * 5 / 4);
+    let mut demands = vec![
+        Demand::new("kernel.pid_max", Rule::AtLeast(256 * pods, 4_194_304)).by_default(32768),
+        Demand::new("fs.file-max", Rule::AtLeast(512 * pods, 2_097_152)),
+        Demand::new("kernel.keys.root_maxkeys", Rule::AtLeast(10_001, 1_000_000)),
+        Demand::new("net.ipv4.neigh.default.gc_thresh3", Rule::AtLeast(neighbours, (2 * neighbours).max(8192)))
+            .by_default(1024),
+    ];
+    if wanted.proxy_mode.value == ProxyMode::None {
+        demands.push(Demand::new("net.netfilter.nf_conntrack_max", Rule::AtLeast(65_536, 131_072)));
+    }
+    let asked = &facts.settings.sysctls;
+    // Some exist only with their module, and only in the first network namespace.
+    demands.retain(|demand| {
+        !matches!(facts.sysctl(&demand.key), Ok(None)) && !asked.iter().any(|own| own.key == demand.key)
+    });
+    let is_last = |(at, own): &(usize, &Sysctl)| !asked[at + 1..].iter().any(|later| later.key == own.key);
+    for (_, own) in asked.iter().enumerate().filter(is_last) {
+        let least = own.value.parse().ok().filter(|_| own.is_minimum);
+        let rule = least.map_or(Rule::Is(own.value.clone()), |least| Rule::AtLeast(least, least));
+        // Somebody who asks for a value wants it to last, so no default is counted on.
+        demands.push(Demand::new(&own.key, rule).by_default(if own.is_minimum { "0" } else { "unset" }).or_it_fails());
+    }
+    Ok(demand::judge(facts, &demands, "the kernel's limits suffice"))
+}
+
+#[test]
+fn limits_warn_and_what_is_asked_for_fails() {
+    use crate::checks::harness::*;
+    let host = |pids| {
+        Fixture::ready()
+            .sysctl("kernel.pid_max", pids)
+            .sysctl("vm.max_map_count", "65530")
+            .sysctl("net.ipv4.tcp_rmem", "1\t2\t3\n")
+    };
+    CHECK.on(host("32768")).is(Status::Pass, "suffice");
+    CHECK
+        .on(host("4096").file("/etc/sysctl.d/99-old.conf", "kernel.pid_max = 4096"))
+        .is(Status::Warn, "99-old.conf:1")
+        .fixed();
+    let trial = CHECK
+        .with(host("32768"), "sysctls = ['vm.max_map_count>=262144', 'net.ipv4.tcp_rmem=1 2  3']")
+        .is(Status::Fail, "65530");
+    assert_eq!(trial.actions(), ["set vm.max_map_count to 262144"]);
+    trial.fixed();
+    CHECK.on(Fixture::ready().remove("/proc")).is(Status::Unknown, "no file sets");
+}

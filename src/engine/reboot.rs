@@ -1,0 +1,108 @@
+//! Whether the host may be rebooted, and starting that.
+
+use super::{Exit, Mode, Outcome};
+use crate::apply::{self, Resume, Run};
+use crate::facts::Facts;
+use crate::host::Host;
+use crate::settings::Settings;
+use crate::values::text::and_list;
+
+/// One fix may uncover another that needs a boot, but not without end.
+const MAX_REBOOTS: usize = 3;
+
+impl Outcome {
+    /// With `--reboot`, starts the reboot that this outcome waits for, unless there is a reason not to.
+    pub fn rebooting(self, host: &Host, settings: &Settings, resume: Resume) -> Self {
+        if !settings.reboot || self.mode != Mode::Apply || self.exit() != Exit::Reboot {
+            return self;
+        }
+        let reasons = self.reboot_reasons();
+        let history = match apply::history(host) {
+            Ok(history) => history,
+            Err(why) => return self.failed(why),
+        };
+        if let Some(why) = objection(&Facts::new(host, settings), &history, &reasons, resume.reboots) {
+            return Self {
+                reboot_refused: true,
+                unfinished: Some(format!("it was not rebooted, since {why}")),
+                ..self
+            };
+        }
+        match (Resume { run: self.run, ..resume }).reboot(host, settings, reasons) {
+            Ok(run) => Self { run: Some(run), is_rebooting: true, ..self },
+            Err(why) => self.failed(format!("cannot reboot: {why}")),
+        }
+    }
+}
+
+fn objection(facts: &Facts, history: &[Run], reasons: &[String], reboots: usize) -> Option<String> {
+    let repeated = |run: &Run| Some((run.id, run.rebooted_for.iter().find(|reason| reasons.contains(reason))?.clone()));
+    if let Some((run, reason)) = history.iter().filter(|run| run.undone.is_none()).find_map(repeated) {
+        return Some(format!("run {run} has rebooted for this already, and that did not mend it: {reason}"));
+    }
+    let hazards = facts.boot_hazards();
+    let is_fleeting =
+        |place: &String| place.starts_with("/tmp/") || facts.mount_of(place).is_ok_and(|mount| mount.kind == "tmpfs");
+    let places = facts.settings.portable("").map(|portable| portable.places).unwrap_or_default();
+    Some(match places.into_iter().find(is_fleeting) {
+        _ if reboots >= MAX_REBOOTS => format!("this command has rebooted it {reboots} times"),
+        _ if facts.is_container() => "it is a container, whose kernel is another host's".to_owned(),
+        _ if !hazards.is_empty() => {
+            format!(
+                "it might not come back: {}",
+                and_list(hazards.iter().map(|(why, line)| format!("{why} ({})", line.place())))
+            )
+        }
+        _ if facts.is_member() != Ok(false) && facts.node_is_cordoned() != Ok(true) => {
+            format!(
+                "its Node is not known to be cordoned: run `kubectl drain {}` first",
+                facts.node_name().unwrap_or_default()
+            )
+        }
+        fleeting => format!("{} would be gone afterwards", fleeting?),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::facts::fixture::*;
+
+    fn objects(host: &Fixture, settings: &str, history: &[Run]) -> String {
+        host.with_facts(settings, |facts| objection(facts, history, &["a".to_owned()], 0)).unwrap_or_default()
+    }
+
+    #[test]
+    fn never_twice_for_one_reason() {
+        let run = |reason: &str| {
+            let mut run = Run::default();
+            run.rebooted_for.push(reason.to_owned());
+            run
+        };
+        assert_eq!(objects(&Fixture::ready(), "", &[run("b")]), "");
+        assert!(objects(&Fixture::ready(), "", &[run("a")]).contains("already"));
+    }
+
+    #[test]
+    fn not_where_the_host_would_not_come_back() {
+        let grub = || Fixture::ready().on_grub("").folder("/dev/disk/by-uuid");
+        assert_eq!(objects(&grub().file("/etc/fstab", "UUID=gone /data ext4 nofail 0 2\n"), "", &[]), "");
+        for (host, words) in [
+            (grub().remove("/boot/vmlinuz-6.12.0"), "needs /boot/vmlinuz-6.12.0"),
+            (grub().remove("/boot/initrd.img-6.12.0"), "needs /boot/initrd.img-6.12.0"),
+            (grub().on_grub("root=UUID=gone"), "its root on UUID=gone"),
+            (grub().file("/etc/fstab", "UUID=gone /data ext4 defaults 0 2\n"), "(/etc/fstab:1)"),
+        ] {
+            assert!(objects(&host, "", &[]).contains(words), "{words}");
+        }
+        assert!(objects(&grub(), "image-archive = '/tmp/a.tar'", &[]).contains("would be gone"));
+    }
+
+    #[test]
+    fn a_member_has_to_be_cordoned() {
+        let mut cluster = Cluster::new();
+        assert!(objects(&cluster.joined(Fixture::ready()), "", &[]).contains("kubectl drain worker1"));
+        cluster.node["spec"]["unschedulable"] = true.into();
+        assert_eq!(objects(&cluster.joined(Fixture::ready()), "", &[]), "");
+    }
+}

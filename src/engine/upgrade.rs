@@ -1,0 +1,33 @@
+//! `--upgrade-to`: what would block or break at another version.
+
+use super::{Engine, Mode, Outcome, assess};
+use crate::checks::{Finding, Status};
+use crate::settings::Sourced;
+use crate::values::{Known, Version, path};
+
+/// The upgrade itself replaces what these look at.
+const REPLACED: &[&str] =
+    &["kubelet.installed", "containerd.sandbox-image", "images.*", "cluster.version-skew", "cluster.settings"];
+
+impl Engine<'_> {
+    /// An error is one of usage.
+    pub fn check_upgrade(&mut self, to: &Sourced<Version>) -> Known<Outcome> {
+        if let Some(own) = self.wanted.version.as_ref().filter(|own| own.value.series() > to.value.series()) {
+            return Err(format!("{}: the node is at {} already", to.source, own.value));
+        }
+        let today = assess::all(self);
+        self.wanted.version = Some(to.clone());
+        let mut then = assess::all(self);
+        for (one, today) in then.iter_mut().zip(today) {
+            let why = match one.status() {
+                Status::Skip => continue,
+                _ if REPLACED.iter().any(|pattern| path::matches(pattern, one.check.id)) => "the upgrade replaces this",
+                Status::Warn if today.finding.summary() == one.finding.summary() => "the upgrade makes it no worse",
+                _ => continue,
+            };
+            (one.finding, one.steps) = (Finding::skip(why), Vec::new());
+        }
+        assess::link_causes(&mut then);
+        Ok(Outcome::new(self, Mode::Check, then))
+    }
+}

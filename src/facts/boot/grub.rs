@@ -1,0 +1,125 @@
+//! GRUB: grub.cfg, its environment block, and the files that grub.cfg is generated from.
+
+use super::{Boot, Entry, Loader, words};
+use crate::facts::Facts;
+use crate::facts::files::Line;
+use crate::values::{Evidence, Known, path};
+
+pub const GRUB_DEFAULTS: &str = "/etc/default/grub";
+pub const GRUB_DROP_INS: &str = "/etc/default/grub.d";
+const CONFIGS: [&str; 3] = ["/boot/grub/grub.cfg", "/boot/grub2/grub.cfg", "/boot/efi/EFI/*/grub.cfg"];
+
+/// An entry, with the number, title and id of each menu on the way to it.
+struct Placed {
+    way: Vec<[String; 3]>,
+    entry: Entry,
+}
+
+impl Facts<'_> {
+    pub(super) fn grub(&self) -> Known<Option<Boot>> {
+        let configs = CONFIGS.iter().flat_map(|pattern| self.glob(pattern).unwrap_or_default());
+        let Some(config) = configs.into_iter().find(|config| self.exists(config)) else { return Ok(None) };
+        // GRUB names the kernel that it boots. A cloud or a network boot may pass it by.
+        if self.is_live() && !self.kernel_arguments().iter().any(|argument| argument.starts_with("BOOT_IMAGE=")) {
+            return Ok(None);
+        }
+        self.grub_by(&self.canonical(&config)?).map(Some)
+    }
+
+    /// What GRUB would make of this file.
+    pub fn grub_by(&self, config: &str) -> Known<Boot> {
+        let (lines, environment) = (self.lines(config)?, path::join(path::parent(config), "grubenv"));
+        let saved = |name: &str| self.variable(&environment, name).ok().flatten().map(|variable| variable.value);
+        let stated = lines.iter().rev().find_map(|line| line.text.strip_prefix("set default="));
+        let stated = stated.unwrap_or("0").trim_matches(['"', '\'']);
+        let default_is_saved = stated.contains("saved_entry");
+        let default = saved("next_entry").filter(|once| !once.is_empty());
+        let default = default.or(if default_is_saved { saved("saved_entry") } else { Some(stated.to_owned()) });
+        let (loader, placed) = match lines.iter().any(|line| line.text == "blscfg") {
+            true => {
+                let place = |(at, entry): (usize, Entry)| Placed {
+                    way: vec![[at.to_string(), entry.title.clone(), entry.id.clone()]],
+                    entry,
+                };
+                let entries = self.bls_entries("/boot/loader/entries", Some(&environment))?;
+                (Loader::Bls { environment, default_is_saved }, entries.into_iter().enumerate().map(place).collect())
+            }
+            false => (Loader::Grub { config: config.to_owned() }, menu(&lines)),
+        };
+        let steps: Vec<_> = default.as_deref().unwrap_or("0").split('>').collect();
+        let is_chosen = |one: &&Placed| {
+            one.way.len() == steps.len()
+                && one.way.iter().zip(&steps).all(|(names, step)| names.iter().any(|name| name == step))
+        };
+        // GRUB too falls back on the first.
+        let next =
+            placed.iter().find(is_chosen).or(placed.first()).ok_or(format!("{config} has no entry"))?.entry.clone();
+        Ok(Boot { loader, next, entries: placed.into_iter().map(|one| one.entry).collect() })
+    }
+
+    /// The lines that give grub-mkconfig a variable, in the order in which it reads them.
+    pub fn grub_assignments(&self, name: &str) -> Known<Vec<Evidence>> {
+        let files = [vec![GRUB_DEFAULTS.to_owned()], self.glob(&format!("{GRUB_DROP_INS}/*.cfg"))?].concat();
+        let lines = files.iter().map(|file| self.lines(file)).collect::<Known<Vec<_>>>()?.concat();
+        let assigns = |line: &Line| line.text.trim_start_matches("export ").split(['=', '+']).next() == Some(name);
+        Ok(lines.into_iter().filter(assigns).map(|line| line.evidence).collect())
+    }
+
+    pub fn grub_generator(&self) -> Option<String> {
+        self.program("grub-mkconfig").or_else(|| self.program("grub2-mkconfig"))
+    }
+}
+
+fn menu(lines: &[Line]) -> Vec<Placed> {
+    // For each open brace, the menu item that it belongs to; and for each level of the menu, its items so far.
+    let (mut open, mut counts, mut placed) = (Vec::<Option<[String; 3]>>::new(), vec![0], Vec::<Placed>::new());
+    for line in lines {
+        let (command, rest) = line.text.split_once([' ', '\t']).unwrap_or((&line.text, ""));
+        let is_in_an_entry = matches!(open.last(), Some(Some(_)));
+        match (command, placed.last_mut().filter(|_| is_in_an_entry)) {
+            ("menuentry" | "submenu", _) => {
+                let parts = shlex::split(rest).unwrap_or_default();
+                let title = parts.first().cloned().unwrap_or_default();
+                let id =
+                    parts.iter().skip_while(|part| !["$menuentry_id_option", "--id"].contains(&part.as_str())).nth(1);
+                let level = open.iter().flatten().count();
+                counts.resize(level + 1, 0);
+                open.push(Some([counts[level].to_string(), title.clone(), id.unwrap_or(&title).clone()]));
+                counts[level] += 1;
+                let way: Vec<_> = open.iter().flatten().cloned().collect();
+                let id = way.iter().map(|[.., id]| id.as_str()).collect::<Vec<_>>().join(">");
+                placed.extend(
+                    (command == "menuentry").then(|| Placed { way, entry: Entry { id, title, ..Entry::default() } }),
+                );
+            }
+            ("}", _) => drop(open.pop()),
+            ("linux" | "linux16" | "linuxefi" | "$linux", Some(Placed { entry, .. })) if entry.kernel.is_none() => {
+                let (kernel, arguments) = rest.trim().split_once([' ', '\t']).unwrap_or((rest.trim(), ""));
+                *entry = Entry { arguments: words(arguments), lines: vec![line.evidence.clone()], ..entry.clone() }
+                    .with_kernel(kernel);
+            }
+            ("initrd" | "initrd16" | "initrdefi" | "$initrd", Some(Placed { entry, .. })) => {
+                entry.initrds = words(rest)
+            }
+            _ if line.text.ends_with('{') => open.push(None),
+            _ => {}
+        }
+    }
+    placed
+}
+
+#[test]
+fn the_default_is_found_by_number_title_or_id_through_submenus() {
+    use crate::facts::fixture::*;
+    let release = |default: &str, environment: &str| {
+        let host =
+            Fixture::ready().on_grub("").replace(GRUB_CONFIG, "default=\"0\"", &format!("default=\"{default}\""));
+        host.file("/boot/grub/grubenv", environment).with_facts("", |facts| facts.next_kernel().unwrap())
+    };
+    for default in ["1>1", "Advanced options>old-id", "advanced>Linux 5.10"] {
+        assert_eq!(release(default, ""), "5.10.0", "{default}");
+    }
+    assert_eq!(release("${saved_entry}", "saved_entry=advanced>old-id\n"), "5.10.0");
+    assert_eq!(release("0", "next_entry=1>1\n"), "5.10.0");
+    assert_eq!([release("0", "saved_entry=1>1\n"), release("gone", "")], ["6.12.0"; 2]);
+}

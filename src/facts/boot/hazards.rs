@@ -1,0 +1,77 @@
+//! What would keep the host from coming back after a reboot.
+
+use super::Entry;
+use crate::facts::{Facts, fstab};
+use crate::values::{Evidence, path};
+
+impl Facts<'_> {
+    /// Each in words, with its evidence. Only what is sure is here.
+    pub fn boot_hazards(&self) -> Vec<(String, Evidence)> {
+        let mut hazards = self.boot().map(|boot| self.entry_hazards(&boot.next)).unwrap_or_default();
+        for entry in self.fstab().unwrap_or_default() {
+            // A boot goes on without these.
+            let is_optional = !entry.is_automatic()
+                || entry.kind == "swap"
+                || ["nofail", "x-systemd.automount"].iter().any(|option| entry.has(option));
+            let is_bind = entry.has("bind") || entry.has("rbind");
+            if !is_optional
+                && (self.lacks_device(&entry.device()) || is_bind && self.is_live() && !self.exists(&entry.device()))
+            {
+                hazards.push((
+                    format!("fstab needs {} for {}, and there is none", entry.source, entry.point),
+                    entry.evidence,
+                ));
+            }
+        }
+        hazards
+    }
+
+    fn entry_hazards(&self, entry: &Entry) -> Vec<(String, Evidence)> {
+        let Some(line) = entry.lines.first() else { return Vec::new() };
+        let size = |file: &str| {
+            // GRUB may put a device in front, and btrfs a subvolume.
+            let file = file.rsplit(')').next().unwrap_or(file);
+            let roots = ["/", "/boot", "/efi", "/boot/efi", path::parent(&line.path)];
+            let places =
+                roots.iter().map(|root| format!("{root}/{file}")).chain([path::join("/boot", path::name(file))]);
+            places.filter_map(|place| self.host.stat(&place).map_or(Some(1), |stat| stat.map(|stat| stat.bytes))).max()
+        };
+        let mut faults = Vec::new();
+        for file in entry.kernel.iter().chain(&entry.initrds).filter(|file| !file.contains('$')) {
+            match size(file) {
+                None => faults.push(format!("the next boot needs {file}, which does not exist")),
+                // A captured tree has its large files emptied.
+                Some(0) if self.is_live() => faults.push(format!("the next boot needs {file}, which is empty")),
+                Some(_) => {}
+            }
+        }
+        let has_modules = |release: &String| self.installed_kernels().contains(release);
+        if let Some(release) =
+            entry.release.as_ref().filter(|release| !has_modules(release) && !self.installed_kernels().is_empty())
+        {
+            faults.extend(
+                (self.kernel_release().as_ref() != Ok(release))
+                    .then(|| format!("the next kernel, {release}, has no modules")),
+            );
+        }
+        let has_one_today = self.kernel_release().is_ok_and(|release| self.initramfs(&release).is_some());
+        let root = entry.arguments.iter().rev().find_map(|argument| argument.strip_prefix("root="));
+        if entry.kernel.is_some()
+            && entry.initrds.is_empty()
+            && has_one_today
+            && !root.is_some_and(|root| root.starts_with("PARTUUID="))
+        {
+            faults.push("the next boot has no initramfs".to_owned());
+        }
+        if let Some(root) = root.filter(|root| self.lacks_device(&fstab::device(root))) {
+            faults.push(format!("the next boot looks for its root on {root}, and there is none"));
+        }
+        faults.into_iter().map(|fault| (fault, line.clone())).collect()
+    }
+
+    /// Without udev there are no links by UUID or label to go by.
+    fn lacks_device(&self, device: &str) -> bool {
+        let can_tell = if device.starts_with("/dev/disk/") { self.exists("/dev/disk") } else { self.is_live() };
+        device.starts_with("/dev/") && device != "/dev/root" && can_tell && !self.is_container() && !self.exists(device)
+    }
+}

@@ -1,0 +1,78 @@
+//! The machine: its processors, its memory, its identity.
+
+use super::Facts;
+use crate::values::{Evidence, Known};
+
+pub const MACHINE_ID: &str = "/etc/machine-id";
+
+impl Facts<'_> {
+    /// Whether the host is being prepared to be cloned.
+    pub fn is_image(&self) -> bool {
+        self.settings.image_build || !self.is_live() && !self.is_booted()
+    }
+
+    pub fn cpus(&self) -> Known<u64> {
+        let online = self.kernel_file("/sys/devices/system/cpu/online")?;
+        let size = |range: &str| {
+            let (first, last) = range.split_once('-').unwrap_or((range, range));
+            u64::from(last.parse::<u32>().ok()?).checked_sub(first.parse().ok()?).map(|span| span + 1)
+        };
+        online.trim().split(',').map(size).sum::<Option<_>>().ok_or(format!("`{}` is no list of CPUs", online.trim()))
+    }
+
+    pub fn memory_mib(&self) -> Known<u64> {
+        let info = self.kernel_file("/proc/meminfo")?;
+        let total = info
+            .lines()
+            .find_map(|line| line.strip_prefix("MemTotal:")?.split_whitespace().next()?.parse::<u64>().ok());
+        Ok(total.ok_or("/proc/meminfo has no MemTotal")? >> 10)
+    }
+
+    /// x86's feature flags; none on other processors.
+    pub fn cpu_flags(&self) -> Vec<String> {
+        let info = self.host.start_of("/proc/cpuinfo", 16 << 10).ok().flatten().unwrap_or_default();
+        let flags = String::from_utf8_lossy(&info).lines().find(|line| line.starts_with("flags")).map(str::to_owned);
+        flags.unwrap_or_default().split_whitespace().skip(2).map(str::to_owned).collect()
+    }
+
+    /// The architecture that a program was built for, as Go names it. `None` for a script.
+    pub fn built_for(&self, program: &str) -> Option<&'static str> {
+        let header = self.host.start_of(program, 20).ok()??;
+        Some(match header.strip_prefix(b"\x7fELF")?.get(14..16)? {
+            [62, 0] => "amd64",
+            [183, 0] => "arm64",
+            [40, 0] => "arm",
+            [21, 0] => "ppc64le",
+            [0, 22] => "s390x",
+            _ => return None,
+        })
+    }
+
+    /// As `uname -m` gives it.
+    pub fn machine(&self) -> Option<String> {
+        self.value("/proc/sys/kernel/arch")
+    }
+
+    /// `None` where it is missing, empty, or waits to be made at the first boot.
+    pub fn machine_id(&self) -> Known<Option<String>> {
+        let id = self.host.text(MACHINE_ID)?.unwrap_or_default().trim().to_owned();
+        Ok(Some(id)
+            .filter(|id| id.len() == 32 && id.chars().all(|c| c.is_ascii_hexdigit()) && id.chars().any(|c| c != '0')))
+    }
+
+    pub fn new_machine_id(&self) -> String {
+        self.value("/proc/sys/kernel/random/uuid")
+            .map_or_else(|| format!("{:032x}", fastrand::u128(1..)), |id| id.replace('-', ""))
+    }
+
+    /// The name that the next boot will give the host.
+    pub fn lasting_host_name(&self) -> Option<(String, Evidence)> {
+        self.lines("/etc/hostname").ok()?.into_iter().next().map(|line| (line.text, line.evidence))
+    }
+
+    /// Root here is not root outside.
+    pub fn is_user_namespace(&self) -> bool {
+        self.value("/proc/1/uid_map")
+            .is_some_and(|map| !map.is_empty() && !map.split_whitespace().eq(["0", "0", "4294967295"]))
+    }
+}

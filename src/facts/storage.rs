@@ -1,0 +1,81 @@
+//! The folders that a node fills, and the file systems that they lie on.
+
+use super::mounts::Mount;
+use super::{Facts, fstab};
+use crate::values::{Known, Version, path};
+
+fn covers(point: &str, folder: &str) -> bool {
+    point == "/" || folder.strip_prefix(point).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
+impl Facts<'_> {
+    pub fn kubelet_folder(&self) -> String {
+        self.kubelet_flag("root-dir").map_or("/var/lib/kubelet".to_owned(), |flag| flag.value)
+    }
+
+    /// Where images and containers' own files lie.
+    pub fn runtime_folder(&self) -> String {
+        if self.has_embedded_runtime() {
+            return format!("{}/agent/containerd", self.k3s_data_dir());
+        }
+        let config = self.containerd_config().ok();
+        let stated = config
+            .and_then(|config| Some(config.entries().rfind(|entry| entry.is(&["root"]))?.value.as_str()?.to_owned()));
+        stated.filter(|root| root.starts_with('/')).unwrap_or("/var/lib/containerd".to_owned())
+    }
+
+    pub fn snapshotter(&self) -> String {
+        match self.has_embedded_runtime() {
+            true => self.k3s_value("snapshotter"),
+            false => self.containerd_config().ok().map(|config| config.settings.snapshotter.clone()),
+        }
+        .unwrap_or("overlayfs".to_owned())
+    }
+
+    /// The folder need not exist yet.
+    pub fn mount_of(&self, folder: &str) -> Known<Mount> {
+        let (folder, mounts) = (self.canonical(folder)?, self.mounts()?);
+        let covering = mounts.iter().filter(|mount| covers(&mount.point, &folder));
+        covering.max_by_key(|mount| mount.point.len()).cloned().ok_or(format!("no mount holds {folder}"))
+    }
+
+    /// The line of fstab that will hold it after a reboot, unless something else mounts it deeper.
+    pub fn fstab_entry_of(&self, folder: &str) -> Known<Option<fstab::Entry>> {
+        let (real, today) = (self.canonical(folder)?, self.mount_of(folder).map_or(0, |mount| mount.point.len()));
+        let entries = self
+            .fstab()?
+            .into_iter()
+            .filter(|entry| entry.is_automatic() && covers(&path::join("/", &entry.point), &real));
+        Ok(entries.max_by_key(|entry| entry.point.len()).filter(|entry| entry.point.len() >= today))
+    }
+
+    pub fn names_in(&self, folder: &str) -> Known<Vec<String>> {
+        self.host.list(folder)
+    }
+
+    pub fn zfs_version(&self) -> Option<Version> {
+        self.value("/sys/module/zfs/version")?.parse().ok()
+    }
+
+    /// Whether an XFS keeps each file's type in its folders, which overlayfs needs.
+    pub fn xfs_has_file_types(&self, point: &str) -> Known<bool> {
+        Ok(!self.output("xfs_info", &[point])?.contains("ftype=0"))
+    }
+
+    /// /usr/local/bin, or /opt/bin where /usr is a read-only image.
+    pub fn bin_folder(&self) -> &'static str {
+        let is_sealed =
+            self.mount_of("/usr/local/bin").is_ok_and(|mount| mount.read_only && mount.point.starts_with("/usr"));
+        if is_sealed { "/opt/bin" } else { "/usr/local/bin" }
+    }
+}
+
+#[test]
+fn programs_go_to_opt_where_usr_is_sealed() {
+    let sealed = || super::fixture::Fixture::ready().mounted("/usr", "btrfs", "ro");
+    assert_eq!(sealed().with_facts("", |facts| facts.bin_folder()), "/opt/bin");
+    assert_eq!(
+        sealed().mounted("/usr/local", "btrfs", "rw").with_facts("", |facts| facts.bin_folder()),
+        "/usr/local/bin"
+    );
+}

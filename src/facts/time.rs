@@ -1,0 +1,38 @@
+//! The host's clock, and what keeps it right.
+
+use super::Facts;
+use super::cluster::Identity;
+use crate::host::clock::{self, Synchronised};
+use crate::host::http::Fault;
+use crate::values::{Evidence, Known};
+
+/// timesyncd is last, since it gives way to any other.
+const DAEMONS: &[&str] = &["chronyd", "chrony", "ntpd", "ntpsec", "ntp", "openntpd", "ntpd-rs", "systemd-timesyncd"];
+
+impl Facts<'_> {
+    pub fn clock_is_synchronised(&self) -> Known<bool> {
+        self.remember("synchronised", || self.host.ask(&Synchronised {}))
+    }
+
+    /// The one that starts at boot, or else the first that is installed and not masked.
+    pub fn time_daemon(&self) -> Option<&'static str> {
+        let is_enabled = |name: &&str| self.starts_at_boot(name).is_ok_and(|by| by.is_some());
+        let is_there = |name: &&str| self.definition(name).is_ok_and(|own| own.is_some_and(|own| !own.masked));
+        DAEMONS.iter().copied().find(is_enabled).or_else(|| DAEMONS.iter().copied().find(is_there))
+    }
+
+    /// Whether the server has the right CA, and its certificate fails for the date alone.
+    pub fn date_fails_a_certificate(&self) -> bool {
+        let is_of_time = |why: &str| {
+            ["expired", "notvalidyet"].iter().any(|word| why.to_lowercase().replace(' ', "").contains(word))
+        };
+        matches!(self.identity(), Ok(Identity::BadCertificate(Fault::Certificate(why))) if is_of_time(&why))
+    }
+
+    /// A clock cannot rightly be earlier than the release that the host runs.
+    pub fn clock_predates_the_system(&self) -> Option<Evidence> {
+        let (file, now) = ("/usr/lib/os-release", clock::now());
+        let made = self.modified(file).filter(|made| self.is_live() && made.as_second() - now.as_second() > 86_400)?;
+        Some(Evidence::new(file, format!("is dated {made:.0}, and the clock says {now:.0}")))
+    }
+}

@@ -1,0 +1,26 @@
+//! The address ranges of pods and of Services.
+
+use ipnet::IpNet;
+
+use crate::facts::Facts;
+use crate::settings::Ranges;
+
+/// Those of pods, those of Services, and whether all are merely the target's defaults.
+pub fn resolve(facts: &Facts) -> (Vec<IpNet>, Vec<IpNet>, bool) {
+    let (cluster, settings) = (facts.statement().ok(), facts.settings);
+    let known = |stated: Option<&Vec<IpNet>>, given: &Vec<IpNet>, key_of_k3s| {
+        let of_k3s = facts.k3s_value(key_of_k3s).filter(|_| facts.is_k3s()).and_then(|list| list.parse().ok());
+        [stated.cloned(), Some(given.clone()), of_k3s.map(|Ranges(ranges)| ranges)]
+            .into_iter()
+            .flatten()
+            .find(|own| !own.is_empty())
+    };
+    let pods = known(cluster.as_ref().map(|cluster| &cluster.pod_ranges), &settings.pod_ranges, "cluster-cidr");
+    let services =
+        known(cluster.as_ref().map(|cluster| &cluster.service_ranges), &settings.service_ranges, "service-cidr");
+    // kubeadm has no default for pods.
+    let usual = if facts.is_k3s() { ["10.42.0.0/16", "10.43.0.0/16"] } else { ["", "10.96.0.0/12"] };
+    let [usual_pods, usual_services] = usual.map(|range| Vec::from_iter(range.parse()));
+    let are_assumed = pods.is_none() && services.is_none();
+    (pods.unwrap_or(usual_pods), services.unwrap_or(usual_services), are_assumed)
+}

@@ -1,0 +1,86 @@
+//! The settings of this run as files that stand alone, for the run that carries on after a reboot.
+
+use super::layer::Entry;
+use super::types::Location;
+use super::{Settings, profiles};
+use crate::host::operator;
+use crate::values::{Known, Secret};
+
+/// Their files are too large to copy, so they have to be there afterwards.
+const PLACES: &[&str] =
+    &["offline", "image-archive", "download-mirror", "package-repository", "gpu-toolkit-repository", "kubeadm-patches"];
+/// Each is `HOST=FILE`.
+const PER_HOST: &[&str] = &["registry-ca", "registry-auth"];
+const REPLACED: &[&str] = &[
+    "profile",
+    "token",
+    "token-file",
+    "token-command",
+    "certificate-key",
+    "certificate-key-file",
+    "discovery-file",
+    "kubeadm-config",
+];
+
+pub struct Portable {
+    /// By path. The first is the settings file.
+    pub files: Vec<(String, Secret)>,
+    /// The local files and folders that it still refers to.
+    pub places: Vec<String>,
+}
+
+impl Settings {
+    pub fn portable(&self, folder: &str) -> Known<Portable> {
+        let (mut table, mut files, mut places) = (toml::Table::new(), Vec::new(), Vec::new());
+        let mut store = |name: &str, text: Secret| {
+            files.push((format!("{folder}/{name}"), text));
+            format!("{folder}/{name}")
+        };
+        for (at, Entry { key, text, listed, .. }) in
+            self.given.0.iter().enumerate().filter(|(_, own)| !REPLACED.contains(&own.key.as_str()))
+        {
+            let text = match text.split_once('=') {
+                Some((host, file)) if PER_HOST.contains(&key.as_str()) => {
+                    let copy = Secret::new(String::from_utf8_lossy(&operator::file(file)?));
+                    format!("{host}={}", store(&format!("{key}-{at}"), copy))
+                }
+                _ if PLACES.contains(&key.as_str()) => text.parse::<Location>()?.to_string(),
+                _ => text.clone(),
+            };
+            places.extend((PLACES.contains(&key.as_str()) && text.starts_with('/')).then(|| text.clone()));
+            match table.entry(key).or_insert(toml::Value::Array(Vec::new())) {
+                toml::Value::Array(items) if *listed => items.push(text.into()),
+                single => *single = text.into(),
+            }
+        }
+        let secrets = [
+            ("token-file", self.token.clone().and_then(Result::ok)),
+            ("certificate-key-file", self.certificate_key.clone()),
+            ("discovery-file", self.discovery_file.as_ref().map(|file| file.text.clone())),
+            ("kubeadm-config", self.kubeadm_config.as_ref().map(|file| file.text.clone())),
+        ];
+        table.extend(secrets.into_iter().filter_map(|(key, text)| Some((key.to_owned(), store(key, text?).into()))));
+        // What a profile of the operator's says is among the entries.
+        let built_in = self.profiles.iter().filter(|name| profiles::is_built_in(name));
+        table.insert("profile".to_owned(), built_in.cloned().collect::<Vec<_>>().into());
+        table.extend(self.gpus.expected.map(|expected| ("gpu".to_owned(), expected.into())));
+        files.insert(0, (format!("{folder}/settings.toml"), Secret::new(table.to_string())));
+        Ok(Portable { files, places })
+    }
+}
+
+#[test]
+fn the_copy_says_the_same_and_keeps_the_token_apart() {
+    let given = "profile = 'k3s,flannel'\nserver = 'a'\ntoken = 'hunter2'\nskip = ['net.*: ours, really', 'host.swap']\n\
+        node-label = 'a=1,b=2'\nimage-archive = '/tmp/x.tar'";
+    let Portable { files, places } = Settings::from_toml(given).unwrap().portable("/state").unwrap();
+    assert_eq!(
+        (files[1].0.as_str(), files[1].1.expose(), &places[..]),
+        ("/state/token-file", "hunter2", &["/tmp/x.tar".to_owned()][..])
+    );
+    assert!(!files[0].1.expose().contains("hunter2"));
+    let copy = Settings::from_toml(files[0].1.expose()).unwrap();
+    assert_eq!(copy.skip[0].value.reason.as_deref(), Some("ours, really"));
+    assert_eq!((copy.skip.len(), copy.node_labels.len(), copy.modules.len()), (2, 2, 2));
+    assert_eq!(copy.target.unwrap().source.to_string(), "profile k3s");
+}
