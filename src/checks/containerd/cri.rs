@@ -51,6 +51,15 @@ fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
         Err(why) if facts.is_live() && !later.is_fault() => return Err(why),
         Err(why) => (View::unknown(why), None),
     };
+    let stays_down = now.status == Status::Pass
+        && !later.is_fault()
+        && !facts.has_embedded_runtime()
+        && [facts.starts_at_boot("containerd"), facts.pulled_in_at_boot("containerd")] == [Ok(None), Ok(None)]
+        && facts.definition("containerd")?.is_some();
+    if stays_down {
+        let later = View::fail("CRI will not answer after a reboot, since containerd will not start");
+        return Ok(Finding::new(now, later).caused_by(Some("containerd.service")));
+    }
     let cause = cause.or(live_cause.filter(|_| !later.is_fault()));
     let mut edits = Vec::new();
     for entry in disabling(&config) {

@@ -32,6 +32,7 @@ def assert_nothing_is_left(*secrets: str) -> None:
         assert guest.attempt("grep", "-rlFs", "--devices=skip", secret, *places).stdout == ""
 
 
+@pytest.mark.extended
 @pytest.mark.usefixtures("debian13")
 def test_join_through_grub_reboots_once_and_carries_on() -> None:
     guest.boot_through_grub(NO_PIDS)
@@ -81,6 +82,7 @@ def test_no_reboot_into_trouble_and_none_twice_for_one_reason() -> None:
     ending = resumed()
     assert (ending["exit"], "already" in ending["verdict"]) == (1, True)
     assert_nothing_is_left()
+    wait_for("the service to end", lambda: guest.attempt("pgrep", "nodeready").returncode, 60)
     assert nodeready.run("fix", *fix).code == 1
 
 
@@ -127,15 +129,13 @@ def test_ipv6_forwarding_keeps_an_advertised_default_route() -> None:
         return bool(route())
 
     wait_for("the guest to learn the route", is_learned, timeout=30)
+    # Without nodeready, it is lost.
+    guest.run("sysctl", "net.ipv6.conf.all.forwarding=1", "net.ipv6.conf.all.forwarding=0")
+    assert route() == ""
+    wait_for("the guest to learn it again", is_learned, timeout=30)
 
     ipv6 = ["env", "NODEREADY_IPV6=true"]
     assert nodeready.run("fix", "--yes", "--only", "sysctl.ip-forward", under=ipv6).code == 0
 
     assert guest.run("sysctl", "-n", "net.ipv6.conf.all.forwarding") == "1\n"
     assert "fe80::" in route()
-    # The same without nodeready loses it.
-    guest.shell("""
-        cd /proc/sys/net/ipv6/conf
-        echo 0 >all/forwarding; echo 1 >eth0/accept_ra; echo 1 >all/forwarding
-    """)
-    assert route() == ""
