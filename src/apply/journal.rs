@@ -4,11 +4,12 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::facts::Facts;
-use crate::host::{Guard, Host, STATE, clock};
+use crate::host::{Guard, Host, Node, STATE, clock};
 use crate::plan::Planned;
 use crate::values::{Known, text};
 
 const FORMAT: u32 = 1;
+const KEPT_RUNS: usize = 100;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -35,6 +36,10 @@ pub(super) enum Record {
         reasons: Vec<String>,
     },
     Resumed(Resumed),
+    /// A later run has cleared up after this one, or after an `undo` of it.
+    Recovered,
+    /// Written before `undo` takes its first step.
+    Undoing,
     Undone {
         time: Timestamp,
     },
@@ -84,6 +89,15 @@ pub struct Run {
     pub undone: Option<Timestamp>,
     pub rebooted_for: Vec<String>,
     pub resumed: Option<Resumed>,
+    pub(super) undo_was_begun: bool,
+    was_recovered: bool,
+}
+
+impl Run {
+    /// Whether it, or an `undo` of it, has not come to its end, and nothing has cleared up since.
+    pub fn is_loose(&self) -> bool {
+        (self.ending.is_none() || self.undo_was_begun) && self.undone.is_none() && !self.was_recovered
+    }
 }
 
 fn format_file() -> String {
@@ -129,6 +143,16 @@ pub(super) fn append(guard: &Guard, id: u32, record: &Record) -> Known<()> {
     guard.append(&run_file(id), &format!("\n{}", serde_json::to_string(record).map_err(|error| error.to_string())?))
 }
 
+/// Forgets the oldest runs, but for those that keep a reboot from being tried twice.
+pub(super) fn prune(guard: &Guard) -> Known<()> {
+    for id in ids(guard.host())?.into_iter().rev().skip(KEPT_RUNS) {
+        if read(guard.host(), id)?.rebooted_for.is_empty() {
+            guard.put(&run_file(id), &Node::Absent)?;
+        }
+    }
+    Ok(())
+}
+
 /// The runs that changed something, oldest first.
 pub fn history(host: &Host) -> Known<Vec<Run>> {
     let mut runs = ids(host)?.into_iter().map(|id| read(host, id)).collect::<Known<Vec<_>>>()?;
@@ -138,7 +162,8 @@ pub fn history(host: &Host) -> Known<Vec<Run>> {
 
 fn read(host: &Host, id: u32) -> Known<Run> {
     let (path, mut run, mut steps) = (run_file(id), Run { id, ..Run::default() }, Vec::new());
-    for (number, line) in text::numbered(&host.text(&path)?.unwrap_or_default()) {
+    // A torn record may end in half a character.
+    for (number, line) in text::numbered(&String::from_utf8_lossy(&host.read(&path)?.unwrap_or_default())) {
         match serde_json::from_str(line.trim_end_matches('\0')) {
             Ok(Record::Begin { time, command, boot_id, member }) => {
                 run = Run { started: time, command, boot_id, was_member: member, ..run }
@@ -151,6 +176,8 @@ fn read(host: &Host, id: u32) -> Known<Run> {
             Ok(Record::End(ending)) => run.ending = Some(ending),
             Ok(Record::Reboot { reasons }) => run.rebooted_for = reasons,
             Ok(Record::Resumed(resumed)) => run.resumed = Some(resumed),
+            Ok(Record::Recovered) => run.was_recovered = true,
+            Ok(Record::Undoing) => (run.undo_was_begun, run.was_recovered) = (true, false),
             Ok(Record::Undone { time }) => run.undone = Some(time),
             // A torn record was never synced, so its step was never taken.
             Err(error) if error.is_eof() => {}

@@ -6,6 +6,7 @@ mod initramfs;
 mod journal;
 mod packages;
 mod perform;
+mod recover;
 pub mod resume;
 mod revert;
 mod services;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::perform::Hands;
 use crate::facts::packages::Manager;
-use crate::host::clock;
+use crate::host::{Program, clock};
 use crate::plan::Risk;
 use crate::values::Known;
 use crate::values::text::{self, and_list};
@@ -35,5 +35,18 @@ pub fn install(hands: &Hands, manager: Manager, packages: &[String], hold: &[Str
         ));
     }
     hands.run_to_its_end(&manager.install(packages))?;
-    manager.hold(hold).filter(|_| !hold.is_empty()).map_or(Ok(()), |hold| hands.run_to_its_end(&hold))
+    manager.hold(hold).filter(|_| !hold.is_empty()).map_or(Ok(()), |hold| hands.run_to_its_end(&hold))?;
+    // Nothing flushes what the packages' own scripts have written.
+    hands.guard.sync(&["/etc", "/usr", "/var"]);
+    Ok(())
+}
+
+/// After a transaction that was cut short, readies the manager to run it again.
+pub fn repair(hands: &Hands, manager: Manager) -> Known<()> {
+    if manager == Manager::Apt {
+        let configure = Program::new("dpkg", ["--configure", "--pending", "--force-confdef", "--force-confold"]);
+        // It fails over a package that is only half unpacked, which apt then installs anew.
+        hands.run_to_its_end(&Manager::unattended(configure)).ok();
+    }
+    refresh(hands, manager)
 }

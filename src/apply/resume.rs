@@ -7,7 +7,7 @@ use super::perform::Hands;
 use crate::facts::Facts;
 use crate::facts::services::Init;
 use crate::host::proxy::Proxies;
-use crate::host::{Content, Host, Node, STATE, clock, operator};
+use crate::host::{Content, Host, Node, STATE, operator};
 use crate::plan::HEADER;
 use crate::settings::Settings;
 use crate::values::{Known, path};
@@ -102,7 +102,7 @@ impl Resume {
 
     /// Notes the reasons, installs the service, and has the host reboot in a moment. Gives the run's number.
     pub fn reboot(self, host: &Host, settings: &Settings, reasons: Vec<String>) -> Known<u32> {
-        let hands = Hands { guard: host.lock()?, settings };
+        let hands = Hands { guard: host.lock(settings.lock_timeout)?, settings };
         let id = self.run.map_or_else(|| journal::next_id(host), Ok)?;
         if self.run.is_none() {
             journal::append(&hands.guard, id, &Record::begin(&hands.facts(), &self.command)?)?;
@@ -134,12 +134,12 @@ impl Resume {
 
     /// Another run may have started with the host.
     pub fn wait_for_the_lock(host: &Host, settings: &Settings) {
-        clock::retry(settings.timeout, || host.lock().is_ok(), |is_free| *is_free);
+        host.lock(settings.timeout).ok();
     }
 
     /// Notes how it ended. Unless another reboot has just been started, it removes the service and the secrets.
     pub fn finish(&self, host: &Host, settings: &Settings, ending: Resumed) -> Known<()> {
-        let hands = Hands { guard: host.lock()?, settings };
+        let hands = Hands { guard: host.lock(settings.lock_timeout)?, settings };
         let noted = self.run.map_or(Ok(()), |id| journal::append(&hands.guard, id, &Record::Resumed(ending)));
         if Self::pending(host).ok().flatten().is_none_or(|pending| pending.reboots == self.reboots) {
             remove(&hands)?;
@@ -156,6 +156,11 @@ fn reboot(hands: &Hands) -> Known<()> {
         _ => hands.run("reboot", &[]),
     }
     .map(drop)
+}
+
+/// Removes what a run has stored that was cut short on its way to a reboot.
+pub(super) fn remove_leftovers(hands: &Hands) -> Known<()> {
+    if hands.facts().is_live() && hands.facts().exists(&folder()) { remove(hands) } else { Ok(()) }
 }
 
 /// The secrets go first.

@@ -2,7 +2,7 @@
 
 use super::perform::Hands;
 use super::{Event, Progress};
-use crate::host::Node;
+use crate::host::{Node, failpoint};
 use crate::plan::{Action, Step};
 
 #[derive(Clone, Debug, Default)]
@@ -53,7 +53,7 @@ pub fn remainders<'a>(steps: impl Iterator<Item = &'a Step>) -> Vec<String> {
 }
 
 /// Takes as many of the steps as it can, whatever becomes of the others.
-pub fn take(hands: &Hands, steps: &[Step], progress: Progress) -> Reverted {
+pub fn take<'a>(hands: &Hands, steps: impl IntoIterator<Item = &'a Step>, progress: Progress) -> Reverted {
     let mut reverted = Reverted::default();
     for step in steps {
         let result = match step {
@@ -67,6 +67,7 @@ pub fn take(hands: &Hands, steps: &[Step], progress: Progress) -> Reverted {
         };
         match (result, harmless_remainder(step)) {
             (Ok(()), _) => {
+                failpoint::pass(format_args!("did {step}"));
                 progress(Event::Finished(step.to_string()));
                 reverted.done.push(step.to_string());
             }

@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::journal::{self, Ending, Record};
 use super::perform::Hands;
-use super::{Event, Progress, Reverted, revert};
-use crate::host::{Host, Output, Program};
+use super::{Event, Progress, Reverted, recover, revert};
+use crate::host::{Host, Output, Program, failpoint, interrupt};
 use crate::plan::{Action, Planned, Step};
 use crate::settings::Settings;
 use crate::values::Known;
@@ -38,7 +38,7 @@ pub struct Session<'a> {
 
 impl<'a> Session<'a> {
     pub fn open(host: &'a Host, settings: &'a Settings, command: &str, progress: Progress<'a>) -> Known<Self> {
-        let hands = Hands { guard: host.lock()?, settings };
+        let hands = Hands { guard: host.lock(settings.lock_timeout)?, settings };
         let begin = Record::begin(&hands.facts(), command)?;
         Ok(Self {
             id: journal::next_id(host)?,
@@ -50,10 +50,21 @@ impl<'a> Session<'a> {
         })
     }
 
+    /// Whether another run has had the host since this one first looked at it.
+    pub fn has_waited(&self) -> bool {
+        self.hands.guard.has_waited
+    }
+
+    /// Clears up after the runs that were cut short, and gives their numbers.
+    pub fn recover(&self) -> Known<Vec<u32>> {
+        recover::all(&self.hands, self.progress)
+    }
+
     /// Takes a round's steps. If one fails, those of the round are taken back; a failed pull alone spoils nothing.
     pub fn round(&mut self, steps: &[Planned]) -> Result<(), Failure> {
         let first = self.steps.len();
         for batch in steps.chunk_by(|one, other| is_pull(one) && is_pull(other)) {
+            interrupt::check().map_err(|why| format!("{why}; `fix` carries on from here, and `undo` goes back"))?;
             if batch.iter().all(is_pull) {
                 self.pull(batch)?;
                 continue;
@@ -70,6 +81,7 @@ impl<'a> Session<'a> {
 
     /// Notes that the target's own programs take over from here.
     pub fn begin_join(&mut self, server: &str) -> Known<()> {
+        interrupt::check()?;
         self.append(&Record::Join { server: server.to_owned() })?;
         self.has_joined = true;
         Ok(())
@@ -88,8 +100,11 @@ impl<'a> Session<'a> {
 
     /// Ends the run, and gives its number if it changed anything.
     pub fn close(mut self, failure: Option<&Failure>) -> Known<Option<u32>> {
-        if self.begin.is_none() {
+        // A run that a signal has stopped stays open, so that the next one clears up after it.
+        if self.begin.is_none() && (failure.is_none() || interrupt::check().is_ok()) {
             self.append(&Record::End(failure.map_or(Ending::Done, |failure| Ending::Failed(failure.error.clone()))))?;
+            // An old run that cannot be removed harms nothing.
+            journal::prune(&self.hands.guard).ok();
         }
         Ok((self.has_joined || self.steps.iter().any(Option::is_some)).then_some(self.id))
     }
@@ -103,6 +118,7 @@ impl<'a> Session<'a> {
             Step::Write { path, before, after } => self.hands.write(path, before, after),
             Step::Do { action, .. } => self.hands.act(action),
         }?;
+        failpoint::pass(format_args!("did {step}"));
         (self.progress)(Event::Finished(step.to_string()));
         Ok(())
     }
@@ -114,7 +130,7 @@ impl<'a> Session<'a> {
         let results: Vec<OnceLock<Known<()>>> = pulls.iter().map(|_| OnceLock::new()).collect();
         let work = || {
             while let Some((planned, result)) = pulls.iter().zip(&results).nth(next.fetch_add(1, Ordering::Relaxed)) {
-                result.get_or_init(|| session.take(&planned.step));
+                result.get_or_init(|| interrupt::check().and_then(|()| session.take(&planned.step)));
                 (session.progress)(Event::Pulled {
                     done: done.fetch_add(1, Ordering::Relaxed) + 1,
                     total: pulls.len(),
@@ -164,6 +180,7 @@ impl<'a> Session<'a> {
 
     fn record(&mut self, planned: &Planned) -> Known<()> {
         self.append(&Record::Step(planned.clone()))?;
+        failpoint::pass(format_args!("about to {}", planned.step));
         self.steps.push(Some(planned.clone()));
         Ok(())
     }

@@ -86,6 +86,24 @@ fn a_journal_cut_at_any_byte_can_be_undone() {
 }
 
 #[test]
+fn a_record_torn_within_a_character_spoils_no_other() {
+    let tree = Fixture::empty().file("/a", "é");
+    run(&tree, &[&[write("/a", file("é"), file("1"))]]).unwrap();
+    let tree = tree.append_bytes(JOURNAL, b"\n{\"end\":{\"failed\":\"\xc3");
+    undo(&tree, false).unwrap();
+    assert_eq!(tree.text("/a"), "é");
+}
+
+#[test]
+fn only_the_last_hundred_runs_are_kept() {
+    let tree = Fixture::empty().file("/a", "0");
+    for number in 0..102 {
+        run(&tree, &[&[write("/a", file(&number.to_string()), file(&(number + 1).to_string()))]]).unwrap();
+    }
+    assert!(history(tree.host()).unwrap().iter().map(|run| run.id).eq(3..=102));
+}
+
+#[test]
 fn a_later_format_and_a_damaged_record_are_refused() {
     assert!(
         history(changed().file("/var/lib/nodeready/format", "2\n").host()).unwrap_err().contains("newer nodeready")

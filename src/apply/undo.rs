@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use super::journal::{self, Record, Run};
 use super::perform::Hands;
-use super::{Progress, Reverted, revert};
-use crate::host::{Host, Node, clock};
+use super::{Event, Progress, Reverted, recover, revert};
+use crate::host::{Host, Node, clock, interrupt};
 use crate::plan::Step;
 use crate::settings::Settings;
 use crate::values::Known;
@@ -46,7 +46,7 @@ impl<'a> Undo<'a> {
         if let Err(refusal) = find()? {
             return Ok(Err(refusal));
         }
-        let hands = Hands { guard: host.lock()?, settings };
+        let hands = Hands { guard: host.lock(settings.lock_timeout)?, settings };
         let run = match find()? {
             Ok(run) if run.undone.is_some() => return Ok(Err(Refusal::AlreadyUndone(run.id))),
             Ok(run) if !run.was_member && hands.facts().is_member()? => return Ok(Err(Refusal::Joined(run.id))),
@@ -65,7 +65,15 @@ impl<'a> Undo<'a> {
     }
 
     pub fn take(self, progress: Progress) -> Reverted {
-        let mut reverted = revert::take(&self.hands, &self.steps, progress);
+        if self.run.is_loose() {
+            progress(Event::Started(format!("clear up after run {}, which was cut short", self.run.id)));
+        }
+        // On a full disk, an undo is worth more than the record of its start.
+        journal::append(&self.hands.guard, self.run.id, &Record::Undoing).ok();
+        let swept = recover::sweep(&self.hands, &self.run);
+        let mut reverted =
+            revert::take(&self.hands, self.steps.iter().take_while(|_| interrupt::check().is_ok()), progress);
+        reverted.errors.extend(swept.and(interrupt::check()).err());
         reverted.left.extend(revert::remainders(self.run.steps.iter().map(|planned| &planned.step)));
         reverted.left.extend(
             self.run

@@ -59,11 +59,8 @@ impl View {
     }
 
     pub fn citing(mut self, evidence: impl IntoIterator<Item = Evidence>) -> Self {
-        for piece in evidence {
-            if !self.evidence.contains(&piece) {
-                self.evidence.push(piece);
-            }
-        }
+        let mut seen: std::collections::HashSet<_> = self.evidence.iter().cloned().collect();
+        self.evidence.extend(evidence.into_iter().filter(|piece| seen.insert(piece.clone())));
         self
     }
 

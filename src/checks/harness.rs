@@ -97,7 +97,7 @@ impl Fixture {
 }
 
 fn write(host: &Fixture, steps: Vec<Step>) {
-    let guard = host.host().lock().unwrap();
+    let guard = host.host().lock(std::time::Duration::ZERO).unwrap();
     for step in steps {
         let Step::Write { path, after, .. } = step else { panic!("a live step under a root") };
         guard.put(&path, &after).unwrap();

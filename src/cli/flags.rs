@@ -152,6 +152,15 @@ pub struct Changes {
     /// Apply what needs a boot too, reboot, and carry on with this command afterwards
     #[arg(long)]
     reboot: bool,
+    #[command(flatten)]
+    lock: Lock,
+}
+
+#[derive(Args)]
+pub struct Lock {
+    /// How long to wait for another run that is changing the host [default: not at all]
+    #[arg(long, value_name = "TIME", help_heading = None)]
+    lock_timeout: Option<String>,
 }
 
 #[derive(Args)]
@@ -219,6 +228,12 @@ impl Sources {
 
 impl Changes {
     pub fn entries(&self) -> Vec<Entry> {
-        [entries!(self; allow), switch("reboot", self.reboot)].concat()
+        [entries!(self; allow), switch("reboot", self.reboot), self.lock.entries()].concat()
+    }
+}
+
+impl Lock {
+    pub fn entries(&self) -> Vec<Entry> {
+        entries!(self; lock_timeout)
     }
 }

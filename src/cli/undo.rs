@@ -1,5 +1,5 @@
 use super::Stop;
-use super::flags::Common;
+use super::flags::{Common, Lock};
 use crate::apply::{Refusal, Reverted, Undo};
 use crate::engine::Exit;
 use crate::host::terminal;
@@ -16,10 +16,12 @@ pub struct Args {
     /// Go on though a file was edited after the run. That edit is lost
     #[arg(long)]
     force: bool,
+    #[command(flatten)]
+    lock: Lock,
 }
 
 pub fn run(common: &Common, args: &Args) -> Result<Exit, Stop> {
-    let (host, settings) = (common.host_as_root("undo")?, Settings::from_flags(&[])?);
+    let (host, settings) = (common.host_as_root("undo")?, Settings::from_flags(&args.lock.entries())?);
     let undo = match Undo::prepare(&host, &settings, args.run, args.force).map_err(Stop::failed)? {
         Ok(undo) => undo,
         Err(refusal) => return refuse(common, &refusal),

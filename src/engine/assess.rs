@@ -6,7 +6,10 @@ use super::Engine;
 use crate::apply::{self, Run};
 use crate::checks::{self, CATALOGUE, Check, Finding, Status, View};
 use crate::facts::Facts;
+use crate::host::Watched;
 use crate::plan::{self, Action, Fix, Planned, Risk, Step};
+
+pub(super) const BUG: &str = "this check has a bug";
 
 pub struct Assessed {
     pub check: &'static Check,
@@ -32,10 +35,7 @@ impl Assessed {
 pub(super) fn all(engine: &Engine) -> Vec<Assessed> {
     let findings: Vec<_> = std::thread::scope(|scope| {
         let running: Vec<_> = CATALOGUE.iter().map(|check| scope.spawn(move || evaluate(engine, check))).collect();
-        running
-            .into_iter()
-            .map(|check| check.join().unwrap_or_else(|_| View::unknown("this check has a bug").into()))
-            .collect()
+        running.into_iter().map(|check| check.join().unwrap_or_else(|_| View::unknown(BUG).into())).collect()
     });
     let assessed = |(check, finding)| Assessed { check, finding, steps: Vec::new(), reverted_run: None };
     let mut all: Vec<_> = CATALOGUE.iter().zip(findings).map(assessed).collect();
@@ -59,7 +59,10 @@ fn evaluate(engine: &Engine, check: &Check) -> Finding {
     } else if !check.targets.contains(&target) {
         Finding::skip(format!("not checked for {target}"))
     } else {
-        (check.run)(&engine.facts, &engine.wanted).unwrap_or_else(|why| View::unknown(why).into())
+        match Watched::during(|| (check.run)(&engine.facts, &engine.wanted)) {
+            Watched(_, Some(why)) | Watched(Err(why), _) => View::unknown(why).into(),
+            Watched(Ok(finding), None) => finding,
+        }
     }
 }
 

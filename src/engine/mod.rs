@@ -2,6 +2,8 @@
 
 mod assess;
 mod consent;
+#[cfg(test)]
+mod fuzz;
 mod outcome;
 mod reboot;
 mod rounds;
@@ -32,6 +34,7 @@ pub struct Engine<'a> {
     pub wanted: Wanted,
     /// The host is to be changed only if the cluster will have it.
     pub needs_admission: bool,
+    cut_short: Vec<u32>,
 }
 
 impl<'a> Engine<'a> {
@@ -40,10 +43,12 @@ impl<'a> Engine<'a> {
         let selection = Selection::new(settings)?;
         let facts = Facts::new(host, settings);
         settings.kubeadm_config.iter().try_for_each(|file| Statement::from_kubeadm_config(file).map(drop))?;
-        let last_join = apply::history(host).unwrap_or_default().into_iter().rfind(|run| run.join.is_some());
+        let history = apply::history(host).unwrap_or_default();
+        let last_join = history.iter().rfind(|run| run.join.is_some());
         let resumes_a_join = last_join.is_some_and(|run| run.ending != Some(Ending::Done));
         Ok(Self {
             needs_admission: false,
+            cut_short: history.iter().filter(|run| run.is_loose()).map(|run| run.id).collect(),
             host,
             settings,
             selection,

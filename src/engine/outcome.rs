@@ -3,6 +3,7 @@
 use super::{Assessed, Engine};
 use crate::apply::{Failure, Session};
 use crate::checks::Status;
+use crate::facts::containerd::CriSettings;
 use crate::facts::{Wanted, gpu};
 use crate::plan::{Change, Fix, Planned};
 
@@ -35,6 +36,8 @@ pub struct Outcome {
     pub is_live: bool,
     /// `None` where no GPU check applies.
     pub gpus: Option<gpu::Summary>,
+    /// What containerd will make of its files at its next start, where that is known.
+    pub runtime: Option<CriSettings>,
     pub(super) strict: bool,
 
     /// The steps that were taken; in a preview, those of the next round.
@@ -48,6 +51,8 @@ pub struct Outcome {
     /// The server that was joined, or would be.
     pub joined: Option<String>,
     pub run: Option<u32>,
+    /// The earlier runs that did not come to their end.
+    pub cut_short: Vec<u32>,
     pub failure: Option<Failure>,
     /// The faults, by check and in words, whose fixes were applied and take effect at the next boot.
     pub(super) applied_for_reboot: Vec<(&'static str, String)>,
@@ -64,6 +69,11 @@ impl Outcome {
         let gpus = applies("gpu.").then(|| engine.facts.gpu_summary(applies("gpu.health") || applies("gpu.mig")));
         Self {
             gpus,
+            runtime: applies("containerd.")
+                .then(|| engine.facts.containerd_config().ok())
+                .flatten()
+                .filter(|config| config.load_error.is_none())
+                .map(|config| config.settings.clone()),
             mode,
             findings,
             wanted: engine.wanted.clone(),
@@ -77,6 +87,7 @@ impl Outcome {
             withheld: Vec::new(),
             joined: None,
             run: None,
+            cut_short: engine.cut_short.clone(),
             failure: None,
             applied_for_reboot: Vec::new(),
             is_rebooting: false,

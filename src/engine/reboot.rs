@@ -3,7 +3,7 @@
 use super::{Exit, Mode, Outcome};
 use crate::apply::{self, Resume, Run};
 use crate::facts::Facts;
-use crate::host::Host;
+use crate::host::{Host, interrupt};
 use crate::settings::Settings;
 use crate::values::text::and_list;
 
@@ -17,7 +17,7 @@ impl Outcome {
             return self;
         }
         let reasons = self.reboot_reasons();
-        let history = match apply::history(host) {
+        let history = match interrupt::check().and_then(|()| apply::history(host)) {
             Ok(history) => history,
             Err(why) => return self.failed(why),
         };

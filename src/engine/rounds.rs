@@ -21,6 +21,14 @@ impl Engine<'_> {
     pub fn fix(&mut self, session: &mut Session, consent: &mut Consent, confirm: Confirm) -> Outcome {
         let (mut tried, mut for_reboot, mut failure, mut unfinished) = (Vec::new(), Vec::new(), None, None);
         let mut has_stepped = false;
+        let recovered = if consent.is_given() || confirm.is_some() { session.recover() } else { Ok(Vec::new()) };
+        if session.has_waited() || recovered != Ok(Vec::new()) {
+            self.listen_again();
+        }
+        self.cut_short = recovered.unwrap_or_else(|why| {
+            failure = Some(why.into());
+            Vec::new()
+        });
         let last = loop {
             let mut round = self.next_round(consent, confirm.is_some(), &tried);
             // Until now, the wrong date has hidden what the cluster says.

@@ -36,6 +36,8 @@ impl Facts<'_> {
     }
 
     pub fn space(&self, folder: &str) -> Known<Space> {
+        // That fails on the way into a hung mount.
+        self.canonical(folder)?;
         self.host.ask(&SpaceAt { folder: folder.to_owned() })
     }
 

@@ -111,7 +111,9 @@ impl Facts<'_> {
     pub fn kernel_config(&self) -> Known<Arc<KernelConfig>> {
         self.remember("kernel config", || match self.read_kernel_config("/proc/config.gz") {
             Ok(Some(config)) => Ok(Arc::new(config)),
-            _ => self.kernel_config_of(&self.kernel_release()?).map(Arc::new),
+            packed => {
+                self.kernel_config_of(&self.kernel_release()?).map(Arc::new).map_err(|why| packed.err().unwrap_or(why))
+            }
         })
     }
 
@@ -140,8 +142,11 @@ impl Facts<'_> {
         let Some(mut bytes) = self.host.read(path)? else { return Ok(None) };
         if path.ends_with(".gz") {
             let packed = std::mem::take(&mut bytes);
-            let mut unpacked = flate2::read::MultiGzDecoder::new(&packed[..]).take(MAX_CONFIG_BYTES);
+            let mut unpacked = flate2::read::MultiGzDecoder::new(&packed[..]).take(MAX_CONFIG_BYTES + 1);
             unpacked.read_to_end(&mut bytes).map_err(|error| format!("cannot read {path}: {error}"))?;
+            if unpacked.limit() == 0 {
+                return Err(format!("{path} unpacks to more than {} MiB", MAX_CONFIG_BYTES >> 20));
+            }
         }
         // An empty or cut-off file would make every symbol look unset.
         let config = KernelConfig::parse(path, &String::from_utf8_lossy(&bytes));

@@ -45,6 +45,7 @@ mod time;
 mod tuned;
 mod unit;
 mod wanted;
+mod xml;
 mod yaml;
 
 use std::any::{Any, TypeId};
@@ -53,7 +54,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 pub use wanted::Wanted;
 
-use crate::host::Host;
+use crate::host::{Host, Watched};
 use crate::settings::Settings;
 
 type Memory = HashMap<(TypeId, String), Arc<dyn Any + Send + Sync>>;
@@ -79,10 +80,10 @@ impl<'a> Facts<'a> {
         let cell = {
             let mut memory = self.memory.lock().unwrap_or_else(PoisonError::into_inner);
             let key = (TypeId::of::<T>(), key.to_owned());
-            Arc::clone(memory.entry(key).or_insert_with(|| Arc::new(OnceLock::<T>::new())))
+            Arc::clone(memory.entry(key).or_insert_with(|| Arc::new(OnceLock::<Watched<T>>::new())))
         };
-        match cell.downcast_ref::<OnceLock<T>>() {
-            Some(cell) => cell.get_or_init(gather).clone(),
+        match cell.downcast_ref::<OnceLock<Watched<T>>>() {
+            Some(cell) => cell.get_or_init(|| Watched::during(gather)).clone().into_inner(),
             None => gather(),
         }
     }

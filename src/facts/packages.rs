@@ -66,7 +66,14 @@ impl Manager {
 
     fn command(self, words: &str, packages: &[String]) -> Program {
         let words = words.replace("LOCK", LOCK_SECONDS);
-        Program::new(self.program(), words.split(' ').map(str::to_owned).chain(packages.iter().cloned()))
+        Self::unattended(Program::new(
+            self.program(),
+            words.split(' ').map(str::to_owned).chain(packages.iter().cloned()),
+        ))
+    }
+
+    pub fn unattended(program: Program) -> Program {
+        program
             .with("DEBIAN_FRONTEND", "noninteractive")
             .with("NEEDRESTART_SUSPEND", "1")
             .with("APT_LISTCHANGES_FRONTEND", "none")

@@ -1,7 +1,7 @@
 //! Tar archives, plain, gzip or zstd.
 
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Read, Seek};
 
 use flate2::bufread::MultiGzDecoder;
 use ruzstd::decoding::{FrameDecoder, StreamingDecoder};
@@ -15,6 +15,9 @@ use crate::values::Known;
 const GZIP: &[u8] = &[0x1f, 0x8b];
 const ZSTD: &[u8] = &[0x28, 0xb5, 0x2f, 0xfd];
 const MAX_LISTING_BYTES: u64 = 8 << 20;
+/// Real images unpack to under ten times their size. The first bytes may be of any kind.
+const MAX_RATIO: u64 = 200;
+const FREE_BYTES: u64 = 32 << 20;
 
 /// The names of the images in a Docker or OCI archive. A packed one is read through, since its listing may come last.
 #[derive(Serialize)]
@@ -68,11 +71,33 @@ fn image_names<R: Read>(members: tar::Entries<R>) -> io::Result<Vec<String>> {
 
 /// An archive's bytes, however it is packed.
 pub(super) fn unpacked(mut file: BufReader<File>) -> io::Result<Box<dyn Read>> {
-    Ok(match file.fill_buf()? {
+    let packed = file.get_ref().try_clone()?;
+    let bytes: Box<dyn Read> = match file.fill_buf()? {
         start if start.starts_with(GZIP) => Box::new(MultiGzDecoder::new(file)),
         start if start.starts_with(ZSTD) => Box::new(Frames::first(file)?),
-        _ => Box::new(file),
-    })
+        _ => return Ok(Box::new(file)),
+    };
+    Ok(Box::new(Plausible { bytes, packed, count: 0 }))
+}
+
+/// Refuses a compressed bomb as soon as it shows.
+struct Plausible {
+    bytes: Box<dyn Read>,
+    /// It shares its position with the file that is being read.
+    packed: File,
+    count: u64,
+}
+
+impl Read for Plausible {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.bytes.read(buffer)?;
+        self.count += length as u64;
+        if self.count > FREE_BYTES && self.count - FREE_BYTES > self.packed.stream_position()?.saturating_mul(MAX_RATIO)
+        {
+            return Err(io::Error::other(format!("it unpacks to over {MAX_RATIO} times its size")));
+        }
+        Ok(length)
+    }
 }
 
 /// The zstd decoder stops at the end of a frame, and an archive may have many.
@@ -142,6 +167,16 @@ mod tests {
                 assert_eq!(images_in(&bytes).unwrap(), ["a.example/b:1"]);
             }
         }
+    }
+
+    #[test]
+    fn a_bomb_is_refused() {
+        let mut header = tar::Header::new_gnu();
+        header.set_size(1 << 30);
+        header.set_cksum();
+        let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::best());
+        let zeros = packer.write_all(&vec![0; 1 << 20]).and_then(|()| packer.finish()).unwrap();
+        assert!(images_in(&[gzip(header.as_bytes()), zeros.repeat(1024)].concat()).unwrap_err().contains("200 times"));
     }
 
     #[test]

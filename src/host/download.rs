@@ -7,8 +7,9 @@ use std::path::Path;
 use sha2::{Digest, Sha256};
 
 use super::archive::unpacked;
-use super::guard::{failed, replace_file};
+use super::guard::failed;
 use super::http::{Fault, Get};
+use super::replace::{replace_file, settle};
 use super::{Guard, Program, STATE, cause, clock, process};
 use crate::values::{Known, digest, path, text};
 
@@ -101,8 +102,8 @@ impl Guard<'_> {
         let mut download = tempfile::tempfile_in(STATE).map_err(failed("write in", STATE))?;
         fetch_verified(source, sums, &mut download)?;
         let place = |file: &String, content: &mut dyn Read| {
-            replace_file(Path::new(file), content, Some(mode))?;
-            File::open(path::parent(file))?.sync_all()
+            replace_file(Path::new(file), content, Some(mode), None)?;
+            settle(Path::new(file))
         };
         if !unpack {
             return files.iter().take(1).try_for_each(|file| place(file, &mut download).map_err(failed("write", file)));

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use nix::fcntl::OFlag;
 use serde::{Deserialize, Serialize};
 
-use super::{Host, cause};
+use super::{Host, cause, stall};
 use crate::values::Known;
 
 /// Far above the largest file that is read, a package database.
@@ -43,6 +43,9 @@ pub struct Content {
     /// The permissions to give it. Without any, a file keeps its own, and a new one is readable by all.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mode: Option<u32>,
+    /// User and group, unless root's. They are given back to a file that was removed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) owner: Option<(u32, u32)>,
 }
 
 /// A `chmod` is no edit.
@@ -53,18 +56,20 @@ impl PartialEq for Content {
 }
 
 impl Content {
-    fn from_bytes(bytes: Vec<u8>, mode: Option<u32>) -> Self {
+    fn from_bytes(bytes: Vec<u8>) -> Self {
         match String::from_utf8(bytes) {
-            Ok(text) => Self { text, latin1: false, mode },
-            Err(error) => {
-                Self { text: error.as_bytes().iter().map(|&byte| char::from(byte)).collect(), latin1: true, mode }
-            }
+            Ok(text) => Self { text, ..Self::default() },
+            Err(error) => Self {
+                text: error.as_bytes().iter().map(|&byte| char::from(byte)).collect(),
+                latin1: true,
+                ..Self::default()
+            },
         }
     }
 
     /// Other text, in this file's encoding.
     pub fn with_text(&self, text: String) -> Self {
-        Self::from_bytes(Self { text, ..*self }.to_bytes(), self.mode)
+        Self { mode: self.mode, ..Self::from_bytes(Self { text, ..*self }.to_bytes()) }
     }
 
     pub fn with_mode(self, mode: u32) -> Self {
@@ -100,7 +105,7 @@ impl Host {
     }
 
     pub fn text(&self, path: &str) -> Known<Option<String>> {
-        Ok(self.read(path)?.map(|bytes| Content::from_bytes(bytes, None).text))
+        Ok(self.read(path)?.map(|bytes| Content::from_bytes(bytes).text))
     }
 
     /// The names in a folder, sorted; none where there is no such folder.
@@ -131,7 +136,11 @@ impl Host {
             } else if metadata.is_dir() {
                 Node::Folder
             } else {
-                Node::File(Content::from_bytes(read_plain_file(&place)?, Some(metadata.mode() & 0o7777)))
+                let owner = Some((metadata.uid(), metadata.gid())).filter(|owner| *owner != (0, 0));
+                Node::File(
+                    Content { owner, ..Content::from_bytes(read_plain_file(&place)?) }
+                        .with_mode(metadata.mode() & 0o7777),
+                )
             })
         };
         Ok(found(path, node())?.unwrap_or(Node::Absent))
@@ -161,10 +170,12 @@ impl Host {
                 continue;
             }
             done.push(part);
+            let place = self.outside(&done.join("/"));
+            stall::enter(&place)?;
             if pending.is_empty() && !follow_last {
                 break;
             }
-            let Ok(target) = fs::read_link(self.outside(&done.join("/"))) else { continue };
+            let Ok(target) = fs::read_link(place) else { continue };
             links += 1;
             if links > MAX_LINKS {
                 return Err(io::Error::other("too many levels of symbolic links"));
@@ -235,7 +246,7 @@ mod tests {
         #![proptest_config(crate::values::seeded())]
         #[test]
         fn any_bytes_survive_an_edit(bytes in any::<Vec<u8>>()) {
-            let content = Content::from_bytes(bytes.clone(), None);
+            let content = Content::from_bytes(bytes.clone());
             let edited = content.with_text(format!("{}\n", content.text));
             prop_assert_eq!(edited.to_bytes(), [bytes, b"\n".to_vec()].concat());
         }

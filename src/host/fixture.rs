@@ -1,14 +1,22 @@
 //! A made-up host for tests: a temporary tree, and recorded answers to queries.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::PathBuf;
+
+use serde_json::Value;
 
 use super::{Host, Output, Program, Query, recording_key};
 
 pub struct Fixture {
     host: Host,
     _folder: tempfile::TempDir,
+}
+
+pub struct Texts {
+    files: BTreeMap<PathBuf, String>,
+    answers: BTreeMap<String, Value>,
 }
 
 impl Fixture {
@@ -31,8 +39,13 @@ impl Fixture {
     }
 
     pub fn append(self, path: &str, text: &str) -> Self {
-        let old = self.host.text(path).unwrap().unwrap_or_default();
-        self.file(path, &(old + text))
+        self.append_bytes(path, text.as_bytes())
+    }
+
+    pub fn append_bytes(self, path: &str, bytes: &[u8]) -> Self {
+        let old = self.host.read(path).unwrap().unwrap_or_default();
+        fs::write(self.place(path), [&old, bytes].concat()).unwrap();
+        self
     }
 
     pub fn replace(self, path: &str, old: &str, new: &str) -> Self {
@@ -86,6 +99,41 @@ impl Fixture {
         let mut words = command.split(' ');
         let program = Program::new(words.next().unwrap(), words);
         self.answer(&program, Output { code: Some(0), stdout: stdout.to_owned(), ..Output::default() })
+    }
+
+    /// A copy of each tree in a folder.
+    pub fn copies_of(folder: &str) -> Vec<Self> {
+        let copy = |tree: PathBuf| {
+            let fixture = Self::empty();
+            duct::cmd!("cp", "--archive", "--no-target-directory", tree, &fixture.host.root).run().unwrap();
+            fixture
+        };
+        let trees = glob::glob(&format!("{folder}/*/")).unwrap();
+        trees.map(|tree| copy(tree.unwrap())).collect()
+    }
+
+    /// The text of each file and of each recorded answer.
+    pub fn texts(&self) -> Texts {
+        let (mut files, mut pending) = (BTreeMap::new(), vec![self.host.root.clone()]);
+        while let Some(path) = pending.pop() {
+            let metadata = path.symlink_metadata().unwrap();
+            if metadata.is_dir() {
+                pending.extend(fs::read_dir(path).unwrap().map(|entry| entry.unwrap().path()));
+            } else if metadata.is_file() {
+                files.extend(fs::read_to_string(&path).ok().map(|text| (path, text)));
+            }
+        }
+        Texts { files, answers: self.host.recorded.clone().into_iter().collect() }
+    }
+
+    pub fn rewrite(&mut self, texts: &Texts, mut change: impl FnMut(&str) -> String) {
+        texts.files.iter().for_each(|(path, text)| fs::write(path, change(text)).unwrap());
+        for (query, mut answer) in texts.answers.clone() {
+            if let Some(Value::String(printed)) = answer.get_mut("stdout") {
+                *printed = change(printed);
+            }
+            self.host.recorded.insert(query, answer);
+        }
     }
 
     fn place(&self, path: &str) -> PathBuf {

@@ -2,13 +2,15 @@
 
 use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown, symlink};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt, symlink};
 use std::path::Path;
+use std::time::Duration;
 
 use nix::mount::{MsFlags, mount, umount};
 use tempfile::NamedTempFile;
 
-use super::{Host, Node, Output, Program, Query, cause};
+use super::replace::{overwrite, replace_file, settle, sibling};
+use super::{Content, Host, Node, Output, Program, Query, cause, clock, failpoint, interrupt};
 use crate::values::{Known, path};
 
 pub const STATE: &str = "/var/lib/nodeready";
@@ -16,6 +18,8 @@ pub const STATE: &str = "/var/lib/nodeready";
 pub struct Guard<'a> {
     host: &'a Host,
     _lock: File,
+    /// Another run held the lock first, and may have changed the host.
+    pub has_waited: bool,
 }
 
 /// A file that only root can read, on a file system that a reboot clears. Dropping it deletes it.
@@ -28,19 +32,23 @@ impl PrivateFile {
 }
 
 impl Host {
-    /// Takes the lock, and makes the state folder if there is none.
-    pub fn lock(&self) -> Known<Guard<'_>> {
+    /// Takes the lock, waiting up to `patience` for it, and makes the state folder if there is none.
+    pub fn lock(&self, patience: Duration) -> Known<Guard<'_>> {
         let open = || {
             fs::create_dir_all(self.locate(path::parent(STATE), true)?)?;
             make_private_folder(&self.locate(STATE, true)?)?;
-            File::options().create(true).append(true).mode(0o600).open(self.locate(&format!("{STATE}/lock"), true)?)
+            open_to_append(&self.locate(&format!("{STATE}/lock"), true)?)
         };
         let lock = open().map_err(failed("lock", STATE))?;
-        match lock.try_lock() {
-            Ok(()) => Ok(Guard { host: self, _lock: lock }),
-            Err(TryLockError::WouldBlock) => {
-                Err(format!("another nodeready is changing this host: it holds {STATE}/lock"))
+        let has_waited = lock.try_lock().is_err();
+        match clock::retry(patience, || lock.try_lock(), |taken| !matches!(taken, Err(TryLockError::WouldBlock))) {
+            Ok(()) => {
+                interrupt::defer();
+                Ok(Guard { host: self, _lock: lock, has_waited })
             }
+            Err(TryLockError::WouldBlock) => Err(format!(
+                "another nodeready is changing this host: it holds {STATE}/lock. --lock-timeout waits for it"
+            )),
             Err(TryLockError::Error(error)) => Err(failed("lock", STATE)(error)),
         }
     }
@@ -64,18 +72,37 @@ impl<'a> Guard<'a> {
                     fs::set_permissions(&place, Permissions::from_mode(0o755))?;
                 }
                 Node::Link(target) => sibling().make_in(folder, |link| symlink(target, link))?.persist(&place)?,
-                Node::File(content) => replace_file(&place, &mut &content.to_bytes()[..], content.mode)?,
+                Node::File(content) => self.put_file(&place, content)?,
             }
-            File::open(folder)?.sync_all()
+            settle(&place)
         };
         put().map_err(failed(if *node == Node::Absent { "remove" } else { "write" }, path))
+    }
+
+    fn put_file(&self, place: &Path, content: &Content) -> io::Result<()> {
+        let bytes = content.to_bytes();
+        match replace_file(place, &mut &bytes[..], content.mode, content.owner) {
+            // In a tree, a bind mount leads to a file outside.
+            Err(error) if error.kind() == io::ErrorKind::ResourceBusy && self.host.live => {
+                overwrite(place, &bytes, content.mode)
+            }
+            replaced => replaced,
+        }
+    }
+
+    /// Flushes what other programs have written.
+    pub fn sync(&self, folders: &[&str]) {
+        // Not sync(2), which would wait for every mount, a hung one too.
+        for folder in folders.iter().flat_map(File::open) {
+            nix::unistd::syncfs(&folder).ok();
+        }
     }
 
     /// Copies the running program.
     pub fn copy_self(&self, to: &str) -> Known<()> {
         self.running()?;
-        let copy = || replace_file(Path::new(to), &mut File::open("/proc/self/exe")?, Some(0o700));
-        copy().and_then(|()| File::open(path::parent(to))?.sync_all()).map_err(failed("write", to))
+        let copy = || replace_file(Path::new(to), &mut File::open("/proc/self/exe")?, Some(0o700), None);
+        copy().and_then(|()| settle(Path::new(to))).map_err(failed("write", to))
     }
 
     pub fn step_clock(&self, seconds: i64) -> Known<()> {
@@ -95,8 +122,9 @@ impl<'a> Guard<'a> {
             }
             file.set_permissions(fs::metadata(old)?.permissions())?;
             file.sync_all()?;
+            failpoint::pass(format_args!("staged {old}"));
             fs::rename(new, old)?;
-            File::open(path::parent(old))?.sync_all()
+            settle(Path::new(old))
         };
         replace().map_err(failed("replace", old))
     }
@@ -107,9 +135,10 @@ impl<'a> Guard<'a> {
             let place = self.host.locate(path, true)?;
             let folder = place.parent().unwrap_or(&place);
             make_private_folder(folder)?;
-            let mut file = File::options().create(true).append(true).mode(0o600).open(&place)?;
+            let mut file = open_to_append(&place)?;
             let is_new = file.metadata()?.len() == 0;
             file.write_all(text.as_bytes())?;
+            failpoint::pass(format_args!("appended to {path}"));
             file.sync_all()?;
             if is_new { File::open(folder)?.sync_all() } else { Ok(()) }
         };
@@ -159,7 +188,7 @@ impl<'a> Guard<'a> {
     /// Runs a program that changes the host. It is the caller's to judge the exit code.
     pub fn run(&self, program: &Program) -> Known<Output> {
         self.running()?;
-        program.ask()
+        program.ask().inspect(|_| failpoint::pass(format_args!("ran {program}")))
     }
 
     pub(super) fn running(&self) -> Known<()> {
@@ -169,31 +198,12 @@ impl<'a> Guard<'a> {
 
 const NO_PROGRAMS: MsFlags = MsFlags::MS_NOSUID.union(MsFlags::MS_NODEV).union(MsFlags::MS_NOEXEC);
 
-/// Hidden and without a suffix, so that no program takes a half-written file for a drop-in.
-fn sibling() -> tempfile::Builder<'static, 'static> {
-    let mut builder = tempfile::Builder::new();
-    builder.prefix(".nodeready-");
-    builder
-}
-
-/// Writes beside the file, gives the copy its owner, mode and attributes (SELinux label, ACL), syncs, renames.
-pub(super) fn replace_file(place: &Path, content: &mut dyn io::Read, mode: Option<u32>) -> io::Result<()> {
-    let mut new = sibling().tempfile_in(place.parent().unwrap_or(place))?;
-    io::copy(content, &mut new)?;
-    let old = fs::symlink_metadata(place).ok().filter(fs::Metadata::is_file);
-    if let Some(old) = &old {
-        fchown(new.as_file(), Some(old.uid()), Some(old.gid()))?;
-        // IMA and EVM attributes are digests of the old content.
-        for name in
-            xattr::list(place).into_iter().flatten().filter(|name| name != "security.ima" && name != "security.evm")
-        {
-            xattr::set(new.path(), &name, &xattr::get(place, &name)?.unwrap_or_default())?;
-        }
+/// Opens a file of the state folder. In a tree, a FIFO or a device might lie in its place.
+fn open_to_append(place: &Path) -> io::Result<File> {
+    if fs::metadata(place).is_ok_and(|found| !found.is_file()) {
+        return Err(io::Error::other("not a plain file"));
     }
-    new.as_file().set_permissions(Permissions::from_mode(mode.or(old.map(|old| old.mode())).unwrap_or(0o644)))?;
-    new.as_file().sync_all()?;
-    new.persist(place)?;
-    Ok(())
+    File::options().create(true).append(true).mode(0o600).open(place)
 }
 
 fn make_private_folder(folder: &Path) -> io::Result<()> {
@@ -211,14 +221,15 @@ pub(super) fn failed(verb: &str, path: &str) -> impl Fn(io::Error) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::host::Content;
+    use std::os::unix::fs::MetadataExt;
+
     use crate::host::fixture::Fixture;
 
     #[test]
     fn there_is_one_guard_at_a_time() {
         let tree = Fixture::empty();
-        let _first = tree.host().lock().unwrap();
-        assert!(tree.host().lock().err().unwrap().contains("another nodeready"));
+        let _first = tree.host().lock(Duration::ZERO).unwrap();
+        assert!(tree.host().lock(Duration::ZERO).err().unwrap().contains("another nodeready"));
         assert_eq!(fs::metadata(tree.host().locate(STATE, true).unwrap()).unwrap().mode() & 0o777, 0o700);
     }
 
@@ -227,9 +238,11 @@ mod tests {
         let tree = Fixture::empty().file("/etc/secret.toml", "old");
         let place = tree.host().locate("/etc/secret.toml", true).unwrap();
         fs::set_permissions(&place, Permissions::from_mode(0o640)).unwrap();
+        let has_attributes = xattr::set(&place, "user.label", b"ours").is_ok();
         let new = Node::File(Content::default().with_text("new".to_owned()));
-        tree.host().lock().unwrap().put("/etc/secret.toml", &new).unwrap();
+        tree.host().lock(Duration::ZERO).unwrap().put("/etc/secret.toml", &new).unwrap();
         assert_eq!(fs::metadata(&place).unwrap().mode() & 0o777, 0o640);
+        assert!(!has_attributes || xattr::get(&place, "user.label").unwrap() == Some(b"ours".to_vec()));
         assert_eq!(tree.host().node("/etc/secret.toml"), Ok(new));
         assert_eq!(tree.host().list("/etc").unwrap(), ["secret.toml"]);
     }
@@ -237,6 +250,6 @@ mod tests {
     #[test]
     fn a_root_runs_nothing() {
         let tree = Fixture::empty();
-        assert!(tree.host().lock().unwrap().run(&Program::new("true", [""; 0])).is_err());
+        assert!(tree.host().lock(Duration::ZERO).unwrap().run(&Program::new("true", [""; 0])).is_err());
     }
 }

@@ -7,18 +7,22 @@ pub mod archive;
 pub mod clock;
 pub mod cri;
 pub mod download;
+pub mod failpoint;
 mod files;
 #[cfg(test)]
 pub mod fixture;
 mod guard;
 pub mod http;
+pub mod interrupt;
 pub mod nvml;
 pub mod operator;
 pub mod output_folder;
 mod process;
 pub mod proxy;
+mod replace;
 mod route;
 mod space;
+mod stall;
 pub mod terminal;
 
 use std::collections::HashMap;
@@ -30,8 +34,10 @@ use serde::de::DeserializeOwned;
 pub use files::{Content, Node};
 pub use guard::{Guard, STATE};
 pub use process::{Output, Processes, Program};
+pub use replace::STAGED;
 pub use route::RouteTo;
 pub use space::{Space, SpaceAt};
+pub use stall::Watched;
 
 use crate::values::Known;
 

@@ -1,6 +1,7 @@
 //! What the operator hands to this process. It comes from outside any `--root`.
 
 use std::fs::File;
+use std::os::fd::AsFd;
 use std::path::Path;
 use std::time::Duration;
 
@@ -25,7 +26,8 @@ pub fn file(path: &str) -> Known<Vec<u8>> {
 
 /// What the operator's command prints. It gets the caller's environment, and its complaints go to the terminal.
 pub fn secret_from(program: &str, args: &[String]) -> Known<Secret> {
-    let output = process::run(&duct::cmd(program, args), program, Some(Duration::from_secs(60)))?;
+    let terminal = std::io::stderr().as_fd().try_clone_to_owned().map_err(|error| cause(&error))?;
+    let output = process::run(&duct::cmd(program, args).stderr_file(terminal), program, Some(Duration::from_secs(60)))?;
     if output.code == Some(0) { Ok(Secret::new(output.stdout)) } else { Err(format!("{program} failed")) }
 }
 

@@ -5,8 +5,9 @@ use std::io::{self, Read, Seek};
 use std::path::PathBuf;
 
 use super::download;
-use super::guard::{failed, replace_file};
+use super::guard::failed;
 use super::http::Get;
+use super::replace::replace_file;
 use crate::values::Known;
 
 pub struct OutputFolder(PathBuf);
@@ -66,7 +67,7 @@ impl OutputFolder {
     fn store(&self, name: &str, content: &mut dyn Read) -> Known<()> {
         let path = self.0.join(name);
         let stored =
-            fs::create_dir_all(path.parent().unwrap_or(&path)).and_then(|()| replace_file(&path, content, None));
+            fs::create_dir_all(path.parent().unwrap_or(&path)).and_then(|()| replace_file(&path, content, None, None));
         stored.map_err(failed("write", &path.to_string_lossy()))
     }
 }

@@ -1,14 +1,17 @@
 //! Programs, and the processes that are running.
 
 use std::ffi::OsString;
+use std::io::{self, PipeWriter, Read};
 use std::os::unix::process::CommandExt;
-use std::time::Duration;
+use std::sync::mpsc::{self, Receiver};
+use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
+use super::files::MAX_FILE_BYTES;
 use super::{Query, cause};
 use crate::values::{Known, text};
 
@@ -85,7 +88,7 @@ impl Program {
         let mut variables = environment();
         variables.retain(|(name, _)| self.inherits || name == "PATH" || name == "LC_ALL");
         variables.extend(self.variables.iter().map(|(name, value)| (name.into(), value.into())));
-        let command = duct::cmd(path, &self.args).full_env(variables).stderr_capture();
+        let command = duct::cmd(path, &self.args).full_env(variables);
         Ok(self.input.as_ref().map_or(command.clone(), |input| command.stdin_bytes(input.as_bytes())))
     }
 
@@ -96,7 +99,13 @@ impl Program {
         }
         let ending = output.code.map_or("was killed".to_owned(), |code| format!("exited with {code}"));
         let said = text::tail(if output.stderr.trim().is_empty() { &output.stdout } else { &output.stderr }, 4);
-        Err(format!("`{} {}` {ending}: {said}", self.program, self.args.join(" ")))
+        Err(format!("`{self}` {ending}: {said}"))
+    }
+}
+
+impl std::fmt::Display for Program {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{} {}", self.program, self.args.join(" "))
     }
 }
 
@@ -124,22 +133,40 @@ pub(super) fn run(command: &duct::Expression, name: &str, deadline: Option<Durat
 /// Runs a command in a process group of its own, so that the deadline ends its children too. That gives `None`.
 pub(super) fn run_within(command: &duct::Expression, name: &str, deadline: Option<Duration>) -> Known<Option<Output>> {
     let failed = |error| format!("cannot run {name}: {}", cause(&error));
-    let command = command.stdin_null().stdout_capture().unchecked().before_spawn(|command| {
+    let ((out, stdout), (err, stderr)) = (capture().map_err(failed)?, capture().map_err(failed)?);
+    let command = command.stdin_null().stdout_file(out).stderr_file(err).unchecked().before_spawn(|command| {
         command.process_group(0);
         Ok(())
     });
-    let child = command.start().map_err(failed)?;
-    let Some(output) =
-        deadline.map_or_else(|| child.wait().map(Some), |deadline| child.wait_timeout(deadline)).map_err(failed)?
-    else {
+    let (child, started) = (command.start().map_err(failed)?, Instant::now());
+    // It holds our ends of the pipes.
+    drop(command);
+    let left = || deadline.map(|deadline| deadline.saturating_sub(started.elapsed()));
+    let all_of = |stream: Receiver<_>| stream.recv_timeout(left().unwrap_or(Duration::MAX)).ok();
+    let streams = all_of(stdout).zip(all_of(stderr));
+    let ending = left().map_or_else(|| child.wait().map(Some), |left| child.wait_timeout(left)).map_err(failed)?;
+    let Some(((stdout, stderr), ending)) = streams.zip(ending) else {
         for pid in child.pids() {
             // It may have ended by itself in the meantime.
             killpg(Pid::from_raw(pid.cast_signed()), Signal::SIGKILL).ok();
         }
         return Ok(None);
     };
-    let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
-    Ok(Some(Output { code: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) }))
+    let (stdout, stderr) =
+        stdout.zip(stderr).ok_or(format!("{name} printed more than {} MiB", MAX_FILE_BYTES >> 20))?;
+    Ok(Some(Output { code: ending.status.code(), stdout, stderr }))
+}
+
+/// A pipe, and all that comes through it; `None` if that is too much. The writer is never held up.
+fn capture() -> io::Result<(PipeWriter, Receiver<Option<String>>)> {
+    let ((mut reader, writer), (sender, receiver)) = (io::pipe()?, mpsc::channel());
+    std::thread::Builder::new().spawn(move || {
+        let mut bytes = Vec::new();
+        let kept = (&mut reader).take(MAX_FILE_BYTES).read_to_end(&mut bytes);
+        let is_all = kept.and_then(|_| io::copy(&mut reader, &mut io::sink())).is_ok_and(|more| more == 0);
+        sender.send(is_all.then(|| String::from_utf8_lossy(&bytes).into_owned()))
+    })?;
+    Ok((writer, receiver))
 }
 
 /// The name of each running process, cut to the kernel's 15 characters.
@@ -169,6 +196,11 @@ mod tests {
     fn a_deadline_ends_a_program_whose_child_holds_the_pipe() {
         let hung = Program::new("sh", ["-c", "sleep 600 & sleep 600"]).within(Duration::from_millis(100));
         assert!(hung.ask().unwrap_err().contains("did not finish"));
+    }
+
+    #[test]
+    fn a_flood_of_output_is_refused() {
+        assert!(Program::new("head", ["-c", "65M", "/dev/zero"]).ask().unwrap_err().contains("more than 64 MiB"));
     }
 
     #[test]

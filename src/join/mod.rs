@@ -87,6 +87,15 @@ impl<'a> Join<'a> {
             Ok(session) => session,
             Err(why) => return engine.check(Mode::Apply).failed(why),
         };
+        // The run that held the lock may have been a join.
+        if session.has_waited() {
+            engine.listen_again();
+            if engine.facts.is_member() == Ok(true) {
+                let mut outcome = wait::for_node(&mut engine, self.target, Mode::Apply, self.progress);
+                outcome.cut_short.clear();
+                return outcome;
+            }
+        }
         engine.needs_admission = true;
         let mut fixed = engine.fix(&mut session, &mut self.consent, self.confirm);
         if fixed.exit() != Exit::Done {

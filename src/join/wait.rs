@@ -6,7 +6,7 @@ use crate::checks::{Finding, Status};
 use crate::engine::{Engine, Mode, Outcome};
 use crate::facts::cluster::{Identity, NodeState};
 use crate::facts::{Facts, Wanted};
-use crate::host::clock;
+use crate::host::{clock, interrupt};
 use crate::settings::Wait;
 use crate::values::Known;
 
@@ -39,7 +39,9 @@ pub fn for_node(engine: &mut Engine, target: &dyn Target, mode: Mode, progress: 
             let facts = Facts::new(engine.host, engine.settings);
             (own_state(&facts), target.cause_in_log(&facts))
         };
-        (state, cause) = clock::retry(timeout, look, |(state, cause)| is_there(state) || cause.is_some());
+        (state, cause) = clock::retry(timeout, look, |(state, cause)| {
+            is_there(state) || cause.is_some() || interrupt::check().is_err()
+        });
         if is_there(&state) {
             progress(Event::Finished(goal));
         }
@@ -52,7 +54,10 @@ pub fn for_node(engine: &mut Engine, target: &dyn Target, mode: Mode, progress: 
         outcome.findings.iter_mut().filter(|one| one.check.id == check).for_each(|one| one.finding = finding.clone());
     }
     if !is_there(&state) {
-        let why = state.err().unwrap_or(format!("the Node was not {wait} within {} s", timeout.as_secs()));
+        let why = interrupt::check()
+            .and(state)
+            .err()
+            .unwrap_or(format!("the Node was not {wait} within {} s", timeout.as_secs()));
         return outcome.unfinished(why);
     }
     for one in outcome

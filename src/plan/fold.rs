@@ -9,6 +9,9 @@ use crate::facts::services::Init;
 use crate::host::{Content, Node};
 use crate::values::{Known, path, text};
 
+/// The journal holds a file twice over for each edit, and has to stay readable.
+const MAX_KEPT_BYTES: usize = 1 << 20;
+
 /// A step, and the checks that it is for.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Planned {
@@ -28,6 +31,11 @@ pub fn fold<'a>(facts: &Facts, fixes: impl IntoIterator<Item = (&'static str, &'
     steps.retain(|planned| !matches!(&planned.step, Step::Write { before, after, .. } if before == after));
     steps.sort_by_key(|planned| planned.step.stage());
     Ok(steps)
+}
+
+/// Whether systemd has to be told of a change to this file.
+pub fn needs_a_reload(path: &str) -> bool {
+    path == FSTAB || path.starts_with("/etc/systemd/system")
 }
 
 struct Folding<'a> {
@@ -94,11 +102,14 @@ impl Folding<'_> {
         if after == old {
             return Ok(());
         }
+        if matches!(&old, Node::File(content) if content.text.len() > MAX_KEPT_BYTES) {
+            return Err(format!("{path} is over {} MiB, too large to keep for `undo`", MAX_KEPT_BYTES >> 20));
+        }
         if old == Node::Absent && path != "/" {
             self.write(check, path::parent(path), as_folder)?;
         }
         self.put(at, check, Step::Write { path: path.to_owned(), before, after });
-        if self.facts.init() == Init::Systemd && (path == FSTAB || path.starts_with("/etc/systemd/system")) {
+        if self.facts.init() == Init::Systemd && needs_a_reload(path) {
             self.act(check, &Action::Reload)?;
         }
         Ok(())
@@ -192,6 +203,15 @@ mod tests {
         let error = |path| host.with_facts("", |facts| fold(facts, [("x", &append(path, "a"))]).unwrap_err());
         assert!(error("/etc/owned").starts_with("Puppet manages /etc/owned"));
         assert!(error("/etc/masked").contains("/dev/null"));
+    }
+
+    #[test]
+    fn a_file_too_large_to_keep_is_not_touched() {
+        let (host, fix) = (
+            Fixture::empty().file("/big", &"x".repeat(2 << 20)),
+            Fix::new("", [Change::Remove { path: "/big".into() }]),
+        );
+        assert!(host.with_facts("", |facts| fold(facts, [("x", &fix)]).unwrap_err()).contains("too large to keep"));
     }
 
     #[test]

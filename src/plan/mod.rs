@@ -15,7 +15,7 @@ pub use action::{Action, BootChange, Service};
 pub use argument_line::Syntax;
 pub use edit::{Edit, HEADER};
 pub use fix::{Change, Fix, Risk};
-pub use fold::{Planned, fold};
+pub use fold::{Planned, fold, needs_a_reload};
 pub use step::Step;
 pub use task::Task;
 pub use toml_edit::{Scalar, TomlEdit};

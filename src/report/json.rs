@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::SCHEMA;
 use crate::checks::{Status, View};
 use crate::engine::{Assessed, Mode, Outcome};
+use crate::facts::containerd::{CriSettings, Handler};
 use crate::plan::{Action, Change, Planned, Step};
 use crate::settings::Sourced;
 
@@ -38,6 +39,8 @@ pub fn render(outcome: &Outcome) -> String {
             "skip": number(Status::Skip),
         },
         "run": outcome.run,
+        "cut_short": outcome.cut_short,
+        "runtime": outcome.runtime.as_ref().map(runtime),
         "gpu": outcome.gpus.as_ref().map(super::gpus::json),
         "changes": outcome.steps.iter().map(planned).collect::<Value>(),
         "deferred": outcome.deferred,
@@ -56,11 +59,30 @@ fn sourced(one: &Sourced<impl ToString>) -> Value {
     json!({"value": one.value.to_string(), "source": one.source.to_string()})
 }
 
+fn runtime(settings: &CriSettings) -> Value {
+    let handler = |handler: &Handler| {
+        let binary = handler.binary_name.as_ref().map(|name| &name.value);
+        (
+            handler.name.clone(),
+            json!({"type": handler.runtime_type.value, "binary": binary, "systemd_cgroup": handler.systemd_cgroup.value}),
+        )
+    };
+    json!({
+        "default_handler": settings.default_handler.value,
+        "handlers": settings.handlers.iter().map(handler).collect::<Value>(),
+        "sandbox_image": settings.sandbox_image.as_ref().map(|image| &image.value),
+        "snapshotter": settings.snapshotter,
+        "cni_bin_dirs": settings.cni_bin_dirs.value,
+        "cni_conf_dir": settings.cni_conf_dir,
+    })
+}
+
 fn finding(one: &Assessed) -> Value {
     let finding = &one.finding;
     let status = |view: &Option<View>| view.as_ref().map(|view| view.status).filter(|status| *status != Status::Skip);
     let now = finding.now.as_ref().map_or(&[][..], |view| &view.evidence);
-    let later = finding.after_reboot.iter().flat_map(|view| &view.evidence).filter(|piece| !now.contains(piece));
+    let cited: std::collections::HashSet<_> = now.iter().collect();
+    let later = finding.after_reboot.iter().flat_map(|view| &view.evidence).filter(|piece| !cited.contains(piece));
     let evidence = now.iter().map(|piece| (piece, "now")).chain(later.map(|piece| (piece, "after_reboot")));
     let fix = finding.fix.as_ref().map(|fix| {
         let mut changes: Vec<_> = one.steps.iter().map(|planned| step(&planned.step)).collect();
@@ -104,5 +126,6 @@ fn step(step: &Step) -> Value {
 }
 
 fn live(action: &Action) -> Value {
-    json!({"side": if action.lasts() { "lasting" } else { "live" }, "summary": action.to_string(), "path": null, "diff": null})
+    let side = if action.lasts() { "lasting" } else { "live" };
+    json!({"side": side, "summary": action.to_string(), "path": null, "diff": null, "undo_leaves": action.remainder()})
 }

@@ -113,10 +113,22 @@ fn failure(page: &mut Page, outcome: &Outcome) {
 }
 
 fn changes(page: &mut Page, outcome: &Outcome) {
+    for run in &outcome.cut_short {
+        let state = match outcome.mode {
+            Mode::Apply if outcome.failure.is_none() => "was cut short",
+            _ => "is still going, or was cut short; `fix` finishes it, and `undo` takes it back",
+        };
+        page.gap();
+        page.hanging(0, style_of(Status::Warn), "NOTE", 6, &format!("run {run} {state}"));
+    }
     if outcome.mode == Mode::Preview && outcome.changed() {
         page.gap();
         page.line(0, BOLD, "The plan");
         outcome.steps.iter().for_each(|planned| page.step(&planned.step));
+        let lasting: Vec<_> = outcome.steps.iter().filter_map(|planned| planned.step.action()?.remainder()).collect();
+        if !lasting.is_empty() {
+            page.paragraph(2, &format!("`undo` would leave {}", and_list(lasting)));
+        }
         if !outcome.deferred.is_empty() {
             page.paragraph(2, &format!("then look again at {}, and fix what that shows", and_list(&outcome.deferred)));
         }

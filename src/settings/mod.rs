@@ -105,6 +105,7 @@ pub struct Settings {
     pub kubeadm_patches: Option<AbsolutePath>,
     pub wait: Wait,
     pub timeout: Duration,
+    pub lock_timeout: Duration,
     /// The profiles that were read, and what else was given: all that it takes to make these settings again.
     profiles: Vec<String>,
     given: Given,
@@ -231,6 +232,7 @@ impl Settings {
             ignore_preflight: read.values("ignore-preflight")?,
             kubeadm_patches: read.value("kubeadm-patches")?,
             wait: read.value("wait")?.unwrap_or(Wait::Ready),
+            lock_timeout: read.value("lock-timeout")?.map_or(Duration::ZERO, |Span(span)| span),
             timeout: read.value("timeout")?.map_or(Duration::from_secs(300), |Span(span)| span),
             profiles,
             given: Given::default(),

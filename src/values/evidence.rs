@@ -3,7 +3,7 @@ use serde::Serialize;
 use super::text;
 
 /// What a finding rests on: a line of a file, or the answer of a program or socket.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 pub struct Evidence {
     /// A file on the host, or the name of what was asked.
     pub path: String,

@@ -5,8 +5,20 @@ use std::fmt::Display;
 pub const HIDDEN: &str = "(hidden)";
 
 /// A key that ends in one of these holds a credential.
-const SECRET_KEYS: &[&str] =
-    &["password", "passwd", "pass", "secret", "token", "auth", "authorization", "key-data", "secret-key"];
+const SECRET_KEYS: &[&str] = &[
+    "password",
+    "passwd",
+    "pass",
+    "secret",
+    "token",
+    "auth",
+    "authorization",
+    "key-data",
+    "secret-key",
+    "api-key",
+    "certificate-key",
+    "certificatekey",
+];
 
 /// Hides credentials in config text: the rest of a line after a secret's key, and passwords in URLs.
 pub fn redact(text: &str) -> String {

@@ -1,6 +1,7 @@
 //! `fix`, `undo` and `history`.
 
 use std::fs::File;
+use std::process::Stdio;
 
 use crate::tree::{CONFIG, Tree};
 
@@ -68,7 +69,7 @@ fn on_a_terminal_fix_shows_its_diffs_and_asks() {
 }
 
 #[test]
-fn a_second_writer_is_refused() {
+fn a_second_writer_is_refused_or_waits() {
     let tree = Tree::stock();
     tree.write("var/lib/nodeready/lock", "");
     let lock = File::open(tree.path("var/lib/nodeready/lock")).unwrap();
@@ -76,7 +77,13 @@ fn a_second_writer_is_refused() {
     let before = tree.contents();
     let said = tree.run("fix --yes");
     assert!(said.code == 4 && said.stdout.contains("another nodeready"), "{}", said.stdout);
-    assert_eq!(tree.contents(), before);
+    assert_eq!((tree.run("fix --yes --lock-timeout 1").code, tree.contents()), (4, before));
+
+    let waiting =
+        [(); 3].map(|()| tree.command("fix --yes -q --lock-timeout 5m").stdout(Stdio::null()).spawn().unwrap());
+    drop(lock);
+    assert_eq!(waiting.map(|mut one| one.wait().unwrap().code()), [Some(0); 3]);
+    assert_eq!(tree.run("history --format json").json()["runs"].as_array().unwrap().len(), 1);
 }
 
 /// The fixture is never regenerated: each later release has to read it as it is.
@@ -91,6 +98,17 @@ fn a_journal_of_format_1_is_read_and_undone() {
     let undone = tree.run("undo --yes --format json");
     assert_eq!((undone.code, undone.json()["left"][0].clone()), (0, "the image registry.k8s.io/pause:3.10.1".into()));
     assert!(!tree.path("etc/sysctl.d").exists());
+}
+
+#[test]
+fn the_records_of_a_reboot_and_of_a_recovery_in_format_1_are_read() {
+    let tree = Tree::stock();
+    tree.write("var/lib/nodeready/format", "1\n");
+    tree.write("var/lib/nodeready/runs/000002.jsonl", include_str!("../state/format-1/000002.jsonl"));
+    tree.write("boot/cmdline.txt", "root=/dev/vda\n");
+    assert_eq!(tree.run("history --format json").json()["runs"][0]["resumed"]["exit"], 0);
+    assert_eq!(tree.run("undo --yes").code, 0);
+    assert_eq!(tree.read("boot/cmdline.txt"), "root=/dev/vda cgroup_disable=pids\n");
 }
 
 #[test]

@@ -3,6 +3,8 @@
 
 mod bundles;
 mod changes;
+mod crashes;
+mod hostile;
 mod nvml;
 mod reports;
 mod servers;

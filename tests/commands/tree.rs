@@ -101,7 +101,7 @@ impl Tree {
 
     /// Each path's mode and content, but for the tool's own state.
     pub fn contents(&self) -> BTreeMap<PathBuf, (u32, String)> {
-        fn walk(folder: &Path, into: &mut BTreeMap<PathBuf, (u32, String)>) {
+        fn walk(root: &Path, folder: &Path, into: &mut BTreeMap<PathBuf, (u32, String)>) {
             for path in fs::read_dir(folder)
                 .unwrap()
                 .map(|entry| entry.unwrap().path())
@@ -112,13 +112,16 @@ impl Tree {
                     .map(|target| target.display().to_string())
                     .or_else(|_| fs::read_to_string(&path));
                 if metadata.is_dir() {
-                    walk(&path, into);
+                    walk(root, &path, into);
                 }
-                into.insert(path, (metadata.mode(), content.unwrap_or_default()));
+                into.insert(
+                    path.strip_prefix(root).unwrap().to_owned(),
+                    (metadata.mode(), content.unwrap_or_default()),
+                );
             }
         }
         let mut contents = BTreeMap::new();
-        walk(self.0.path(), &mut contents);
+        walk(self.0.path(), self.0.path(), &mut contents);
         contents
     }
 }

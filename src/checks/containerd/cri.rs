@@ -137,6 +137,8 @@ mod tests {
     #[test]
     fn each_silence_has_its_cause() {
         CHECK.on(Fixture::ready().cri_runs(true)).is(Status::Pass, "answers");
+        let disabled = Fixture::ready().remove("/etc/systemd/system/multi-user.target.wants/containerd.service");
+        CHECK.on(disabled.cri_runs(true)).is(Status::Warn, "containerd.service");
         CHECK.on(Fixture::ready().cri_answers(Answer::Down("refused".into()))).is(Status::Fail, "containerd.service");
         CHECK
             .on(Fixture::ready().cri_answers(Answer::NoCri(Some("no overlayfs".into()))))

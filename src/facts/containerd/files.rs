@@ -1,6 +1,6 @@
 //! containerd's config files as they lie on disk: the root, then its imports, breadth first.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 
 use toml::Value;
 use toml::de::{DeTable, DeValue};
@@ -9,7 +9,7 @@ use super::{Edited, Installation};
 use crate::facts::Facts;
 use crate::values::{Evidence, Known, path, text};
 
-const MAX_FILES: usize = 1000;
+const MAX_FILES: usize = 10_000;
 
 pub struct ConfigFile {
     pub path: String,
@@ -155,10 +155,10 @@ impl Facts<'_> {
         installation: &Installation,
         edited: &Edited,
     ) -> Known<(Vec<ConfigFile>, Option<LoadError>)> {
-        let mut files: Vec<ConfigFile> = Vec::new();
+        let (mut files, mut seen) = (Vec::new(), HashSet::new());
         let mut pending = VecDeque::from([(installation.config_path.clone(), None)]);
         while let Some((path, by)) = pending.pop_front() {
-            if files.iter().any(|file| file.path == path) {
+            if !seen.insert(path.clone()) {
                 continue;
             }
             if files.len() == MAX_FILES {

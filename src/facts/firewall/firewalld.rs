@@ -1,9 +1,9 @@
 //! firewalld's zones, as its files have them and as it runs with them.
 
-use roxmltree::{Document, Node};
+use roxmltree::Node;
 
 use super::{Openings, network};
-use crate::facts::Facts;
+use crate::facts::{Facts, xml};
 use crate::values::{Evidence, Known, path};
 
 /// Strongest first.
@@ -30,7 +30,7 @@ impl Facts<'_> {
             .map_or("public".to_owned(), |zone| zone.value);
         let read = |file: String| {
             let text = self.host.text(&file)?.unwrap_or_default();
-            let document = Document::parse(&text).map_err(|error| format!("{file}: {error}"))?;
+            let document = xml::parse(&text).map_err(|error| format!("{file}: {error}"))?;
             let (root, name) = (document.root_element(), path::name(&file).trim_end_matches(".xml").to_owned());
             let all = |tag: &str, attribute: &str| -> Vec<_> {
                 root.children()
@@ -128,7 +128,7 @@ impl Facts<'_> {
     fn open_service(&self, name: &str, openings: &mut Openings, depth: usize) {
         let text =
             FOLDERS.iter().find_map(|folder| self.value(&format!("{folder}/services/{name}.xml"))).unwrap_or_default();
-        if let (Ok(document), 1..) = (Document::parse(&text), depth) {
+        if let (Ok(document), 1..) = (xml::parse(&text), depth) {
             self.open_children(document.root_element(), openings, depth - 1);
         }
     }

@@ -1,13 +1,12 @@
 //! `nvidia-smi -q -x`, as the same facts that NVML gives.
 
-use roxmltree::{Document, Node, ParsingOptions};
+use roxmltree::Node;
 
 use crate::host::nvml::{self, Fabric, Gpu, Mig};
 use crate::values::Known;
 
 pub fn parse(xml: &str) -> Known<Vec<Gpu>> {
-    let options = ParsingOptions { allow_dtd: true, ..ParsingOptions::default() };
-    let document = Document::parse_with_options(xml, options).map_err(|error| format!("nvidia-smi's XML: {error}"))?;
+    let document = crate::facts::xml::parse(xml).map_err(|error| format!("nvidia-smi's XML: {error}"))?;
     Ok(document.root_element().children().filter(|node| node.has_tag_name("gpu")).map(gpu).collect())
 }
 

@@ -105,7 +105,7 @@ impl Query for Nvml {
         if let Some((name, id)) = unkillable_caller() {
             return hung(format!("{name} (process {id}) is stuck in the driver, and cannot be killed"));
         }
-        let child = duct::cmd("/proc/self/exe", [COMMAND]).full_env(process::environment()).stderr_capture();
+        let child = duct::cmd("/proc/self/exe", [COMMAND]).full_env(process::environment());
         match process::run_within(&child, "NVML", Some(self.deadline))? {
             None => hung(format!("NVML did not answer within {} s", self.deadline.as_secs())),
             // The library may print lines of its own.

@@ -6,13 +6,14 @@ import shlex
 import sys
 from typing import NoReturn
 
-from lab import cluster, demo, guest, network, nodeready, session, tokens
+from lab import cluster, demo, disks, guest, network, nodeready, qemu, session, tokens
 from lab.commands import LabError, Word
 
 
 def parser() -> argparse.ArgumentParser:
     root = argparse.ArgumentParser(prog="scripts/lab", description=__doc__)
     add = root.add_subparsers(dest="command", required=True, metavar="COMMAND").add_parser
+    add("prepare", help="fetch and make what the first `up` and `boot` would")
     add("up", help="start the registry and a new control plane")
     boot = add("boot", help="start a stock guest in place of the last, and forget its Node")
     boot.add_argument("suite", nargs="?", default="trixie")
@@ -33,7 +34,7 @@ def main(words: list[str]) -> None:
     # argparse would take the flags of ssh and kubectl for its own.
     passes_on = words[:1] in (["ssh"], ["kubectl"])
     arguments = parser().parse_args(words[:1] if passes_on else words)
-    if arguments.command not in ("up", "down", "demo") and not network.exists():
+    if arguments.command not in ("prepare", "up", "down", "demo") and not network.exists():
         raise LabError("the lab is down: run `scripts/lab up`")
     on_guest = arguments.command in ("push", "ssh", "save", "restore", "reboot")
     if on_guest and not guest.is_running():
@@ -55,6 +56,9 @@ def main(words: list[str]) -> None:
 
 def _change(arguments: argparse.Namespace) -> None:
     match arguments.command:
+        case "prepare":
+            disks.stock("trixie")
+            qemu.version()
         case "up":
             session.up()
         case "boot":

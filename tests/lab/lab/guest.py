@@ -83,6 +83,13 @@ def reboot() -> None:
     await_reboot(before)
 
 
+def cut_power() -> None:
+    """Resets the machine. What the guest has not yet handed to its disk is lost."""
+    CONNECTION.stop()
+    qemu.monitor("system_reset")
+    _await_boot()
+
+
 def await_reboot(before: str) -> None:
     """`before` is the id of the boot that is to end."""
     CONNECTION.stop()

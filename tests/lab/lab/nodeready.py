@@ -52,17 +52,21 @@ class Report:
 
 
 @functools.cache
-def binary() -> Path:
-    if chosen := os.environ.get("NODEREADY_BINARY"):
+def binary(with_failpoints: bool = False) -> Path:
+    if chosen := os.environ.get(
+        "NODEREADY_FAILPOINTS_BINARY" if with_failpoints else "NODEREADY_BINARY"
+    ):
         return Path(chosen)
-    built = subprocess.run([BUILD], stdout=subprocess.PIPE, text=True)
+    built = subprocess.run(
+        [str(BUILD), *["--failpoints"] * with_failpoints], stdout=subprocess.PIPE, text=True
+    )
     if built.returncode != 0:
         raise LabError(f"{BUILD} failed")
     return Path(built.stdout.strip())
 
 
-def push() -> None:
-    guest.write(PROGRAM, binary().read_bytes(), mode="755")
+def push(with_failpoints: bool = False) -> None:
+    guest.write(PROGRAM, binary(with_failpoints).read_bytes(), mode="755")
 
 
 def run(command: str, *words: str, under: Sequence[str] = ()) -> Report:

@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from lab import guest, nodeready, session, software, tokens
 
 VERSION = ["--kubernetes-version", software.KUBERNETES]
@@ -18,6 +20,7 @@ def preflight_complaints() -> set[str]:
     return set(re.findall(r"\[(?:ERROR|WARNING) .*", done.stdout + done.stderr))
 
 
+@pytest.mark.extended
 def test_unmounted_pids_hierarchy() -> None:
     session.fresh_guest("bullseye", "systemd.unified_cgroup_hierarchy=0")
     nodeready.push()

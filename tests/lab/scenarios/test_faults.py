@@ -6,6 +6,8 @@ import pytest
 
 from lab import guest, nodeready, session, tokens
 
+pytestmark = pytest.mark.extended
+
 CONFIG = "/etc/containerd/config.toml"
 RESTART = "systemctl restart containerd"
 CRUN = 'plugins."io.containerd.grpc.v1.cri".containerd.runtimes.crun'

@@ -19,6 +19,7 @@ def turn_swap_on() -> None:
     """)
 
 
+@pytest.mark.extended
 def test_check_names_what_is_wrong_and_a_dry_run_changes_nothing(cluster_flags: list[str]) -> None:
     turn_swap_on()
     before = observe.state() | observe.invocations("containerd")
@@ -67,6 +68,7 @@ def test_fix_acts_once_and_undo_gives_everything_back(cluster_flags: list[str]) 
     assert {PAUSE, KUBE_PROXY} <= observe.images().keys()
 
 
+@pytest.mark.extended
 def test_stopped_and_disabled_containerd(cluster_flags: list[str]) -> None:
     guest.run("systemctl", "disable", "--now", "containerd")
     broken = observe.state()

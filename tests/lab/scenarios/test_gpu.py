@@ -7,6 +7,8 @@ import pytest
 
 from lab import cluster, cri, files, gpu, guest, nodeready, packages, session, tokens
 
+pytestmark = pytest.mark.extended
+
 CONFIG = "/etc/containerd/config.toml"
 # There is no daemon to start, and no real node to make.
 GPU_NODE = ["--profile", "kubeadm,gpu", "--skip", "gpu.devices", "--skip", "gpu.persistence"]
@@ -52,7 +54,7 @@ def test_nvml_is_asked_in_a_child_and_only_where_there_is_a_gpu() -> None:
     assert guest.attempt("pgrep", "--runstates=S,R,D", "nodeready").returncode == 1
 
 
-@pytest.mark.parametrize("suite", ["trixie", pytest.param("forky", marks=pytest.mark.extended)])
+@pytest.mark.parametrize("suite", ["trixie", "forky"])
 def test_fix_installs_the_toolkit_and_the_handler_and_undo_restores_the_config(suite: str) -> None:
     session.fresh_guest(suite)
     nodeready.push()
@@ -69,7 +71,6 @@ def test_fix_installs_the_toolkit_and_the_handler_and_undo_restores_the_config(s
     assert "nvidia" not in cri.config()["containerd"]["runtimes"]
 
 
-@pytest.mark.extended
 @pytest.mark.parametrize("suite", ["trixie", "forky"])
 def test_pod_with_the_runtime_class_stays_up(suite: str) -> None:
     session.fresh_guest(suite)
@@ -91,7 +92,6 @@ def test_pod_with_the_runtime_class_stays_up(suite: str) -> None:
     assert (status["restartCount"], status["containerID"]) == (0, container)
 
 
-@pytest.mark.extended
 @pytest.mark.usefixtures("debian13")
 def test_nouveau_is_banned_in_a_new_initramfs() -> None:
     gpu.plug_in()

@@ -90,6 +90,21 @@ def test_join_from_packages() -> None:
     assert installed.keys().isdisjoint(DOWNLOADED)
 
 
+@pytest.mark.extended
+def test_failing_package_manager_rolls_its_round_back() -> None:
+    guest.write("/etc/apt/apt.conf.d/fail", 'DPkg::Pre-Invoke {"echo out of luck >&2; false";};')
+    flags = ["--yes", "--kubernetes-version", software.KUBERNETES, "--only", "kubelet.installed"]
+    before = state()
+
+    with files.serving(packages.repositories()):
+        report = nodeready.run("fix", *flags, "--package-repository", packages.KUBERNETES_URL)
+
+    assert (report.code, "out of luck" in report.document["error"]) == (4, True)
+    assert report.document["rolled_back"]
+    assert observe.differences(before, state()) == []
+
+
+@pytest.mark.extended
 def test_download_with_a_wrong_checksum_installs_nothing() -> None:
     sound = releases.for_kubeadm()
     runc = next(path for path in sound if path.endswith("/runc.amd64"))

@@ -38,12 +38,14 @@ class Pod:
 
 
 @pytest.fixture(scope="module")
-def joined() -> Joined:
+def joined(pytestconfig: pytest.Config) -> Joined:
     session.fresh_guest("trixie")
     nodeready.push()
     token, pulls = tokens.issue(), registry.Pulls()
+    # Under strace, the join takes minutes longer.
+    under = RECORD_EXECS if pytestconfig.getoption("--all") else []
 
-    report = nodeready.run("join", "--yes", "--", *tokens.join_command(token), under=RECORD_EXECS)
+    report = nodeready.run("join", "--yes", "--", *tokens.join_command(token), under=under)
 
     assert report.code == 0
     return Joined(token, report, cluster.is_ready(HOSTNAME), pulls.images())
@@ -82,7 +84,8 @@ def test_pause_comes_from_the_clusters_registry_and_is_pinned(joined: Joined) ->
     assert "io.cri-containerd.pinned=pinned" in labels
 
 
-def test_token_reaches_no_child_output_or_state(joined: Joined) -> None:
+@pytest.mark.extended
+def test_token_reaches_no_child(joined: Joined) -> None:
     secret = joined.token.secret
     # The first is nodeready's own command line, into which the token was pasted.
     own, *children = guest.run("grep", "execve", EXECS).splitlines()
@@ -90,6 +93,9 @@ def test_token_reaches_no_child_output_or_state(joined: Joined) -> None:
     assert any("kubeadm" in line and '"join"' in line for line in children)
     assert [line for line in children if secret in line] == []
 
+
+def test_token_reaches_no_output_or_state(joined: Joined) -> None:
+    secret = joined.token.secret
     assert secret not in joined.report.stdout + joined.report.stderr
     assert secret not in guest.run("journalctl", "--no-pager")
     search = guest.attempt("grep", "-rlF", secret, "/var/lib/nodeready", "/etc", "/tmp")
@@ -146,6 +152,24 @@ def test_join_fails_on_a_member_that_is_not_ready() -> None:
 
     assert (report.code, report.changed) == (1, False)
     assert report.status("cluster.node-ready") == "fail"
+
+
+def test_member_is_restarted_only_on_request_and_keeps_its_pod(pod: Pod) -> None:
+    guest.run("sed", "-i", "s/pause:3.10.1/pause:3.9/", "/etc/containerd/config.toml")
+    guest.run("systemctl", "restart", "containerd")
+    wait_for("CRI", lambda: nodeready.run("check", "--only", "containerd.cri").code == 0, 120)
+    before, fix = member_state(), ["--yes", "--only", "containerd.sandbox-image"]
+
+    held = nodeready.run("fix", *fix)
+
+    assert [each["needs"] for each in held.document["withheld"]] == ["--allow restart"]
+    assert observe.differences(before, member_state()) == []
+
+    allowed = nodeready.run("fix", *fix, "--allow", "restart")
+
+    assert (allowed.code, allowed.faults) == (0, {})
+    assert member_state()["containerd InvocationID"] != before["containerd InvocationID"]
+    assert observe.sandboxes(POD) == pod.sandboxes
 
 
 def test_pod_stays_up_for_three_minutes(pod: Pod) -> None:

@@ -97,6 +97,7 @@ def test_pull_through_the_mirror(server: Registry, cluster_flags: list[str]) -> 
     assert_no_password(server, plan, fix, again)
 
 
+@pytest.mark.extended
 def test_wrong_password(server: Registry, cluster_flags: list[str]) -> None:
     server.push(images.noise("locked:1"))
     flags = through_mirror("locked:1", login=WRONG_LOGIN)
@@ -126,6 +127,7 @@ def test_dead_port(server: Registry, cluster_flags: list[str]) -> None:
     assert_named(server, "TCP", cluster_flags + through_mirror("away:1", port=mirror.DEAD_PORT))
 
 
+@pytest.mark.extended
 def test_pull_that_is_cut_off_can_be_run_again(server: Registry, cluster_flags: list[str]) -> None:
     size = 4 << 20
     server.push(images.noise("large:1", size))
@@ -145,6 +147,7 @@ def test_pull_that_is_cut_off_can_be_run_again(server: Registry, cluster_flags: 
     assert f"{UPSTREAM}/large:1" in observe.images()
 
 
+@pytest.mark.extended
 def test_archives_are_imported(cluster_flags: list[str]) -> None:
     names = [f"{UPSTREAM}/archived:{tag}" for tag in ("plain", "gzip", "zstd")]
     plain, for_gzip, for_zstd = (images.noise(name).archive for name in names)

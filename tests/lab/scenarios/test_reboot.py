@@ -8,6 +8,8 @@ from lab import cluster, guest, network, nodeready, session, tokens
 from lab.commands import wait_for
 from lab.disks import HOSTNAME
 
+pytestmark = pytest.mark.extended
+
 NO_PIDS = "cgroup_disable=pids"
 
 
@@ -32,7 +34,6 @@ def assert_nothing_is_left(*secrets: str) -> None:
         assert guest.attempt("grep", "-rlFs", "--devices=skip", secret, *places).stdout == ""
 
 
-@pytest.mark.extended
 @pytest.mark.usefixtures("debian13")
 def test_join_through_grub_reboots_once_and_carries_on() -> None:
     guest.boot_through_grub(NO_PIDS)
@@ -56,7 +57,6 @@ def test_join_through_grub_reboots_once_and_carries_on() -> None:
     assert nodeready.run("check", "--profile", "guardrails").faults == {}
 
 
-@pytest.mark.extended
 def test_no_reboot_into_trouble_and_none_twice_for_one_reason() -> None:
     # QEMU gives the kernel these whatever GRUB's files say, so no reboot can help.
     session.fresh_guest("trixie", "BOOT_IMAGE=/boot/vmlinuz", NO_PIDS)
@@ -86,7 +86,6 @@ def test_no_reboot_into_trouble_and_none_twice_for_one_reason() -> None:
     assert nodeready.run("fix", *fix).code == 1
 
 
-@pytest.mark.extended
 def test_what_check_foresees_is_what_it_finds_after_the_reboot(cluster_flags: list[str]) -> None:
     assert nodeready.run("fix", "--yes", *cluster_flags).code == 0
     guest.shell("""

@@ -1,0 +1,105 @@
+//! A signal at every failpoint. Only a debug build has any.
+#![cfg(debug_assertions)]
+
+use std::collections::BTreeMap;
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+use std::process::{Command, ExitStatus};
+
+use crate::tree::{CONFIG, Tree, run};
+
+/// These edit, create and link files, and make folders.
+const FIX: &str = "fix --yes --format json --only containerd.cgroup-driver --only containerd.service --only host.swap \
+    --only sysctl.ip-forward";
+const UNDO: &str = "undo --yes";
+
+type Contents = BTreeMap<PathBuf, (u32, String)>;
+
+fn failpoints(tree: &Tree, command: &str) -> Vec<String> {
+    let said = run(tree.command(command).env("FAILPOINT", "list"));
+    said.stderr.lines().filter(|line| line.starts_with("failpoint")).map(str::to_owned).collect()
+}
+
+fn signalled(tree: &Tree, command: &str, signal: &str, point: &str) -> ExitStatus {
+    tree.command(command).env("FAILPOINT", format!("{signal}@{point}")).output().unwrap().status
+}
+
+/// Kills `command` at each of its failpoints, and has `then` go on from there, on two threads.
+fn walk(start: fn() -> Tree, command: &str, then: impl Fn(&Tree, &Contents, &Contents, &str) + Sync) {
+    let whole = start();
+    let (before, points, after) = (whole.contents(), failpoints(&whole, command), whole.contents());
+    for kind in ["staged", "placed", "appended", "did edit", if command == FIX { "did link" } else { "did remove" }] {
+        assert!(points.iter().any(|point| point.contains(kind)), "{kind}: {points:#?}");
+    }
+    let kill_at = |number: usize| {
+        let (tree, point) = (start(), &points[number]);
+        assert_eq!(signalled(&tree, command, "SIGKILL", &format!("failpoint {number}:")).signal(), Some(9), "{point}");
+        for (path, state) in tree.contents().iter().filter(|(path, _)| !path.to_string_lossy().contains(".nodeready-"))
+        {
+            assert!([before.get(path), after.get(path)].contains(&Some(state)), "{point}: {path:?} is torn");
+        }
+        then(&tree, &before, &after, point);
+    };
+    std::thread::scope(|scope| {
+        scope.spawn(|| (0..points.len()).step_by(2).for_each(kill_at));
+        (1..points.len()).step_by(2).for_each(kill_at);
+    });
+}
+
+fn fixed() -> Tree {
+    let tree = Tree::stock();
+    assert_eq!(tree.run(FIX).code, 0);
+    tree
+}
+
+#[test]
+fn fix_finishes_after_a_kill_at_any_failpoint() {
+    walk(Tree::stock, FIX, |tree, before, after, point| {
+        let was_under_way = tree.contents() != *before && tree.contents() != *after;
+        let said = tree.run(FIX);
+        assert_eq!((said.code, &tree.contents()), (0, after), "{point}");
+        assert!(!was_under_way || said.json()["cut_short"][0] == 1, "{point}");
+    });
+}
+
+#[test]
+fn undo_goes_back_after_a_kill_at_any_failpoint() {
+    walk(Tree::stock, FIX, |tree, before, _, point| {
+        assert_eq!((tree.run(UNDO).code, &tree.contents()), (0, before), "{point}");
+    });
+}
+
+#[test]
+fn a_killed_undo_is_finished_by_the_next() {
+    walk(fixed, UNDO, |tree, _, after, point| {
+        assert_eq!((tree.run(UNDO).code, &tree.contents()), (0, after), "{point}");
+    });
+}
+
+#[test]
+fn fix_clears_up_after_a_killed_undo() {
+    let (tree, whole) = (fixed(), fixed());
+    signalled(&tree, UNDO, "SIGKILL", "staged");
+    assert!(tree.run("check").stdout.contains("run 1 is still going, or was cut short"));
+    assert_eq!((tree.run(FIX).code, tree.contents()), (0, whole.contents()));
+    assert!(!tree.run("check").stdout.contains("cut short"));
+}
+
+#[test]
+fn a_signal_stops_the_run_at_the_end_of_a_step() {
+    for signal in ["SIGINT", "SIGTERM", "SIGHUP"] {
+        let tree = Tree::stock();
+        assert_eq!(signalled(&tree, FIX, signal, "about to edit /etc/containerd").code(), Some(4), "{signal}");
+        assert!(tree.read(CONFIG).contains("SystemdCgroup") && tree.contents() != fixed().contents());
+        assert!(tree.run("history").stdout.contains("cut short"));
+        assert_eq!((tree.run(FIX).code, tree.contents()), (0, fixed().contents()));
+    }
+}
+
+#[test]
+fn under_nohup_a_hang_up_changes_nothing() {
+    let tree = Tree::stock();
+    let fix = tree.command(FIX);
+    let mut nohup = Command::new("nohup");
+    assert_eq!(run(nohup.arg(fix.get_program()).args(fix.get_args()).env("FAILPOINT", "SIGHUP@staged")).code, 0);
+}
