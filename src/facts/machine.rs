@@ -21,11 +21,13 @@ impl Facts<'_> {
     }
 
     pub fn memory_mib(&self) -> Known<u64> {
-        let info = self.kernel_file("/proc/meminfo")?;
-        let total = info
-            .lines()
-            .find_map(|line| line.strip_prefix("MemTotal:")?.split_whitespace().next()?.parse::<u64>().ok());
-        Ok(total.ok_or("/proc/meminfo has no MemTotal")? >> 10)
+        Ok(self.memory_kib("MemTotal")? >> 10)
+    }
+
+    /// Not through procfs, whose parser panics on a damaged line.
+    pub(super) fn memory_kib(&self, key: &str) -> Known<u64> {
+        let value = |line: &str| line.strip_prefix(key)?.strip_prefix(':')?.split_whitespace().next()?.parse().ok();
+        self.kernel_file("/proc/meminfo")?.lines().find_map(value).ok_or(format!("/proc/meminfo has no {key}"))
     }
 
     /// x86's feature flags; none on other processors.
@@ -75,4 +77,11 @@ impl Facts<'_> {
         self.value("/proc/1/uid_map")
             .is_some_and(|map| !map.is_empty() && !map.split_whitespace().eq(["0", "0", "4294967295"]))
     }
+}
+
+#[test]
+fn a_damaged_line_of_meminfo_spoils_no_other() {
+    let info = "Buf\u{feff} 1 kB\nCached: 18446744073709551615 kB\nMemFree: 7 kB\n";
+    let host = super::fixture::Fixture::empty().file("/proc/meminfo", info);
+    assert_eq!(host.with_facts("", |facts| facts.available_memory_kib()), Ok(7));
 }

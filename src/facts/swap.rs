@@ -1,7 +1,5 @@
 //! Swap: what is on, and everything that turns it on at boot.
 
-use procfs::{FromRead, Meminfo};
-
 use super::mounts::unescape;
 use super::services::Init;
 use super::{Facts, fstab};
@@ -77,9 +75,7 @@ impl Facts<'_> {
     }
 
     pub fn available_memory_kib(&self) -> Known<u64> {
-        let info = Meminfo::from_read(self.kernel_file("/proc/meminfo")?.as_bytes())
-            .map_err(|_| "/proc/meminfo is malformed")?;
-        Ok(info.mem_available.unwrap_or(info.mem_free) / 1024)
+        self.memory_kib("MemAvailable").or_else(|_| self.memory_kib("MemFree"))
     }
 
     pub fn swap_at_boot(&self) -> Known<Vec<Origin>> {
