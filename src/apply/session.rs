@@ -3,10 +3,12 @@
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use jiff::Timestamp;
+
 use super::journal::{self, Ending, Record};
 use super::perform::Hands;
 use super::{Event, Progress, Reverted, recover, revert};
-use crate::host::{Host, Output, Program, failpoint, interrupt};
+use crate::host::{Host, Node, Output, Program, failpoint, interrupt};
 use crate::plan::{Action, Planned, Step};
 use crate::settings::Settings;
 use crate::values::Known;
@@ -63,6 +65,7 @@ impl<'a> Session<'a> {
     /// Takes a round's steps. If one fails, those of the round are taken back; a failed pull alone spoils nothing.
     pub fn round(&mut self, steps: &[Planned]) -> Result<(), Failure> {
         let first = self.steps.len();
+        let times = self.times_of_files(steps);
         for batch in steps.chunk_by(|one, other| is_pull(one) && is_pull(other)) {
             interrupt::check().map_err(|why| format!("{why}; `fix` carries on from here, and `undo` goes back"))?;
             if batch.iter().all(is_pull) {
@@ -72,6 +75,12 @@ impl<'a> Session<'a> {
             for planned in batch {
                 if let Err(why) = self.record(planned).and_then(|()| self.take(&planned.step)) {
                     let rolled_back = self.roll_back(first);
+                    // Else a service would seem not to have read a file that is just as it was.
+                    for (path, before, time) in &times {
+                        if self.hands.guard.host().node(path).as_ref() == Ok(before) {
+                            self.hands.guard.set_modified(path, *time).ok();
+                        }
+                    }
                     return Err(Failure { error: format!("cannot {}: {why}", planned.step), rolled_back });
                 }
             }
@@ -107,6 +116,17 @@ impl<'a> Session<'a> {
             journal::prune(&self.hands.guard).ok();
         }
         Ok((self.has_joined || self.steps.iter().any(Option::is_some)).then_some(self.id))
+    }
+
+    fn times_of_files<'s>(&self, steps: &'s [Planned]) -> Vec<(&'s str, &'s Node, Timestamp)> {
+        let facts = self.hands.facts();
+        let time = |planned: &'s Planned| match &planned.step {
+            Step::Write { path, before: before @ Node::File(_), .. } => {
+                Some((path.as_str(), before, facts.modified(path)?))
+            }
+            _ => None,
+        };
+        steps.iter().filter_map(time).collect()
     }
 
     fn take(&self, step: &Step) -> Known<()> {

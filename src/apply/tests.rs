@@ -62,6 +62,15 @@ fn undo_stops_at_a_join() {
 }
 
 #[test]
+fn a_file_that_is_rolled_back_gets_its_old_time() {
+    let tree = Fixture::empty().file("/a", "0").aged("/a", 600).file("/b", "theirs");
+    let time = || tree.host().stat("/a").unwrap().unwrap().modified;
+    let old = time();
+    run(&tree, &[&[write("/a", file("0"), file("1")), write("/b", file("0"), file("1"))]]).unwrap_err();
+    assert_eq!(time(), old);
+}
+
+#[test]
 fn a_file_that_changed_after_planning_fails_the_round_and_is_kept() {
     let tree = Fixture::empty().file("/a", "0").file("/b", "theirs");
     let failure = run(&tree, &[&[write("/a", file("0"), file("1")), write("/b", file("0"), file("1"))]]).unwrap_err();

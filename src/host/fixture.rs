@@ -129,8 +129,10 @@ impl Fixture {
     pub fn rewrite(&mut self, texts: &Texts, mut change: impl FnMut(&str) -> String) {
         texts.files.iter().for_each(|(path, text)| fs::write(path, change(text)).unwrap());
         for (query, mut answer) in texts.answers.clone() {
-            if let Some(Value::String(printed)) = answer.get_mut("stdout") {
-                *printed = change(printed);
+            for place in ["/stdout", "/Ok/body"] {
+                if let Some(Value::String(text)) = answer.pointer_mut(place) {
+                    *text = change(text);
+                }
             }
             self.host.recorded.insert(query, answer);
         }

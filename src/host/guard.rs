@@ -4,7 +4,7 @@ use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt, symlink};
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use nix::mount::{MsFlags, mount, umount};
 use tempfile::NamedTempFile;
@@ -88,6 +88,12 @@ impl<'a> Guard<'a> {
             }
             replaced => replaced,
         }
+    }
+
+    pub fn set_modified(&self, path: &str, time: jiff::Timestamp) -> Known<()> {
+        let time = UNIX_EPOCH + Duration::from_nanos(u64::try_from(time.as_nanosecond()).unwrap_or_default());
+        let set = || File::open(self.host.locate(path, true)?)?.set_modified(time);
+        set().map_err(failed("set the time of", path))
     }
 
     /// Flushes what other programs have written.

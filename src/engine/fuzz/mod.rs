@@ -1,0 +1,116 @@
+//! Every parser of host files and answers at once: whole hosts are mutated, checked, and their fixes planned.
+//!
+//! `FUZZ_ROUNDS` makes it long, and `FUZZ_SEED` different. `FUZZ_TREES` names a folder of further hosts to start from.
+
+mod hosts;
+
+use super::{Consent, Engine};
+use crate::facts::fixture::Fixture;
+use crate::host::operator;
+use crate::settings::Settings;
+use crate::{apply, diagnose};
+
+const SPLICES: &[&str] = &[
+    "\n",
+    "\r\n",
+    " ",
+    "\t",
+    "\"",
+    "'",
+    "\\",
+    "\\\n",
+    "=",
+    ":",
+    ",",
+    ".",
+    "/",
+    "-",
+    "#",
+    "*",
+    "$",
+    "${",
+    "%",
+    "[",
+    "]",
+    "{",
+    "}",
+    "{{",
+    "}}",
+    "<",
+    ">",
+    "\0",
+    "é",
+    "\u{feff}",
+    "𝄞",
+    "0",
+    "-1",
+    "4294967296",
+    "18446744073709551615",
+    "..",
+];
+const PROFILES: &[&str] =
+    &["", "profile = 'k3s,flannel'", "profile = 'kubeadm,gpu,guardrails,calico'", "cni = 'aws-vpc'"];
+
+fn mutated(text: &str, chance: &mut fastrand::Rng) -> String {
+    let mut text: Vec<char> = text.chars().collect();
+    for _ in 0..chance.usize(0..4) * (1 + text.len() / 400).min(20) {
+        let start = chance.usize(..=text.len());
+        let end = (start + chance.usize(..12)).min(text.len());
+        let (range, new): (_, Vec<_>) = match chance.u8(..8) {
+            0 => (start..end, Vec::new()),
+            1 if chance.bool() => (start..text.len(), Vec::new()),
+            2 => (chance.usize(..=start)..start, text[start..end].to_vec()),
+            3 => (start..start, text[start..end].repeat(chance.usize(..40))),
+            kind => {
+                (start..if kind == 4 { end } else { start }, SPLICES[chance.usize(..SPLICES.len())].chars().collect())
+            }
+        };
+        text.splice(range, new);
+    }
+    text.into_iter().collect()
+}
+
+fn seeds() -> std::ops::Range<u64> {
+    let number = |name| operator::variable(name).map(|text| text.parse::<u64>().unwrap());
+    let first = number("FUZZ_SEED").unwrap_or(0);
+    first..first + number("FUZZ_ROUNDS").unwrap_or(40)
+}
+
+#[test]
+fn no_mutation_of_a_host_makes_a_check_or_a_plan_panic() {
+    let mut hosts = hosts::all();
+    let originals: Vec<_> = hosts.iter().map(|(host, _)| host.texts()).collect();
+    for seed in seeds() {
+        let (mut chance, at) = (fastrand::Rng::with_seed(seed), seed as usize % hosts.len());
+        let share = chance.f32();
+        let (host, cluster) = &mut hosts[at];
+        host.rewrite(
+            &originals[at],
+            |text| {
+                if chance.f32() < share { mutated(text, &mut chance) } else { text.to_owned() }
+            },
+        );
+        let settings =
+            Settings::from_toml(&format!("{}\n{cluster}", PROFILES[chance.usize(..PROFILES.len())])).unwrap();
+        let preview = Engine::new(host.host(), &settings).unwrap().preview(&Consent::new(&settings, true).unwrap());
+        for one in preview.findings {
+            assert_ne!(one.finding.summary(), super::assess::BUG, "{} with FUZZ_SEED={seed}", one.check.id);
+        }
+    }
+}
+
+#[test]
+fn no_mutation_of_a_journal_or_a_log_makes_its_reader_panic() {
+    let journal = include_str!("../../../tests/state/format-1/000002.jsonl");
+    let log = "level=fatal msg=\"Node password rejected, duplicate hostname\"\n";
+    for seed in seeds() {
+        let mut chance = fastrand::Rng::with_seed(seed);
+        let host = Fixture::empty()
+            .file("/var/lib/nodeready/format", "1\n")
+            .file("/var/lib/nodeready/runs/000001.jsonl", &mutated(journal, &mut chance));
+        // A damaged journal is either read, or refused by file and line.
+        let refusal = apply::history(host.host()).err();
+        assert!(refusal.is_none_or(|why| why.contains("000001.jsonl:")), "FUZZ_SEED={seed}");
+        diagnose::first_cause("k3s", &mutated(log, &mut chance));
+    }
+}
