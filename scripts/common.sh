@@ -7,6 +7,8 @@ target=$(realpath -m "${CARGO_TARGET_DIR:-$repository/target}")
 say() { printf '%s\n' "$*" >&2; }
 die() { say "$*"; exit 1; }
 
+has_rust_target() { [[ -d $(rustc --print target-libdir --target "$1") ]]; }
+
 can_use_apt() { [[ $EUID -eq 0 && -f /etc/debian_version ]]; }
 
 # apt_install PACKAGE...: those that are missing

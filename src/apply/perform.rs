@@ -101,7 +101,7 @@ impl Hands<'_> {
     }
 
     fn store_token(&self, path: &str) -> Known<()> {
-        let token = self.settings.token.clone().ok_or("no token is given")??;
+        let token = self.settings.token.as_ref().ok_or("no token is given")?.get()?;
         let content = Content::default().with_text(format!("{}\n", token.expose())).with_mode(0o600);
         self.guard.put(path, &Node::File(content))
     }

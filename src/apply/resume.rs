@@ -13,7 +13,7 @@ use crate::settings::Settings;
 use crate::values::{Known, path};
 
 const NAME: &str = "nodeready-resume";
-/// The hidden command that the service runs.
+/// The command that the service runs.
 pub const COMMAND: &str = "resume";
 
 /// What is to be carried on.
@@ -28,6 +28,9 @@ pub struct Resume {
     pub run: Option<u32>,
     /// How many reboots there have been for this one command.
     pub reboots: usize,
+    /// The checks whose fixes the operator has said no to.
+    #[serde(default)]
+    pub skipped: Vec<String>,
 }
 
 fn folder() -> String {
@@ -86,7 +89,7 @@ fn environment() -> String {
 
 impl Resume {
     pub fn first(command: &str, yes: bool, flags: Vec<String>) -> Self {
-        Self { command: command.to_owned(), yes, flags, run: None, reboots: 0 }
+        Self { command: command.to_owned(), yes, flags, run: None, reboots: 0, skipped: Vec::new() }
     }
 
     pub fn settings_file() -> String {
@@ -122,13 +125,17 @@ impl Resume {
         let run = serde_json::to_string(self).map_err(|error| error.to_string())?;
         let own = [(format!("{}/environment", folder()), environment()), (format!("{}/run.json", folder()), run)];
         let files = portable.files.iter().map(|(path, text)| (path.clone(), text.expose().to_owned())).chain(own);
-        let nodes: Vec<_> = files.map(|(path, text)| (path, file(&text, 0o600))).chain(service(&facts)?).collect();
+        let has_service = hands.settings.reboot_flag.is_none();
+        let service = if has_service { service(&facts)?.to_vec() } else { Vec::new() };
+        let nodes: Vec<_> = files.map(|(path, text)| (path, file(&text, 0o600))).chain(service).collect();
         for (path, _) in nodes.iter().chain([&(program(&facts), Node::Absent)]) {
             if !hands.facts().exists(path::parent(path)) {
                 hands.guard.put(path::parent(path), &Node::Folder)?;
             }
         }
-        hands.guard.copy_self(&program(&facts))?;
+        if has_service {
+            hands.guard.copy_self(&program(&facts))?;
+        }
         nodes.iter().try_for_each(|(path, node)| hands.guard.put(path, node))
     }
 
@@ -149,6 +156,9 @@ impl Resume {
 }
 
 fn reboot(hands: &Hands) -> Known<()> {
+    if let Some(flag) = &hands.settings.reboot_flag {
+        return hands.guard.put(flag, &file("", 0o644));
+    }
     // The delay lets our report and exit code reach whoever is at the other end of an SSH connection.
     let later = ["--quiet", "--on-active=3s", "--timer-property=AccuracySec=100ms", "systemctl", "reboot"];
     match hands.facts().init() {

@@ -1,8 +1,9 @@
+use super::Stop;
 use super::flags::{Changes, Cluster, Common, ImageBuild, Sources};
-use super::{Stop, output};
+use super::prompts::Prompts;
 use crate::apply::{Resume, Session};
-use crate::engine::{Confirm, Consent, Engine, Exit, Mode, Outcome};
-use crate::host::{Host, terminal};
+use crate::engine::{Consent, Engine, Exit, Mode, Outcome};
+use crate::host::Host;
 use crate::settings::Settings;
 use crate::values::Known;
 
@@ -32,20 +33,25 @@ pub fn run(common: &Common, Args { image, changes, cluster, sources }: &Args) ->
 /// An error is one of usage.
 pub fn carry_out(common: &Common, host: &Host, settings: &Settings, run: Resume) -> Known<Outcome> {
     let mut consent = Consent::new(settings, run.yes)?;
-    let mut engine = Engine::new(host, settings)?;
-    let confirm: Confirm = terminal::is_interactive().then_some(&output::confirm);
-    if confirm.is_none() && !consent.is_given() && engine.preview(&consent).changed() {
+    consent.skip(&run.skipped);
+    let (mut engine, prompts) = (Engine::new(host, settings)?, Prompts::default());
+    let operator = prompts.if_anybody_is_there();
+    if operator.is_none() && !consent.is_given() && engine.preview(&consent).changed() {
         return Err(
             "there is no terminal to ask on: pass --yes to apply the fixes, or --dry-run to see them".to_owned()
         );
     }
     let progress = common.progress();
-    if run.reboots > 0 {
-        engine.wait_for_server(true, &progress);
+    if run.reboots > 0 || settings.wait_for_server.is_some() {
+        engine.wait_for_server(run.reboots > 0, &progress);
     }
     let outcome = match Session::open(host, settings, "fix", &progress) {
-        Ok(mut session) => engine.fix(&mut session, &mut consent, confirm).closing(session),
+        Ok(mut session) => engine.fix(&mut session, &mut consent, operator).closing(session),
         Err(why) => engine.check(Mode::Apply).failed(why),
     };
-    Ok(outcome.rebooting(host, settings, Resume { yes: run.yes || consent.is_confirmed(), ..run }))
+    Ok(outcome.rebooting(
+        host,
+        settings,
+        Resume { yes: consent.outlasts_a_reboot(), skipped: consent.skipped(), ..run },
+    ))
 }

@@ -92,9 +92,48 @@ pub struct Cluster {
     /// A resolver for pods, where the host's own are on loopback. Repeats
     #[arg(long, value_name = "ADDRESS")]
     pod_resolver: Vec<String>,
+    /// How long `fix` and `join` keep trying a server that is not up yet [default: not at all]
+    #[arg(long, value_name = "TIME")]
+    wait_for_server: Option<String>,
     /// Count warnings and unknowns against being ready
     #[arg(long, help_heading = None)]
     strict: bool,
+}
+
+/// What the Node is to be.
+#[derive(Args)]
+#[command(next_help_heading = "Node")]
+pub struct Node {
+    /// The Node's name [default: the host name]
+    #[arg(long, value_name = "NAME")]
+    node_name: Option<String>,
+    /// The Node's address, or one of each family with a comma between
+    #[arg(long, value_name = "ADDRESS")]
+    node_ip: Option<String>,
+    /// A label for the Node. Repeats
+    #[arg(long, value_name = "KEY=VALUE")]
+    node_label: Vec<String>,
+    /// A taint for the Node. Repeats
+    #[arg(long, value_name = "KEY[=VALUE]:EFFECT")]
+    node_taint: Vec<String>,
+    /// A line for k3s's config. Repeats
+    #[arg(long, value_name = "NAME[=VALUE]", allow_hyphen_values = true)]
+    k3s_arg: Vec<String>,
+    /// Join as a control-plane node, or k3s server: short for --role control-plane
+    #[arg(long)]
+    control_plane: bool,
+    /// A file with the key of the uploaded control-plane certificates
+    #[arg(long, value_name = "FILE")]
+    certificate_key_file: Option<String>,
+    /// The address that this control-plane node advertises
+    #[arg(long, value_name = "ADDRESS")]
+    advertise_address: Option<String>,
+    /// How far to follow the Node: ready, registered or none [default: ready]
+    #[arg(long, value_name = "STATE")]
+    wait: Option<String>,
+    /// How long to wait for that [default: 5m]
+    #[arg(long, value_name = "TIME")]
+    timeout: Option<String>,
 }
 
 /// Where programs and images come from.
@@ -152,6 +191,9 @@ pub struct Changes {
     /// Apply what needs a boot too, reboot, and carry on with this command afterwards
     #[arg(long)]
     reboot: bool,
+    /// As --reboot, but only make this file. Whoever watches for it reboots, and then runs `nodeready resume`
+    #[arg(long, value_name = "FILE")]
+    reboot_flag: Option<String>,
     #[command(flatten)]
     lock: Lock,
 }
@@ -214,8 +256,17 @@ impl Common {
 
 impl Cluster {
     pub fn entries(&self) -> Vec<Entry> {
-        let mut entries = entries!(self; server, ca_cert_hash, token_file, token_command, token, discovery_file, kubeadm_config, node_external_ip, image_repository, image, kubelet_arg, pod_resolver);
+        let mut entries = entries!(self; server, ca_cert_hash, token_file, token_command, token, discovery_file, kubeadm_config, node_external_ip, image_repository, image, kubelet_arg, pod_resolver, wait_for_server);
         entries.extend(switch("strict", self.strict));
+        entries
+    }
+}
+
+impl Node {
+    pub fn entries(&self) -> Vec<Entry> {
+        let mut entries = entries!(self; node_name, node_ip, node_label, node_taint, k3s_arg, certificate_key_file, advertise_address, wait, timeout);
+        let flag = || Source::Flag("control-plane".to_owned());
+        entries.extend(self.control_plane.then(|| Entry::new("role", "control-plane", flag())));
         entries
     }
 }
@@ -228,7 +279,7 @@ impl Sources {
 
 impl Changes {
     pub fn entries(&self) -> Vec<Entry> {
-        [entries!(self; allow), switch("reboot", self.reboot), self.lock.entries()].concat()
+        [entries!(self; allow, reboot_flag), switch("reboot", self.reboot), self.lock.entries()].concat()
     }
 }
 

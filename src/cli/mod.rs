@@ -2,13 +2,16 @@
 
 mod bundle;
 mod check;
+mod cloud_init;
 mod explain;
 mod fix;
 mod flags;
 mod history;
 mod join;
 mod list;
+mod manual;
 mod output;
+mod prompts;
 mod resume;
 mod undo;
 
@@ -42,6 +45,8 @@ enum Command {
     Fix(fix::Args),
     /// Ask the cluster what it wants, fix, pull images, join, and wait until the Node is Ready
     Join(Box<join::Args>),
+    /// Print user-data with which a new host joins at its first boot
+    CloudInit(Box<cloud_init::Args>),
     /// Fetch the programs and images that `--offline` needs
     Bundle(bundle::Args),
     /// Take back the last run, or the one named
@@ -54,8 +59,13 @@ enum Command {
     List,
     #[command(name = nvml::COMMAND, hide = true)]
     AskNvml,
-    #[command(name = crate::apply::resume::COMMAND, hide = true)]
+    /// Carry on after the reboot that --reboot-flag asked for
+    #[command(name = crate::apply::resume::COMMAND)]
     Resume,
+    /// Print the completions for a shell
+    Completions(manual::Args),
+    #[command(hide = true)]
+    ManPage,
 }
 
 /// Why a command stopped before it had a report.
@@ -81,6 +91,9 @@ pub fn main() -> ExitCode {
         Command::Check(args) => check::run(&common, &args),
         Command::Fix(args) => fix::run(&common, &args),
         Command::Join(args) => join::run(&common, &args),
+        Command::CloudInit(args) => cloud_init::run(&common, &args),
+        Command::Completions(args) => manual::completions(&args),
+        Command::ManPage => manual::page(),
         Command::Bundle(args) => bundle::run(&common, &args),
         Command::Undo(args) => undo::run(&common, &args),
         Command::History => history::run(&common),

@@ -1,4 +1,4 @@
-//! Where reports, progress and questions go.
+//! Where reports and progress go.
 
 use super::flags::{Common, Format};
 use crate::apply::Event;
@@ -63,10 +63,4 @@ impl Common {
             root,
         }
     }
-}
-
-/// Shows a plan on the terminal and asks.
-pub fn confirm(preview: &Outcome) -> bool {
-    terminal::eprint(&text::question(preview));
-    terminal::confirm("Go ahead?")
 }

@@ -1,4 +1,4 @@
-//! The hidden command by which the service of `--reboot` carries on.
+//! Carrying on after a reboot: run by the service of `--reboot`, or by whoever has seen a `--reboot-flag`.
 
 use super::flags::Common;
 use super::{Stop, fix, join};

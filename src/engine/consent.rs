@@ -1,18 +1,39 @@
 //! Which fixes the operator has agreed to.
 
-use super::{Outcome, Selection};
+use std::collections::HashMap;
+
+use super::{Assessed, Outcome, Selection};
 use crate::checks;
 use crate::facts::Facts;
 use crate::plan::Risk;
 use crate::settings::{Settings, Sourced};
 use crate::values::Known;
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Answer {
+    Apply,
+    Skip,
+    /// Apply the safe ones that are still open, and skip the others.
+    AllSafe,
+    Quit,
+}
+
+/// Somebody who is there to be asked.
+pub trait Operator {
+    /// `place` counts from 1, of so many. `is_usual` is whether `--yes` would apply this fix.
+    fn choose(&self, preview: &Outcome, one: &Assessed, place: (usize, usize), is_usual: bool) -> Answer;
+
+    fn confirm_join(&self, preview: &Outcome) -> bool;
+}
+
 #[derive(Clone)]
 pub struct Consent {
     pub yes: bool,
     /// Classes and check ids.
     allowed: Vec<String>,
-    /// The highest class that the operator has seen on a terminal and said yes to.
+    /// What the operator has said, by check: the highest class agreed to, or `None` to skip it.
+    answers: HashMap<&'static str, Option<Risk>>,
+    /// A yes to a join stands for the checks that were not asked about, up to this class.
     confirmed: Option<Risk>,
 }
 
@@ -28,12 +49,9 @@ impl Consent {
         Ok(Self {
             yes,
             allowed: settings.allow.iter().map(check).chain(reboot).collect::<Known<_>>()?,
+            answers: HashMap::new(),
             confirmed: None,
         })
-    }
-
-    pub fn is_confirmed(&self) -> bool {
-        self.confirmed.is_some()
     }
 
     /// Whether anything at all may be applied without a question.
@@ -41,31 +59,78 @@ impl Consent {
         self.yes || !self.allowed.is_empty()
     }
 
-    /// The operator has said yes to a preview. That covers later rounds too, up to the risk that was shown.
-    pub fn confirm(&mut self, preview: &Outcome) {
-        let shown = preview.fixes().map(|(_, fix)| fix.risk).filter(|risk| self.may_ask(*risk)).max();
-        self.confirmed = self.confirmed.max(shown).max(Some(Risk::Safe));
+    /// Whether a run that carries on after a reboot may do so as with `--yes`.
+    pub fn outlasts_a_reboot(&self) -> bool {
+        self.yes || !self.answers.is_empty()
+    }
+
+    /// The checks whose fixes the operator has said no to.
+    pub fn skipped(&self) -> Vec<String> {
+        self.answers.iter().filter(|(_, risk)| risk.is_none()).map(|(id, _)| (*id).to_owned()).collect()
+    }
+
+    pub fn skip(&mut self, ids: &[String]) {
+        self.answers.extend(ids.iter().filter_map(|id| Some((checks::find(id)?.id, None))));
+    }
+
+    /// Asks about each fix that is neither permitted nor skipped. `None` if there is none, and `false` for a quit.
+    pub fn ask(&mut self, operator: &dyn Operator, preview: &Outcome, facts: &Facts) -> Option<bool> {
+        let is_offered = |id| preview.fixed.contains(&id) || preview.withheld.iter().any(|(own, _)| *own == id);
+        let mut open: Vec<_> = (preview.findings.iter())
+            .filter_map(|one| Some((one, one.check.id, one.finding.fix.as_ref()?.risk)))
+            .filter(|(_, id, risk)| is_offered(id) && !self.is_skipped(id) && !self.permits(id, *risk, facts))
+            .filter(|(_, id, _)| !preview.deferred.contains(id))
+            .collect();
+        if self.yes || open.is_empty() {
+            return None;
+        }
+        open.sort_by_key(|(one, _, risk)| (std::cmp::Reverse(one.status()), *risk));
+        let mut only_safe = false;
+        for (at, (one, id, risk)) in open.iter().enumerate() {
+            let answer = match only_safe {
+                true => Answer::AllSafe,
+                false => operator.choose(preview, one, (at + 1, open.len()), is_usual(*risk, facts)),
+            };
+            only_safe = answer == Answer::AllSafe;
+            match answer {
+                Answer::Quit => return Some(false),
+                Answer::Apply => self.agree(preview, id, *risk),
+                Answer::AllSafe if *risk == Risk::Safe => self.agree(preview, id, *risk),
+                Answer::AllSafe | Answer::Skip => drop(self.answers.insert(id, None)),
+            }
+        }
+        self.confirmed = self.confirmed.max(only_safe.then_some(Risk::Safe));
+        Some(true)
+    }
+
+    /// A yes also covers the checks that wait for this fix, up to its class. Riskier fixes are always asked about.
+    fn agree(&mut self, preview: &Outcome, id: &'static str, risk: Risk) {
+        self.answers.insert(id, Some(risk));
+        let waiting =
+            preview.findings.iter().filter(|one| one.causes(&preview.findings).any(|cause| cause.check.id == id));
+        for one in waiting {
+            self.answers.entry(one.check.id).or_insert(Some(risk.min(Risk::Restart)));
+        }
+    }
+
+    pub fn confirm_join(&mut self) {
+        let highest = self.answers.values().flatten().max().map_or(Risk::Safe, |risk| Risk::Restart.min(*risk));
+        self.confirmed = Some(highest);
+    }
+
+    pub(super) fn is_skipped(&self, id: &str) -> bool {
+        self.answers.get(id) == Some(&None)
     }
 
     pub(super) fn permits(&self, id: &str, risk: Risk, facts: &Facts) -> bool {
-        if self.allowed.iter().any(|allowed| *allowed == id || *allowed == risk.to_string())
-            || Some(risk) <= self.confirmed
-        {
-            return true;
-        }
-        // Under --root nothing is restarted or rebooted.
-        self.yes
-            && match risk {
-                Risk::Safe => true,
-                Risk::Restart => !facts.is_live() || facts.containers_run() == Ok(false),
-                Risk::Reboot => !facts.is_live() || facts.is_image(),
-                Risk::Destructive => false,
-            }
+        let is_allowed = self.allowed.iter().any(|allowed| *allowed == id || *allowed == risk.to_string());
+        let agreed = self.answers.get(id).copied().flatten().max(self.confirmed);
+        !self.is_skipped(id) && (is_allowed || Some(risk) <= agreed || self.yes && is_usual(risk, facts))
     }
 
-    /// Whether a plain confirmation can stand for the flag. Riskier fixes have to be asked for by name.
-    pub(super) fn may_ask(&self, risk: Risk) -> bool {
-        !self.yes && risk <= Risk::Restart
+    /// Whether a preview shows a fix as planned, though nobody has agreed to it yet.
+    pub(super) fn presumes(&self, id: &str, risk: Risk) -> bool {
+        !self.yes && risk <= Risk::Restart && !self.is_skipped(id)
     }
 
     /// The flags that would let a fix through.
@@ -75,5 +140,15 @@ impl Consent {
             Risk::Restart | Risk::Reboot => format!("--allow {risk}"),
             Risk::Destructive => format!("--allow {id}"),
         }
+    }
+}
+
+/// Whether `--yes` covers a class on this host. Under --root nothing is restarted or rebooted.
+fn is_usual(risk: Risk, facts: &Facts) -> bool {
+    match risk {
+        Risk::Safe => true,
+        Risk::Restart => !facts.is_live() || facts.containers_run() == Ok(false),
+        Risk::Reboot => !facts.is_live() || facts.is_image(),
+        Risk::Destructive => false,
     }
 }

@@ -8,20 +8,21 @@ mod outcome;
 mod reboot;
 mod rounds;
 mod selection;
+mod server;
 #[cfg(test)]
 mod tests;
 mod upgrade;
 
 pub use assess::Assessed;
-pub use consent::Consent;
+pub use consent::{Answer, Consent, Operator};
 pub use outcome::{Exit, Mode, Outcome};
-pub use rounds::Confirm;
+
 pub use selection::Selection;
 
-use crate::apply::{self, Ending, Event, Progress};
-use crate::facts::cluster::{Statement, Unreachable};
+use crate::apply::{self, Ending};
+use crate::facts::cluster::Statement;
 use crate::facts::{Facts, Wanted};
-use crate::host::{Host, clock};
+use crate::host::Host;
 use crate::settings::Settings;
 use crate::values::Known;
 
@@ -66,23 +67,6 @@ impl<'a> Engine<'a> {
     pub fn listen_again(&mut self) {
         self.look_again();
         self.wanted = Wanted { resumes_a_join: self.wanted.resumes_a_join, ..Wanted::resolve(&self.facts) };
-    }
-
-    /// A k3s server answers for some time before it takes nodes. Just after a boot, any server may be out of reach.
-    pub fn wait_for_server(&mut self, has_just_booted: bool, progress: Progress) {
-        let is_coming = |facts: &Facts| match facts.reach() {
-            Ok(Err(Unreachable::Starting)) => true,
-            Ok(Err(Unreachable::Fault(_) | Unreachable::Status(500..))) => has_just_booted,
-            _ => false,
-        };
-        if is_coming(&self.facts) {
-            progress(Event::Started(format!(
-                "wait for the server to start, for up to {} s",
-                self.settings.timeout.as_secs()
-            )));
-            clock::retry(self.settings.timeout, || is_coming(&Facts::new(self.host, self.settings)), |coming| !coming);
-            self.listen_again();
-        }
     }
 
     pub fn check(&self, mode: Mode) -> Outcome {

@@ -57,6 +57,7 @@ pub struct Outcome {
     /// The faults, by check and in words, whose fixes were applied and take effect at the next boot.
     pub(super) applied_for_reboot: Vec<(&'static str, String)>,
     pub is_rebooting: bool,
+    pub leaves_the_reboot_to_others: bool,
     pub reboot_refused: bool,
     /// The command's own goal was not reached, whatever the findings say.
     pub unfinished: Option<String>,
@@ -91,6 +92,7 @@ impl Outcome {
             failure: None,
             applied_for_reboot: Vec::new(),
             is_rebooting: false,
+            leaves_the_reboot_to_others: engine.settings.reboot_flag.is_some(),
             reboot_refused: false,
             unfinished: None,
         }

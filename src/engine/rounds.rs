@@ -1,14 +1,11 @@
 //! Check, plan, apply, and again on fresh facts, since one fix uncovers the next.
 
-use super::{Assessed, Consent, Engine, Mode, Outcome};
+use super::{Assessed, Consent, Engine, Mode, Operator, Outcome};
 use crate::apply::Session;
 use crate::checks::{Status, View};
 use crate::plan::{self, Action, Planned, Risk};
 
 const MAX_FIXES_A_CHECK: usize = 3;
-
-/// Shows a preview to the operator and says whether to go on. `None` where there is nobody to ask.
-pub type Confirm<'a> = Option<&'a dyn Fn(&Outcome) -> bool>;
 
 impl Engine<'_> {
     /// The next round, as it would be if the operator said yes to whatever can be asked.
@@ -18,10 +15,10 @@ impl Engine<'_> {
 
     /// Repeats until no permitted fix is left. Each is tried once at most, so a fix that does not hold cannot loop.
     /// A check may come back with another: a package that was installed may turn out not to be enabled.
-    pub fn fix(&mut self, session: &mut Session, consent: &mut Consent, confirm: Confirm) -> Outcome {
+    pub fn fix(&mut self, session: &mut Session, consent: &mut Consent, operator: Option<&dyn Operator>) -> Outcome {
         let (mut tried, mut for_reboot, mut failure, mut unfinished) = (Vec::new(), Vec::new(), None, None);
         let mut has_stepped = false;
-        let recovered = if consent.is_given() || confirm.is_some() { session.recover() } else { Ok(Vec::new()) };
+        let recovered = if consent.is_given() || operator.is_some() { session.recover() } else { Ok(Vec::new()) };
         if session.has_waited() || recovered != Ok(Vec::new()) {
             self.listen_again();
         }
@@ -30,21 +27,21 @@ impl Engine<'_> {
             Vec::new()
         });
         let last = loop {
-            let mut round = self.next_round(consent, confirm.is_some(), &tried);
+            let mut round = self.next_round(consent, operator.is_some(), &tried);
             // Until now, the wrong date has hidden what the cluster says.
             if std::mem::take(&mut has_stepped) && self.needs_admission {
                 unfinished = round.refusal();
             }
+            let may_ask = operator.filter(|_| failure.is_none() && unfinished.is_none());
+            match may_ask.and_then(|operator| consent.ask(operator, &round, &self.facts)) {
+                // The answers may have changed what waits for what.
+                Some(true) => continue,
+                Some(false) => unfinished = Some("the changes were declined".to_owned()),
+                None => {}
+            }
             if round.steps.is_empty() || failure.is_some() || unfinished.is_some() {
                 failure = failure.or(round.failure.take());
                 break round;
-            }
-            if round.fixes().any(|(id, fix)| !consent.permits(id, fix.risk, &self.facts)) {
-                if !confirm.is_some_and(|confirm| confirm(&round)) {
-                    unfinished = Some("the changes were declined".to_owned());
-                    break round;
-                }
-                consent.confirm(&round);
             }
             match session.round(&round.steps) {
                 Ok(()) => {
@@ -94,7 +91,7 @@ impl Engine<'_> {
         let open = round.findings.iter().filter(|one| !one.steps.is_empty() && !is_spent(one));
         let (agreed, withheld): (Vec<_>, Vec<_>) = open
             .filter_map(|one| Some((one.check.id, one.finding.fix.as_ref()?.risk)))
-            .partition(|(id, risk)| consent.permits(id, *risk, &self.facts) || can_ask && consent.may_ask(*risk));
+            .partition(|(id, risk)| consent.permits(id, *risk, &self.facts) || can_ask && consent.presumes(id, *risk));
         let is_agreed = |one: &Assessed| agreed.iter().any(|(id, _)| *id == one.check.id);
         // A finding whose cause is being mended may look quite different afterwards.
         // And with a wrong date, so may every other.

@@ -1,10 +1,10 @@
-use std::cell::Cell;
+use std::cell::RefCell;
 
 use super::*;
 use crate::apply::Session;
 use crate::checks::Status;
 use crate::facts::fixture::*;
-use crate::host::cri::Answer;
+use crate::host::cri;
 use crate::plan::{Action, Fix, Risk};
 
 fn settings(text: &str) -> Settings {
@@ -15,10 +15,29 @@ fn check(host: &Fixture, text: &str) -> Outcome {
     Engine::new(host.host(), &settings(text)).unwrap().check(Mode::Check)
 }
 
-fn fix(host: &Fixture, text: &str, yes: bool, confirm: Confirm) -> Outcome {
+/// Gives one answer to every question, and notes each check with whether its fix was preselected.
+struct Always(Answer, RefCell<Vec<(&'static str, bool)>>);
+
+impl Operator for Always {
+    fn choose(&self, _: &Outcome, one: &Assessed, _: (usize, usize), is_usual: bool) -> Answer {
+        self.1.borrow_mut().push((one.check.id, is_usual));
+        self.0
+    }
+
+    fn confirm_join(&self, _: &Outcome) -> bool {
+        false
+    }
+}
+
+fn answering(host: &Fixture, answer: Answer) -> (Outcome, Vec<(&'static str, bool)>) {
+    let operator = Always(answer, RefCell::default());
+    (fix(host, "", false, Some(&operator)), operator.1.into_inner())
+}
+
+fn fix(host: &Fixture, text: &str, yes: bool, operator: Option<&dyn Operator>) -> Outcome {
     let settings = settings(text);
     let mut session = Session::open(host.host(), &settings, "fix", &|_| {}).unwrap();
-    Engine::new(host.host(), &settings).unwrap().fix(&mut session, &mut Consent::new(&settings, yes).unwrap(), confirm)
+    Engine::new(host.host(), &settings).unwrap().fix(&mut session, &mut Consent::new(&settings, yes).unwrap(), operator)
 }
 
 fn finding(outcome: &Outcome, id: &str) -> (Status, Option<&'static str>) {
@@ -51,7 +70,7 @@ fn a_healthy_host_has_no_fault_but_strict_counts_the_unknown() {
 
 #[test]
 fn consequences_point_to_their_cause() {
-    let host = Fixture::spotless().append(CONTAINERD_CONFIG, "oops").cri_answers(Answer::Down(String::new()));
+    let host = Fixture::spotless().append(CONTAINERD_CONFIG, "oops").cri_answers(cri::Answer::Down(String::new()));
     let outcome = check(&host, "");
     assert_eq!(finding(&outcome, "containerd.cri"), (Status::Fail, Some("containerd.config")));
     assert_eq!(finding(&outcome, "images.present"), (Status::Unknown, Some("containerd.cri")));
@@ -70,21 +89,19 @@ fn only_keeps_a_cause_and_drops_a_bystander() {
 
 #[test]
 fn a_preview_names_what_waits_and_one_yes_covers_it() {
-    let (host, asked) = (two_rounds(), Cell::new(0));
-    let confirm = |preview: &Outcome| {
-        assert_eq!(preview.fixed, ["containerd.config"]);
-        assert!(preview.deferred.contains(&"containerd.cgroup-driver"));
-        asked.replace(asked.get() + 1) == 0
-    };
-    let outcome = fix(&host, "", false, Some(&confirm));
-    assert_eq!((outcome.exit(), outcome.steps.len(), asked.get()), (Exit::Done, 2, 1));
+    let host = two_rounds();
+    let (outcome, asked) = answering(&host, Answer::Apply);
+    assert_eq!((outcome.exit(), outcome.steps.len()), (Exit::Done, 2));
+    assert_eq!(asked, [("containerd.config", true)]);
     assert!(!fix(&host, "", true, None).changed());
 }
 
 #[test]
 fn a_no_changes_nothing() {
-    let outcome = fix(&two_rounds(), "", false, Some(&|_| false));
-    assert_eq!((outcome.changed(), outcome.exit()), (false, Exit::NotReady));
+    for answer in [Answer::Skip, Answer::Quit] {
+        let (outcome, _) = answering(&two_rounds(), answer);
+        assert_eq!((outcome.changed(), outcome.exit()), (false, Exit::NotReady));
+    }
 }
 
 #[test]
@@ -92,7 +109,8 @@ fn a_destructive_fix_needs_its_id() {
     let host = Fixture::spotless().file("/etc/modprobe.d/a.conf", "install overlay /bin/false\n");
     let withheld = fix(&host, "allow = 'restart,reboot'", true, None).withheld;
     assert_eq!(withheld, [("kernel.modules", "--allow kernel.modules".to_owned())]);
-    assert!(!fix(&host, "", false, Some(&|_| true)).changed());
+    let (outcome, asked) = answering(&host, Answer::AllSafe);
+    assert_eq!((outcome.changed(), asked), (false, vec![("kernel.modules", false)]));
     assert!(fix(&host, "allow = 'kernel.modules'", false, None).changed());
     assert!(Consent::new(&settings("allow = 'destructive'"), true).is_err());
 }
@@ -104,4 +122,12 @@ fn a_fix_that_somebody_reverted_says_so() {
     assert_eq!(reverted(&host), None);
     fix(&host, "", true, None);
     assert_eq!(reverted(&host.remove("/etc/sysctl.d")), Some(1));
+}
+
+#[test]
+fn a_file_that_is_to_be_left_alone_turns_its_fix_into_advice() {
+    let host = Fixture::spotless().remove("/etc/sysctl.d").folder("/real").link("/etc/sysctl.d", "/real");
+    let outcome = fix(&host, "leave-alone = '/etc/sysctl.d: ours'", true, None);
+    let advice = |one: &Assessed| one.finding.advice.as_ref().is_some_and(|text| text.ends_with("left alone: ours"));
+    assert!(!outcome.changed() && outcome.findings.iter().any(advice));
 }

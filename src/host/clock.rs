@@ -48,6 +48,16 @@ pub fn retry<T>(limit: Duration, mut attempt: impl FnMut() -> T, settled: impl F
     }
 }
 
+/// Waits until `holds`, for up to `limit`. The pauses grow and are random, so that a fleet does not rush a new server.
+pub fn back_off(limit: Duration, holds: impl Fn() -> bool) {
+    let (started, mut pause) = (Instant::now(), 500);
+    while started.elapsed() < limit && !holds() {
+        let random = Duration::from_millis(fastrand::u64(pause / 2..pause * 3 / 2));
+        std::thread::sleep(random.min(limit.saturating_sub(started.elapsed())));
+        pause = (pause * 2).min(10_000);
+    }
+}
+
 /// Tries up to three times, unless an error is permanent. The pauses are random, so that a fleet does not retry in step.
 pub fn thrice<T, E>(mut attempt: impl FnMut() -> Result<T, E>, may_pass: impl Fn(&E) -> bool) -> Result<T, E> {
     for pause in [1000, 3000] {

@@ -11,7 +11,7 @@ pub use pasted::Pasted;
 
 use crate::apply::{Event, Progress, Session};
 use crate::checks::Finding;
-use crate::engine::{Confirm, Consent, Engine, Exit, Mode, Outcome};
+use crate::engine::{Consent, Engine, Exit, Mode, Operator, Outcome};
 use crate::facts::Facts;
 use crate::settings::Settings;
 use crate::values::Known;
@@ -37,8 +37,8 @@ pub trait Target {
 
 pub struct Join<'a> {
     pub target: &'a dyn Target,
-    pub consent: Consent,
-    pub confirm: Confirm<'a>,
+    pub consent: &'a mut Consent,
+    pub operator: Option<&'a dyn Operator>,
     pub progress: Progress<'a>,
     pub dry_run: bool,
     pub has_just_booted: bool,
@@ -46,7 +46,7 @@ pub struct Join<'a> {
 
 impl<'a> Join<'a> {
     /// An error is one of usage.
-    pub fn run(mut self, mut engine: Engine<'a>) -> Known<Outcome> {
+    pub fn run(self, mut engine: Engine<'a>) -> Known<Outcome> {
         let mode = if self.dry_run { Mode::Preview } else { Mode::Apply };
         if engine.facts.is_member()? {
             return Ok(wait::for_node(&mut engine, self.target, mode, self.progress));
@@ -55,7 +55,8 @@ impl<'a> Join<'a> {
             return Err("an image that will be cloned must not join: leave out image-build".to_owned());
         }
         self.target.validate(engine.settings)?;
-        if !self.dry_run && !self.consent.yes && self.confirm.is_none() {
+        engine.settings.token.iter().try_for_each(|token| token.get().map(drop))?;
+        if !self.dry_run && !self.consent.yes && self.operator.is_none() {
             return Err(
                 "there is no terminal to ask on: pass --yes to join, or --dry-run to see what would happen".to_owned()
             );
@@ -64,7 +65,7 @@ impl<'a> Join<'a> {
         if !self.dry_run {
             engine.wait_for_server(self.has_just_booted, self.progress);
         }
-        let mut preview = engine.preview(&self.consent);
+        let mut preview = engine.preview(self.consent);
         if let Some(why) = preview.refusal() {
             return Ok(engine.check(mode).unfinished(why));
         }
@@ -73,16 +74,22 @@ impl<'a> Join<'a> {
         if self.dry_run {
             return Ok(preview);
         }
-        if let Some(confirm) = self.confirm.filter(|_| !self.consent.yes) {
-            if !confirm(&preview) {
+        if let Some(operator) = self.operator.filter(|_| !self.consent.yes) {
+            let mut answered = Some(true);
+            while answered == Some(true) {
+                answered = self.consent.ask(operator, &preview, &engine.facts);
+                preview = engine.preview(self.consent);
+            }
+            preview.joined = Some(server.clone());
+            if answered.is_some() || !operator.confirm_join(&preview) {
                 return Ok(engine.check(mode).unfinished("the join was declined"));
             }
-            self.consent.confirm(&preview);
+            self.consent.confirm_join();
         }
         Ok(self.change(engine, server))
     }
 
-    fn change(mut self, mut engine: Engine<'a>, server: String) -> Outcome {
+    fn change(self, mut engine: Engine<'a>, server: String) -> Outcome {
         let mut session = match Session::open(engine.host, engine.settings, "join", self.progress) {
             Ok(session) => session,
             Err(why) => return engine.check(Mode::Apply).failed(why),
@@ -97,7 +104,7 @@ impl<'a> Join<'a> {
             }
         }
         engine.needs_admission = true;
-        let mut fixed = engine.fix(&mut session, &mut self.consent, self.confirm);
+        let mut fixed = engine.fix(&mut session, self.consent, self.operator);
         if fixed.exit() != Exit::Done {
             return fixed.unfinished("the host is not ready, so the join was not tried").closing(session);
         }

@@ -73,6 +73,13 @@ impl Folding<'_> {
         }
     }
 
+    /// `path` has its links followed, and the operator may have named one of those.
+    fn covers(&self, pattern: &str, path: &str) -> bool {
+        let named = [pattern.to_owned(), self.facts.canonical(pattern).unwrap_or_default()];
+        std::iter::successors(Some(path), |path| (*path != "/").then(|| path::parent(path)))
+            .any(|path| named.iter().any(|pattern| path::matches(pattern, path)))
+    }
+
     /// The path with its folders' links followed, but not its own.
     fn beside_its_link(&self, path: &str) -> Known<String> {
         Ok(path::join(&self.facts.canonical(path::parent(path))?, path::name(path)))
@@ -101,6 +108,12 @@ impl Folding<'_> {
         let after = change(path, &old)?;
         if after == old {
             return Ok(());
+        }
+        if let Some(rule) = self.facts.settings.leave_alone.iter().find(|rule| self.covers(&rule.pattern, path)) {
+            return Err(format!(
+                "{path} is left alone: {}",
+                rule.reason.as_deref().unwrap_or("`leave-alone` names it")
+            ));
         }
         if matches!(&old, Node::File(content) if content.text.len() > MAX_KEPT_BYTES) {
             return Err(format!("{path} is over {} MiB, too large to keep for `undo`", MAX_KEPT_BYTES >> 20));

@@ -57,7 +57,7 @@ fn headline(page: &mut Page, status: Status, text: &str) {
     page.hanging(0, style_of(status), &label, INDENT, text);
 }
 
-fn fault(page: &mut Page, outcome: &Outcome, one: &Assessed) {
+pub(super) fn fault(page: &mut Page, outcome: &Outcome, one: &Assessed) {
     let finding = &one.finding;
     headline(page, one.status(), &format!("{}  {}", one.check.id, finding.summary()));
     let has_evidence = |view: &&View| !view.evidence.is_empty();

@@ -7,8 +7,10 @@ mod gpus;
 pub mod json;
 mod page;
 pub mod progress;
+pub mod questions;
 pub mod runs;
 pub mod text;
+pub mod user_data;
 
 /// The version of the JSON documents. Fields may be added without changing it.
 const SCHEMA: u32 = 1;

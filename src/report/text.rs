@@ -38,23 +38,13 @@ pub fn render(outcome: &Outcome, detail: Detail, again: &Again) -> String {
     page.0
 }
 
-/// What the operator is asked to agree to.
-pub fn question(preview: &Outcome) -> String {
-    let mut page = Page::default();
-    verdict(&mut page, preview);
-    findings::write(&mut page, preview, false);
-    changes(&mut page, preview);
-    page.gap();
-    page.0
-}
-
 pub fn verdict_in_words(outcome: &Outcome) -> String {
     let (label, _, sentence) = judge(outcome);
     let error = outcome.failure.as_ref().map_or(String::new(), |failure| format!(": {}", failure.error));
     format!("{label}: {sentence}{error}")
 }
 
-fn verdict(page: &mut Page, outcome: &Outcome) {
+pub(super) fn verdict(page: &mut Page, outcome: &Outcome) {
     let (label, status, sentence) = judge(outcome);
     page.hanging(0, style_of(status), label, label.len() + 2, &format!("{sentence}."));
 }
@@ -73,7 +63,11 @@ fn judge(outcome: &Outcome) -> (&'static str, Status, String) {
     match (outcome.exit(), cause.or(outcome.unfinished.as_deref())) {
         (Exit::Failed, _) => ("FAILED", Status::Fail, format!("an operation on {host} went wrong")),
         (Exit::Reboot, _) => {
-            let state = if outcome.is_rebooting { "is rebooting" } else { "needs a reboot" };
+            let state = if outcome.is_rebooting && !outcome.leaves_the_reboot_to_others {
+                "is rebooting"
+            } else {
+                "needs a reboot"
+            };
             ("REBOOT", Status::Warn, format!("{host} {state}, for {}", outcome.reboot_reasons().join("; ")))
         }
         (Exit::Done, Some(_)) if !outcome.is_live => {
@@ -214,6 +208,9 @@ fn next_steps(page: &mut Page, outcome: &Outcome, Again { program, flags, root }
             steps.push(("Fix it", format!("{program} fix{flags}")));
         }
         Mode::Preview if outcome.changed() => steps.push(("Do it", "the same command without --dry-run".to_owned())),
+        Mode::Apply if outcome.is_rebooting && outcome.leaves_the_reboot_to_others => {
+            steps.push(("After the boot", format!("{program} resume")))
+        }
         Mode::Apply if outcome.is_rebooting => steps.push(("After the boot", format!("{program} history"))),
         Mode::Apply if outcome.exit() == Exit::Reboot => {
             steps.push(("Finish", "the same command with --reboot; or reboot, and run it again".to_owned()))

@@ -28,17 +28,18 @@ pub use document::Document;
 pub use layer::{Entry, Source, Sourced};
 pub use manifest::Manifest;
 pub use needs::{Port, Skip, Sysctl};
+pub use portable::Portable;
 pub use types::*;
 
 use self::gpus::Gpus;
 use self::installing::Installing;
 use self::reader::{Given, Reader};
 use self::registries::Registries;
-use self::token::TokenSource;
+use self::token::Token;
 use crate::host::{Host, operator};
 use crate::values::{Image, Known, Secret, Version};
 
-const DEFAULT_FILE: &str = "/etc/nodeready/config.toml";
+pub const DEFAULT_FILE: &str = "/etc/nodeready/config.toml";
 
 #[derive(Debug)]
 pub struct Settings {
@@ -47,6 +48,9 @@ pub struct Settings {
     pub allow: Vec<Sourced<String>>,
     pub strict: bool,
     pub reboot: bool,
+    /// Somebody else reboots, on seeing this file.
+    pub reboot_flag: Option<AbsolutePath>,
+    pub leave_alone: Vec<Skip>,
     pub image_build: bool,
     pub upgrade_to: Option<Sourced<Version>>,
     pub guardrails: bool,
@@ -89,8 +93,7 @@ pub struct Settings {
     pub server: Option<Server>,
     pub pins: Vec<Pin>,
     pub skip_ca_verification: bool,
-    /// An error waits here until the token is needed: a member has no use for it, and its file may be long gone.
-    pub token: Option<Known<Secret>>,
+    pub token: Option<Token>,
 
     pub node_name: Option<NodeName>,
     pub node_ip: Option<NodeIp>,
@@ -106,6 +109,7 @@ pub struct Settings {
     pub wait: Wait,
     pub timeout: Duration,
     pub lock_timeout: Duration,
+    pub wait_for_server: Option<Duration>,
     /// The profiles that were read, and what else was given: all that it takes to make these settings again.
     profiles: Vec<String>,
     given: Given,
@@ -138,20 +142,16 @@ impl Settings {
             None => (DEFAULT_FILE, host.read(DEFAULT_FILE)?.unwrap_or_default()),
         };
         let entries = layer::parse(path, &bytes, |line| Source::File { path: path.to_owned(), line })?;
-        let (mut settings, token) = Self::fold(entries, of_k3s, &operator::variable, flags)?;
+        let mut settings = Self::fold(entries, of_k3s, &operator::variable, flags)?;
         settings.registries.load(host);
         // A root talks to no cluster, and may neither read nor run anything outside itself.
-        if let Some(Sourced { value, source }) =
-            token.filter(|_| host.is_live() && (settings.server.is_some() || settings.discovery_file.is_some()))
-        {
-            settings.token = Some(value.fetch().map_err(|why| format!("{source}: {why}")));
-        }
+        settings.token.take_if(|_| !host.is_live() || settings.server.is_none() && settings.discovery_file.is_none());
         Ok(settings)
     }
 
     /// For commands that must work however broken the settings file is.
     pub fn from_flags(flags: &[Entry]) -> Known<Self> {
-        Ok(Self::fold(Vec::new(), Vec::new(), &|_| None, flags)?.0)
+        Self::fold(Vec::new(), Vec::new(), &|_| None, flags)
     }
 
     fn fold(
@@ -159,7 +159,7 @@ impl Settings {
         of_k3s: Vec<Entry>,
         environment: &dyn Fn(&str) -> Option<String>,
         flags: &[Entry],
-    ) -> Known<(Self, Option<Sourced<TokenSource>>)> {
+    ) -> Known<Self> {
         let mut read = Reader { weak: file, environment, flags, keys: Vec::new(), given: Given::default() };
         let named = read.many("profile")?;
         let mut profiles = Vec::new();
@@ -175,12 +175,15 @@ impl Settings {
         }
         let certificate_key =
             Document::read(&mut read, "certificate-key-file")?.map(|file| Secret::new(file.text.expose().trim()));
+        let reboot_flag = read.value("reboot-flag")?;
         let settings = Self {
             only: read.many("only")?,
             skip: read.many("skip")?,
             allow: read.many("allow")?,
             strict: read.value("strict")?.unwrap_or(false),
-            reboot: read.value("reboot")?.unwrap_or(false),
+            reboot: read.value("reboot")?.unwrap_or(false) || reboot_flag.is_some(),
+            reboot_flag,
+            leave_alone: read.values("leave-alone")?,
             image_build: read.value("image-build")?.unwrap_or(false),
             upgrade_to: read.one("upgrade-to")?,
             guardrails: read.value("guardrails")?.unwrap_or(false),
@@ -219,7 +222,7 @@ impl Settings {
             server: read.value("server")?,
             pins: read.values("ca-cert-hash")?,
             skip_ca_verification: read.value("unsafe-skip-ca-verification")?.unwrap_or(false),
-            token: None,
+            token: Token::read(&mut read)?,
             node_name: read.value("node-name")?,
             node_ip: read.value("node-ip")?,
             node_external_ip: read.value("node-external-ip")?,
@@ -233,12 +236,12 @@ impl Settings {
             kubeadm_patches: read.value("kubeadm-patches")?,
             wait: read.value("wait")?.unwrap_or(Wait::Ready),
             lock_timeout: read.value("lock-timeout")?.map_or(Duration::ZERO, |Span(span)| span),
+            wait_for_server: read.value("wait-for-server")?.map(|Span(span)| span),
             timeout: read.value("timeout")?.map_or(Duration::from_secs(300), |Span(span)| span),
             profiles,
             given: Given::default(),
         };
-        let token = TokenSource::read(&mut read)?;
-        Ok((Self { given: read.finish()?, ..settings }, token))
+        Ok(Self { given: read.finish()?, ..settings })
     }
 
     /// Reads the files that the settings name from a made-up host.
@@ -253,8 +256,7 @@ impl Settings {
     pub fn from_toml(text: &str) -> Known<Self> {
         let entries =
             layer::parse("test.toml", text.as_bytes(), |line| Source::File { path: "test.toml".into(), line })?;
-        let (settings, token) = Self::fold(entries, Vec::new(), &|_| None, &[])?;
-        Ok(Self { token: token.map(|token| token.value.fetch()), ..settings })
+        Self::fold(entries, Vec::new(), &|_| None, &[])
     }
 }
 

@@ -59,7 +59,7 @@ impl FromStr for Sysctl {
     }
 }
 
-/// A check's id or a pattern, and after a colon, why.
+/// A pattern of checks or of paths, and after a colon, why.
 #[derive(Clone, Debug)]
 pub struct Skip {
     pub pattern: String,

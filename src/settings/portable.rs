@@ -1,10 +1,10 @@
-//! The settings of this run as files that stand alone, for the run that carries on after a reboot.
+//! The settings of this run as files that stand alone, for a run after a reboot or on another host.
 
 use super::layer::Entry;
 use super::types::Location;
-use super::{Settings, profiles};
+use super::{DEFAULT_FILE, Settings, Token, profiles};
 use crate::host::operator;
-use crate::values::{Known, Secret};
+use crate::values::{Known, Secret, path};
 
 /// Their files are too large to copy, so they have to be there afterwards.
 const PLACES: &[&str] =
@@ -12,6 +12,8 @@ const PLACES: &[&str] =
 /// Each is `HOST=FILE`.
 const PER_HOST: &[&str] = &["registry-ca", "registry-auth"];
 const REPLACED: &[&str] = &[
+    "reboot",
+    "reboot-flag",
     "profile",
     "token",
     "token-file",
@@ -30,7 +32,21 @@ pub struct Portable {
 }
 
 impl Settings {
+    /// For this host, after a reboot. A token that was fetched is kept.
     pub fn portable(&self, folder: &str) -> Known<Portable> {
+        let token = self.token.as_ref().and_then(|token| token.get().ok().cloned());
+        self.as_files(format!("{folder}/settings.toml"), token, self.reboot.then(|| ("reboot", true.into())))
+    }
+
+    /// For a host that is yet to be made. A token's command is left for it to run.
+    pub fn for_another_host(&self) -> Known<Portable> {
+        let command = self.token.as_ref().and_then(Token::command);
+        let token = self.token.iter().filter(|_| command.is_none()).map(|token| token.get().cloned()).next();
+        self.as_files(DEFAULT_FILE.to_owned(), token.transpose()?, command.map(|line| ("token-command", line.into())))
+    }
+
+    fn as_files(&self, path: String, token: Option<Secret>, further: Option<(&str, toml::Value)>) -> Known<Portable> {
+        let folder = path::parent(&path);
         let (mut table, mut files, mut places) = (toml::Table::new(), Vec::new(), Vec::new());
         let mut store = |name: &str, text: Secret| {
             files.push((format!("{folder}/{name}"), text));
@@ -54,7 +70,7 @@ impl Settings {
             }
         }
         let secrets = [
-            ("token-file", self.token.clone().and_then(Result::ok)),
+            ("token-file", token),
             ("certificate-key-file", self.certificate_key.clone()),
             ("discovery-file", self.discovery_file.as_ref().map(|file| file.text.clone())),
             ("kubeadm-config", self.kubeadm_config.as_ref().map(|file| file.text.clone())),
@@ -64,7 +80,8 @@ impl Settings {
         let built_in = self.profiles.iter().filter(|name| profiles::is_built_in(name));
         table.insert("profile".to_owned(), built_in.cloned().collect::<Vec<_>>().into());
         table.extend(self.gpus.expected.map(|expected| ("gpu".to_owned(), expected.into())));
-        files.insert(0, (format!("{folder}/settings.toml"), Secret::new(table.to_string())));
+        table.extend(further.map(|(key, value)| (key.to_owned(), value)));
+        files.insert(0, (path, Secret::new(table.to_string())));
         Ok(Portable { files, places })
     }
 }

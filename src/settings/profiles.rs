@@ -8,8 +8,19 @@ macro_rules! built_in {
     ($($name:literal),+) => { &[$(($name, include_str!(concat!("../../profiles/", $name, ".toml")))),+] };
 }
 
-pub const BUILT_IN: &[(&str, &str)] =
-    built_in!["kubeadm", "k3s", "gpu", "guardrails", "flannel", "wireguard", "calico", "cilium", "ipvs", "kubespray"];
+pub const BUILT_IN: &[(&str, &str)] = built_in![
+    "kubeadm",
+    "k3s",
+    "gpu",
+    "guardrails",
+    "flannel",
+    "wireguard",
+    "calico",
+    "cilium",
+    "ipvs",
+    "kubespray",
+    "kubespray-base"
+];
 
 pub fn is_built_in(name: &str) -> bool {
     BUILT_IN.iter().any(|(known, _)| known.eq_ignore_ascii_case(name))

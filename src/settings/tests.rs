@@ -42,7 +42,7 @@ fn flags_beat_the_environment_which_beats_the_file_which_beats_profiles() {
         _ => None,
     };
     let flags = [Entry::new("node-name", "flag", source("node-name")), Entry::new("skip", "b,c", source("skip"))];
-    let (settings, _) = Settings::fold(file, Vec::new(), &environment, &flags).unwrap();
+    let settings = Settings::fold(file, Vec::new(), &environment, &flags).unwrap();
     assert_eq!(settings.proxy_mode.unwrap().value, ProxyMode::Nftables);
     assert_eq!(settings.wait, Wait::Registered);
     assert_eq!(&*settings.node_name.unwrap(), "flag");
@@ -65,7 +65,7 @@ fn profiles_are_valid_and_compose() {
 fn two_equal_sources_of_the_token_are_refused() {
     assert!(error("token = 'a'\ntoken-file = '/b'").contains("both give the token"));
     let settings = Settings::from_toml("token-command = \"echo ' a b '\"").unwrap();
-    assert_eq!(settings.token.unwrap().unwrap().expose(), "a b");
+    assert_eq!(settings.token.unwrap().get().unwrap().expose(), "a b");
 }
 
 proptest! {
@@ -75,5 +75,22 @@ proptest! {
         if let Err(error) = Settings::from_toml(&text) {
             prop_assert!(error.starts_with("test.toml:"), "{error}");
         }
+    }
+}
+
+#[test]
+fn the_schema_and_the_manual_have_each_key() {
+    let schema: serde_json::Value =
+        serde_json::from_str(include_str!("../../docs/schemas/settings.schema.json")).unwrap();
+    let asked = std::cell::RefCell::new(std::collections::BTreeSet::new());
+    let note = |name: &str| {
+        asked.borrow_mut().insert(name.trim_start_matches("NODEREADY_").to_lowercase().replace('_', "-"));
+        None
+    };
+    Settings::fold(Vec::new(), Vec::new(), &note, &[]).unwrap();
+    let asked = asked.into_inner();
+    assert_eq!(asked, schema["properties"].as_object().unwrap().keys().cloned().collect());
+    for key in asked {
+        assert!(include_str!("../../docs/settings.md").contains(&format!("`{key}`")), "{key}");
     }
 }

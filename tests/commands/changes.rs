@@ -57,18 +57,6 @@ fn without_a_terminal_fix_says_what_to_pass() {
 }
 
 #[test]
-fn on_a_terminal_fix_shows_its_diffs_and_asks() {
-    for (answer, changes) in [("n", false), ("y", true)] {
-        let tree = Tree::stock();
-        let mut terminal = rexpect::session::spawn_command(tree.command("fix"), Some(60_000)).unwrap();
-        assert!(terminal.exp_string("Go ahead?").unwrap().contains("SystemdCgroup = true"));
-        terminal.send_line(answer).unwrap();
-        terminal.exp_eof().unwrap();
-        assert_eq!(tree.read(CONFIG).contains("SystemdCgroup"), changes);
-    }
-}
-
-#[test]
 fn a_second_writer_is_refused_or_waits() {
     let tree = Tree::stock();
     tree.write("var/lib/nodeready/lock", "");

@@ -3,10 +3,13 @@
 
 mod bundles;
 mod changes;
+mod cloud_init;
 mod crashes;
 mod hostile;
 mod nvml;
+mod prompts;
 mod reports;
+mod schemas;
 mod servers;
 mod tree;
 mod usage;

@@ -5,10 +5,11 @@
 mod hosts;
 
 use super::{Consent, Engine};
+use crate::apply::history;
+use crate::diagnose::first_cause;
 use crate::facts::fixture::Fixture;
 use crate::host::operator;
 use crate::settings::Settings;
-use crate::{apply, diagnose};
 
 const SPLICES: &[&str] = &[
     "\n",
@@ -109,8 +110,8 @@ fn no_mutation_of_a_journal_or_a_log_makes_its_reader_panic() {
             .file("/var/lib/nodeready/format", "1\n")
             .file("/var/lib/nodeready/runs/000001.jsonl", &mutated(journal, &mut chance));
         // A damaged journal is either read, or refused by file and line.
-        let refusal = apply::history(host.host()).err();
+        let refusal = history(host.host()).err();
         assert!(refusal.is_none_or(|why| why.contains("000001.jsonl:")), "FUZZ_SEED={seed}");
-        diagnose::first_cause("k3s", &mutated(log, &mut chance));
+        first_cause("k3s", &mutated(log, &mut chance));
     }
 }

@@ -51,7 +51,7 @@ impl Facts<'_> {
 
     pub(super) fn given_token(&self) -> Known<Result<&Secret, TokenVerdict>> {
         match &self.settings.token {
-            Some(token) => Ok(token.as_ref().map_err(|why| TokenVerdict::Unavailable(why.clone()))),
+            Some(token) => Ok(token.get().map_err(TokenVerdict::Unavailable)),
             None if self.is_live() => Err("no token is given; pass --token-file".to_owned()),
             None => Err("this needs a running host, and --root runs nothing".to_owned()),
         }

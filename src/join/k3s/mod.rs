@@ -32,7 +32,8 @@ pub struct K3s {
 impl Target for K3s {
     fn validate(&self, settings: &Settings) -> Known<()> {
         settings.server.as_ref().ok_or("no server is given: pass --server, or set K3S_URL")?;
-        settings.token.clone().ok_or("no token is given: pass --token-file, or set K3S_TOKEN")?.map(drop)
+        settings.token.as_ref().ok_or("no token is given: pass --token-file, or set K3S_TOKEN")?;
+        Ok(())
     }
 
     fn validate_version(&self, engine: &Engine) -> Known<()> {

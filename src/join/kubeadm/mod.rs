@@ -28,8 +28,8 @@ impl Target for Kubeadm {
             settings.server.as_ref().ok_or(format!("no server is given: pass --server, {paste}"))?;
             settings
                 .token
-                .clone()
-                .ok_or(format!("no token is given: pass --token-file or set NODEREADY_TOKEN, {paste}"))??;
+                .as_ref()
+                .ok_or(format!("no token is given: pass --token-file or set NODEREADY_TOKEN, {paste}"))?;
             if settings.pins.is_empty() && !settings.skip_ca_verification {
                 return Err(format!("no CA pin is given: pass --ca-cert-hash, {paste}"));
             }
@@ -55,7 +55,7 @@ impl Target for Kubeadm {
     fn delegate(&self, engine: &Engine, session: &mut Session, progress: Progress) -> Known<()> {
         let (facts, settings) = (&engine.facts, engine.settings);
         let kubeadm = facts.program("kubeadm").ok_or("kubeadm is not installed")?;
-        let token = settings.token.clone().transpose()?;
+        let token = settings.token.as_ref().map(|token| token.get().cloned()).transpose()?;
         let mut ignored: Vec<_> = settings.ignore_preflight.iter().map(ToString::to_string).collect();
         if system_verification_errs(engine) {
             progress(Event::Finished(

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from lab.commands import note, run
 
+REPOSITORY = Path(__file__).resolve().parents[3]
 CACHE = Path(os.environ.get("NODEREADY_LAB_CACHE") or "/var/cache/nodeready-lab").resolve()
 # Logs, sockets, process ids and the guest's disk, for the lab that is up.
 RUN = CACHE / "run"

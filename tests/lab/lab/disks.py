@@ -15,7 +15,11 @@ PACKAGES = [
     *("openssh-server", "ca-certificates", "grub-pc", "strace", "apparmor"),
 ]
 # For a suite such as `trixie+firewalls`.
-FURTHER = {"firewalls": ["firewalld", "ufw", "nftables", "network-manager"]}
+FURTHER = {
+    "firewalls": ["firewalld", "ufw", "nftables", "network-manager"],
+    "cloud": ["cloud-init", "curl", "sudo", "prometheus-node-exporter"],
+}
+NOT_AT_BOOT = {"firewalls": ["firewalld", "NetworkManager"], "cloud": ["prometheus-node-exporter"]}
 
 
 def debian_tree(suite: str) -> Path:
@@ -61,8 +65,8 @@ def stock(suite: str) -> Path:
         inside = ["chroot", str(root), "env", "-i", "PATH=/usr/sbin:/usr/bin:/sbin:/bin"]
         run(*inside, "update-ca-certificates")
         run(*inside, "systemctl", "enable", "systemd-networkd", "kubelet")
-        if "+" in suite:
-            run(*inside, "systemctl", "disable", "firewalld", "NetworkManager")
+        if more := NOT_AT_BOOT.get(suite.partition("+")[2]):
+            run(*inside, "systemctl", "disable", *more)
         # They would all fire when a restored guest's clock jumps.
         timers = [timer.name for timer in root.glob("etc/systemd/system/timers.target.wants/*")]
         run(*inside, "systemctl", "disable", *timers)

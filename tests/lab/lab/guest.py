@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from lab import commands, disks, keys, network, qemu
-from lab.cache import RUN, cached
+from lab.cache import REPOSITORY, RUN, cached
 from lab.commands import Finished, Word
 from lab.daemons import Daemon
 
@@ -31,7 +31,7 @@ def start(suite: str, *kernel_arguments: str) -> None:
             *qemu.program("qemu-img"), "create", "-f", "qcow2", "-F", "raw", "-b", base, qemu.DISK
         )
         qemu.DAEMON.start(*machine)
-        _await_boot()
+        await_boot()
         CONNECTION.stop()
         save(STOCK)
         qemu.close()
@@ -65,16 +65,35 @@ def restore(name: str) -> None:
     _resume()
 
 
-def boot_through_grub(*kernel_arguments: str) -> None:
-    """Installs GRUB on the running guest's disk, and starts the machine again from there."""
+def install_grub(*kernel_arguments: str) -> None:
     arguments = " ".join([*qemu.KERNEL_ARGUMENTS.split()[1:], *kernel_arguments])
     settings = ["GRUB_TIMEOUT=0", "GRUB_TERMINAL=serial", f'GRUB_CMDLINE_LINUX="{arguments}"']
     write("/etc/default/grub", "\n".join([*settings, ""]))
-    shell("grub-install --force /dev/vda; update-grub; sync")
+    shell("grub-install --force /dev/vda; update-grub")
+
+
+def start_from_disk() -> None:
+    """Starts the machine again, from its own boot loader, and does not log in."""
+    run("sync")
     CONNECTION.stop()
     qemu.close()
     qemu.DAEMON.start(*qemu.command(None))
-    _await_boot()
+
+
+def boot_through_grub(*kernel_arguments: str) -> None:
+    install_grub(*kernel_arguments)
+    start_from_disk()
+    await_boot()
+
+
+def fault(name: str) -> str:
+    """One of the scripts that break Vagrant's workers."""
+    return (REPOSITORY / "vagrant/faults" / f"{name}.sh").read_text()
+
+
+def console() -> str:
+    """All that the guest has written to its serial port."""
+    return (RUN / "guest.log").read_text(errors="replace")
 
 
 def reboot() -> None:
@@ -87,7 +106,7 @@ def cut_power() -> None:
     """Resets the machine. What the guest has not yet handed to its disk is lost."""
     CONNECTION.stop()
     qemu.monitor("system_reset")
-    _await_boot()
+    await_boot()
 
 
 def await_reboot(before: str) -> None:
@@ -102,7 +121,7 @@ def await_reboot(before: str) -> None:
         return False
 
     qemu.DAEMON.wait_until("the guest to reboot", has_rebooted, timeout=600)
-    _await_boot()
+    await_boot()
 
 
 def boot_id() -> str:
@@ -165,7 +184,7 @@ def _connect() -> None:
     qemu.DAEMON.wait_until("the guest's sshd", connected, timeout=600)
 
 
-def _await_boot() -> None:
+def await_boot() -> None:
     _connect()
     attempt("systemctl", "is-system-running", "--wait")
 

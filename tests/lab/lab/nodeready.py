@@ -10,12 +10,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import jsonschema
+
 from lab import cluster, guest
+from lab.cache import REPOSITORY
 from lab.commands import LabError
 from lab.tokens import Token
 
 PROGRAM = "/usr/local/bin/nodeready"
-BUILD = Path(__file__).resolve().parents[3] / "scripts/build"
+BUILD = REPOSITORY / "scripts/build"
+SCHEMA = json.loads((REPOSITORY / "docs/schemas/report.schema.json").read_text())
 
 
 @dataclass(frozen=True)
@@ -75,6 +79,8 @@ def run(command: str, *words: str, under: Sequence[str] = ()) -> Report:
     done = guest.attempt(*argv)
     report = Report(done.returncode, done.stdout, done.stderr)
     print(f"$ {shlex.join(argv)}\n{report.stderr}{_gist(report)}exit {report.code}\n")
+    if command in ("check", "fix", "join") and report.stdout:
+        jsonschema.validate(report.document, SCHEMA)
     return report
 
 

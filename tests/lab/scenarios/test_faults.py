@@ -1,4 +1,4 @@
-"""Twelve faults, one at a time, on a guest that `fix` has made ready."""
+"""Faults, one at a time, on a guest that `fix` has made ready."""
 
 from dataclasses import dataclass
 
@@ -32,14 +32,9 @@ FAULTS = {
         "containerd.cri",
         f"""sed -i '1a disabled_plugins = ["io.containerd.grpc.v1.cri"]' {CONFIG}; {RESTART}""",
     ),
-    "swap_on": Fault(
-        "host.swap", "fallocate -l 16M /swap; chmod 600 /swap; mkswap /swap; swapon /swap"
-    ),
+    "swap_on": Fault("host.swap", guest.fault("swap")),
     "br_netfilter_unloaded": Fault("kernel.modules", "rmmod br_netfilter"),
-    "wrong_cgroup_driver": Fault(
-        "containerd.cgroup-driver",
-        f"sed -i 's/SystemdCgroup = true/SystemdCgroup = false/' {CONFIG}; {RESTART}",
-    ),
+    "wrong_cgroup_driver": Fault("containerd.cgroup-driver", guest.fault("cgroup-driver")),
     "wrong_pause_image": Fault(
         "containerd.sandbox-image", f"sed -i 's/pause:3.10.1/pause:3.6/' {CONFIG}; {RESTART}"
     ),
@@ -57,6 +52,7 @@ FAULTS = {
             $command -t nat -A OUTPUT -m comment --comment 'service portals' -j KUBE-SERVICES
         done""",
     ),
+    "legacy_iptables": Fault("iptables.backend", guest.fault("legacy-iptables")),
     "loopback_resolver": Fault(
         "net.resolv-conf",
         "echo nameserver 127.0.0.1 >/etc/resolv.conf",

@@ -1,0 +1,75 @@
+use super::Stop;
+use super::flags::{Cluster, Common, Node, Sources, entries};
+use crate::engine::{Consent, Exit, Selection};
+use crate::facts::Facts;
+use crate::host::{Host, terminal};
+use crate::join::{K3s, Kubeadm, Pasted, Target};
+use crate::report::user_data::UserData;
+use crate::settings::Settings;
+use crate::values::digest;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Where the host fetches nodeready: the binary, or its tarball [default: it is in the image]
+    #[arg(long, value_name = "URL", requires = "binary_sha256")]
+    binary_url: Option<String>,
+    /// The checksum of that download
+    #[arg(long, value_name = "HEX", requires = "binary_url")]
+    binary_sha256: Option<String>,
+    /// Also apply this class (restart), or the fix of this check whatever its class. Repeats
+    #[arg(long, value_name = "CLASS|ID")]
+    allow: Vec<String>,
+    /// Fail where the host needs a reboot
+    #[arg(long)]
+    no_reboot: bool,
+    /// A `kubeadm join …` or `k3s agent …` command, after `--`
+    #[arg(trailing_var_arg = true, value_name = "COMMAND")]
+    pasted: Vec<String>,
+    #[command(flatten)]
+    node: Node,
+    #[command(flatten)]
+    cluster: Cluster,
+    #[command(flatten)]
+    sources: Sources,
+}
+
+pub fn run(common: &Common, args: &Args) -> Result<Exit, Stop> {
+    if common.root.is_some() {
+        return Err("`cloud-init` does not look at a host, so it takes no --root".to_owned().into());
+    }
+    let flags = [common.entries(), args.node.entries(), args.cluster.entries(), args.sources.entries()].concat();
+    let pasted = Pasted::parse(&args.pasted, flags)?;
+    if !pasted.flags.is_empty() {
+        return Err("--v and --skip-phases cannot be carried into user-data".to_owned().into());
+    }
+    let host = Host::detached();
+    let settings = Settings::load_for_join(&host, common.config.as_deref(), &pasted.settings)?;
+    // A mistake is cheaper here than on a host that nobody watches.
+    Selection::new(&settings)?;
+    Consent::new(&settings, true).and(Consent::new(&Settings::from_flags(&entries!(args; allow))?, true))?;
+    match Facts::new(&host, &settings).is_k3s() {
+        true => K3s::default().validate(&settings),
+        false => Kubeadm { flags: Vec::new() }.validate(&settings),
+    }?;
+    let sum = args.binary_sha256.as_deref().map(|sum| sum.trim().trim_start_matches("sha256:").to_lowercase());
+    if sum.as_deref().is_some_and(|sum| !digest::is_sha256(sum)) {
+        return Err("--binary-sha256: expected 64 hexadecimal digits".to_owned().into());
+    }
+    if args
+        .binary_url
+        .as_ref()
+        .is_some_and(|url| !["https://", "http://", "file://"].iter().any(|start| url.starts_with(start)))
+    {
+        return Err("--binary-url: expected an address that starts with https://".to_owned().into());
+    }
+    // These are for the first boot only, and so stay out of the settings file.
+    let patience = settings.wait_for_server.is_none().then(|| "--wait-for-server=20m".to_owned());
+    let user_data = UserData {
+        settings: settings.for_another_host()?,
+        download: args.binary_url.as_deref().zip(sum.as_deref()),
+        may_reboot: !args.no_reboot,
+        words: args.allow.iter().map(|what| format!("--allow={what}")).chain(patience).collect(),
+    };
+    terminal::print(&user_data.render()?);
+    Ok(Exit::Done)
+}

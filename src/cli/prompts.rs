@@ -1,0 +1,90 @@
+//! The questions on a terminal. They go to standard error, so the report can still be piped.
+
+use std::cell::Cell;
+
+use crate::engine::{Answer, Assessed, Operator, Outcome};
+use crate::facts::Facts;
+use crate::host::terminal;
+use crate::join::Pasted;
+use crate::report::{catalogue, questions};
+use crate::settings::{Entry, Server, Source};
+use crate::values::Known;
+
+#[derive(Default)]
+pub struct Prompts {
+    has_begun: Cell<bool>,
+}
+
+impl Prompts {
+    pub fn if_anybody_is_there(&self) -> Option<&dyn Operator> {
+        terminal::is_interactive().then_some(self)
+    }
+
+    fn begin(&self, preview: &Outcome) {
+        if !self.has_begun.replace(true) {
+            terminal::eprint(&questions::opening(preview));
+        }
+    }
+}
+
+impl Operator for Prompts {
+    fn choose(&self, preview: &Outcome, one: &Assessed, place: (usize, usize), is_usual: bool) -> Answer {
+        self.begin(preview);
+        terminal::eprint(&questions::fix(preview, one, place));
+        loop {
+            let question = "Apply? (y)es, (s)kip, (e)xplain, (a)ll safe ones, (q)uit";
+            let Some(answer) = terminal::ask(question, Some(if is_usual { "y" } else { "s" })) else {
+                return Answer::Quit;
+            };
+            match answer.to_lowercase().as_str() {
+                "y" | "yes" | "apply" => return Answer::Apply,
+                "s" | "skip" | "n" | "no" => return Answer::Skip,
+                "a" | "all" => return Answer::AllSafe,
+                "q" | "quit" => return Answer::Quit,
+                "e" | "explain" | "?" => terminal::eprint(&format!("\n{}\n", catalogue::explain_text(one.check))),
+                _ => terminal::eprint("Type one of those letters, and Enter.\n"),
+            }
+        }
+    }
+
+    fn confirm_join(&self, preview: &Outcome) -> bool {
+        self.begin(preview);
+        terminal::eprint(&questions::join(preview));
+        terminal::confirm("Go ahead?")
+    }
+}
+
+/// Asks for the next thing that a join lacks, and says whether there was one.
+pub fn fill_one_gap(facts: &Facts, pasted: &mut Pasted) -> Known<bool> {
+    let settings = facts.settings;
+    let given = |answer: Option<String>| answer.filter(|text| !text.is_empty()).ok_or("no answer; nothing was changed");
+    let (key, text) = match settings {
+        _ if settings.discovery_file.is_some() => return Ok(false),
+        _ if settings.server.is_none() => {
+            let line = given(terminal::ask_unseen("Paste the join command, or type the server's address (not shown)"))?;
+            if line.contains(char::is_whitespace) {
+                let again = Pasted::parse(&[line], std::mem::take(&mut pasted.settings))?;
+                pasted.settings = again.settings;
+                pasted.flags.extend(again.flags);
+                return Ok(true);
+            }
+            ("server", line)
+        }
+        _ if settings.token.is_none() => {
+            let token = given(terminal::ask_unseen("The token (not shown)"))?;
+            let is_of_k3s = token.starts_with("K10") && settings.target.is_none();
+            pasted.settings.extend(is_of_k3s.then(|| Entry::new("target", "k3s", Source::Pasted)));
+            ("token", token)
+        }
+        _ if settings.pins.is_empty() && !settings.skip_ca_verification && !facts.is_k3s() => {
+            ("ca-cert-hash", given(terminal::ask("The pin of the cluster's CA, as sha256:HEX", None))?)
+        }
+        _ => return Ok(false),
+    };
+    // What was typed for the server may be a token, which an error would repeat.
+    if key == "server" && text.parse::<Server>().is_err() {
+        return Err("that is neither a join command nor an address, such as 10.0.0.1:6443".to_owned());
+    }
+    pasted.settings.push(Entry::new(key, text, Source::Pasted));
+    Ok(true)
+}

@@ -1,0 +1,44 @@
+//! Waiting for a server that is still coming up.
+
+use std::time::Duration;
+
+use super::Engine;
+use crate::apply::{Event, Progress};
+use crate::facts::Facts;
+use crate::facts::cluster::{TokenVerdict, Unreachable};
+use crate::host::clock;
+
+/// A new cluster answers before its controller has signed for any token.
+const FIRST_SIGNING: Duration = Duration::from_secs(120);
+
+impl Engine<'_> {
+    /// A k3s server answers for some time before it takes nodes. Just after a boot, any server may be out of reach.
+    pub fn wait_for_server(&mut self, has_just_booted: bool, progress: Progress) {
+        let (host, settings) = (self.host, self.settings);
+        let is_asked_to = settings.wait_for_server.is_some();
+        let is_coming = |facts: &Facts| match facts.reach() {
+            Ok(Err(Unreachable::Starting)) => true,
+            Ok(Err(Unreachable::Fault(_) | Unreachable::Status(500..))) => has_just_booted || is_asked_to,
+            Ok(Err(_)) => is_asked_to,
+            _ => false,
+        };
+        let limit = settings.wait_for_server.unwrap_or(settings.timeout);
+        if is_coming(&self.facts) {
+            progress(Event::Started(format!("wait for the server to start, for up to {} s", limit.as_secs())));
+            clock::back_off(limit, || !is_coming(&Facts::new(host, settings)));
+            self.listen_again();
+        }
+        let is_unsigned = |facts: &Facts| {
+            facts.is_member() == Ok(false) && matches!(facts.token_verdict(), Ok(TokenVerdict::NoSuchId(_)))
+        };
+        if is_asked_to && is_unsigned(&self.facts) {
+            let limit = limit.min(FIRST_SIGNING);
+            progress(Event::Started(format!(
+                "wait for the cluster to know the token, for up to {} s",
+                limit.as_secs()
+            )));
+            clock::back_off(limit, || !is_unsigned(&Facts::new(host, settings)));
+            self.listen_again();
+        }
+    }
+}

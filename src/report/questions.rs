@@ -1,0 +1,43 @@
+//! What the operator sees before each question.
+
+use super::page::{BOLD, Page};
+use super::{findings, text};
+use crate::engine::{Assessed, Outcome};
+use crate::values::text::{and_list, count};
+
+/// The verdict, and the faults that no answer here will mend.
+pub fn opening(preview: &Outcome) -> String {
+    let mut page = Page::default();
+    text::verdict(&mut page, preview);
+    for one in findings::roots(preview).into_iter().filter(|one| one.status().is_fault() && one.steps.is_empty()) {
+        page.gap();
+        findings::fault(&mut page, preview, one);
+    }
+    page.0
+}
+
+pub fn fix(preview: &Outcome, one: &Assessed, (place, total): (usize, usize)) -> String {
+    let mut page = Page("\n".to_owned());
+    page.line(0, BOLD, &format!("Fix {place} of {total}"));
+    findings::fault(&mut page, preview, one);
+    page.gap();
+    one.steps.iter().for_each(|planned| page.step(&planned.step));
+    let lasting: Vec<_> = one.steps.iter().filter_map(|planned| planned.step.action()?.remainder()).collect();
+    if !lasting.is_empty() {
+        page.paragraph(2, &format!("`undo` would leave {}", and_list(lasting)));
+    }
+    let follows = |other: &&Assessed| other.causes(&preview.findings).any(|cause| cause.check.id == one.check.id);
+    let waiting: Vec<_> = preview.findings.iter().filter(follows).map(|other| other.check.id).collect();
+    if !waiting.is_empty() {
+        page.paragraph(2, &format!("then look again at {}, and fix what is no riskier", and_list(waiting)));
+    }
+    page.gap();
+    page.0
+}
+
+pub fn join(preview: &Outcome) -> String {
+    let mut page = Page("\n".to_owned());
+    let (changes, server) = (count(preview.steps.len(), "change"), preview.joined.as_deref().unwrap_or_default());
+    page.paragraph(0, &format!("Next: make {changes}, and fix what they uncover that is no riskier. Then, if nothing fails, join {server}; `undo` cannot take that back."));
+    page.0
+}

@@ -1,0 +1,49 @@
+"""What scripts/package makes, and the ways to install it."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from lab import commands, guest, nodeready, session
+from lab.cache import REPOSITORY
+
+pytestmark = pytest.mark.extended
+
+
+@pytest.fixture(scope="module")
+def dist(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    folder = tmp_path_factory.mktemp("dist")
+    binary = f"NODEREADY_BINARY={nodeready.binary()}"
+    commands.run("env", binary, REPOSITORY / "scripts/package", folder)
+    return folder
+
+
+def test_deb_gives_a_binary_that_needs_nothing_else(dist: Path) -> None:
+    session.fresh_guest("trixie")
+    guest.write("/tmp/nodeready.deb", next(dist.glob("*.deb")).read_bytes())
+    guest.run("dpkg", "--install", "/tmp/nodeready.deb")
+    only = ["--only", "sysctl.ip-forward"]
+
+    assert guest.attempt("/usr/bin/nodeready", "check", *only).returncode == 1
+    guest.run("nodeready", "fix", "--yes", *only)
+    guest.run("nodeready", "check", *only)
+    assert "sysctl.d" in guest.run("nodeready", "explain", "sysctl.ip-forward")
+    assert "NODEREADY JOIN" in guest.run("zcat", "/usr/share/man/man1/nodeready.1.gz")
+    guest.run("bash", "-ec", ". /usr/share/bash-completion/completions/nodeready")
+
+
+def test_rpm_holds_the_binary(dist: Path) -> None:
+    listing = commands.run("rpm", "--query", "--list", "--package", next(dist.glob("*.rpm")))
+    assert {"/usr/bin/nodeready", "/usr/share/man/man1/nodeready.1.gz"} <= set(listing.split())
+
+
+def test_install_script_refuses_a_wrong_checksum(dist: Path, tmp_path: Path) -> None:
+    commands.run(dist / "install.sh", dist, tmp_path / "good")
+    assert (tmp_path / "good/bin/nodeready").read_bytes() == nodeready.binary().read_bytes()
+
+    os.truncate(next(dist.glob("nodeready-*-x86_64.tar.gz")), 1 << 20)
+    refused = commands.attempt(dist / "install.sh", dist, tmp_path / "bad")
+
+    assert (refused.returncode, "checksum" in refused.stderr) == (1, True)
+    assert not (tmp_path / "bad").exists()
