@@ -17,6 +17,8 @@ SEED = "/var/lib/cloud/seed/nocloud"
 @pytest.fixture
 def _cloud() -> Iterator[None]:
     session.fresh_guest("trixie+cloud")
+    # resize2fs fails on the lab's disk, which alone would turn the status to "error".
+    guest.write("/etc/cloud/cloud.cfg.d/lab.cfg", "resize_rootfs: false\n")
     with files.serving({"nodeready": nodeready.binary()}):
         yield
 
@@ -42,9 +44,12 @@ def test_stock_guest_becomes_a_ready_node_across_a_reboot() -> None:
     wait_for("the Node to turn Ready", lambda: cluster.is_ready(HOSTNAME), timeout=1500, every=10)
 
     guest.await_boot()
-    assert "status: done" in guest.attempt("cloud-init", "status", "--wait").stdout
+    status = guest.attempt("cloud-init", "status", "--wait", "--long").stdout
+    print(status, guest.run("cat", "/var/log/cloud-init-output.log"))
+    assert "status: done" in status
     assert "cgroup_disable" not in guest.run("cat", "/proc/cmdline")
-    assert nodeready.run("history").document["runs"][0]["resumed"]["exit"] == 0
+    runs = nodeready.run("history").document["runs"]
+    assert [run["resumed"]["exit"] for run in runs if run["resumed"]] == [0]
     secrets = ["/etc/nodeready/config.toml", "/etc/nodeready/token-file"]
     assert guest.run("stat", "--format=%a", *secrets, "/root/theirs").split() == [
         "600",
@@ -63,5 +68,6 @@ def test_failure_shows_in_the_status_and_on_the_console() -> None:
 
     status = guest.attempt("cloud-init", "status", "--wait", "--long")
     assert (status.returncode, "status: error" in status.stdout) == (1, True)
+    assert "1 failures (runcmd)" in status.stdout
     assert "FAIL  cluster.token" in guest.console()
     guest.run("test", "-e", "/root/theirs")

@@ -31,7 +31,9 @@ class Terminal:
 
 @contextmanager
 def terminal(command: str) -> Iterator[Terminal]:
-    *ssh, host, line = guest.ssh_command(f"stty cols 80 rows 24; TERM=xterm NO_COLOR=1 {command}")
+    *ssh, host, line = guest.ssh_command(
+        f"stty sane cols 80; export TERM=xterm NO_COLOR=1; {command}"
+    )
     pipes = subprocess.PIPE
     with subprocess.Popen([*ssh, "-tt", host, line], stdin=pipes, stdout=pipes) as process:
         opened = Terminal(process)

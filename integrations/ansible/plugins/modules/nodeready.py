@@ -194,7 +194,7 @@ def main() -> None:
 
     result = {key: report[key] for key in ("changed", "ready", "reboot_required", "rebooting")}
     notable = [one for one in report["findings"] if one["status"] not in ("pass", "skip")]
-    result.update(findings=notable, report=report, rc=code)
+    result.update(findings=notable, report=report, exit_code=code)
     if module._diff:
         steps = report["changes"]
         result["diff"] = [{"prepared": step["diff"] or f"{step['summary']}\n"} for step in steps]
