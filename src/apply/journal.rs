@@ -94,6 +94,8 @@ pub struct Run {
 }
 
 impl Run {
+    pub const LEAVE: &str = "leave";
+
     /// Whether it, or an `undo` of it, has not come to its end, and nothing has cleared up since.
     pub fn is_loose(&self) -> bool {
         (self.ending.is_none() || self.undo_was_begun) && self.undone.is_none() && !self.was_recovered

@@ -11,6 +11,7 @@ pub mod resume;
 mod revert;
 mod services;
 mod session;
+mod stage;
 #[cfg(test)]
 mod tests;
 mod undo;
@@ -19,6 +20,7 @@ pub use journal::{Ending, Resumed, Run, history};
 pub use resume::Resume;
 pub use revert::Reverted;
 pub use session::{Failure, Session};
+pub use stage::Stage;
 pub use undo::{Refusal, Undo};
 
 /// Progress, for whoever is watching.

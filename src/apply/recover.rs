@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::journal::{self, Record, Run};
 use super::perform::Hands;
-use super::{Event, Progress, packages, resume};
+use super::{Event, Progress, packages, resume, stage};
 use crate::facts::services::Init;
 use crate::host::{Node, STAGED};
 use crate::plan::{Action, Step};
@@ -16,6 +16,7 @@ pub fn all(hands: &Hands, progress: Progress) -> Known<Vec<u32>> {
     if !history.iter().any(|run| !run.rebooted_for.is_empty() && run.resumed.is_none()) {
         resume::remove_leftovers(hands)?;
     }
+    stage::clear(&hands.guard)?;
     let mut seen = Vec::new();
     for run in history.iter().filter(|run| run.is_loose()) {
         progress(Event::Started(format!("clear up after run {}, which was cut short", run.id)));

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::journal::{self, Ending, Record};
 use super::perform::Hands;
 use super::{Event, Progress, Reverted, recover, revert};
-use crate::host::{Host, Node, Output, Program, failpoint, interrupt};
+use crate::host::{Guard, Host, Node, Output, Program, failpoint, interrupt};
 use crate::plan::{Action, Planned, Step};
 use crate::settings::Settings;
 use crate::values::Known;
@@ -86,6 +86,20 @@ impl<'a> Session<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Takes a step that nothing takes back.
+    pub fn take_for_good(&mut self, action: Action) -> Known<()> {
+        interrupt::check()?;
+        let planned = Planned { checks: Vec::new(), step: Step::Do { action, undo: Vec::new() } };
+        self.record(&planned)?;
+        self.take(&planned.step)
+            .or_else(|why| self.void(vec![self.steps.len() - 1]).and(Err(format!("cannot {}: {why}", planned.step))))
+    }
+
+    /// For work that leaves nothing on the host: a rehearsal, or a request to the cluster.
+    pub fn guard(&self) -> &Guard<'a> {
+        &self.hands.guard
     }
 
     /// Notes that the target's own programs take over from here.

@@ -18,6 +18,8 @@ pub enum Refusal {
     AlreadyUndone(u32),
     /// The host has joined a cluster since the run began, and its pods depend on what the run did.
     Joined(u32),
+    /// The run took the node out of its cluster.
+    Left(u32),
     /// Each step goes from what the run wrote to what somebody has made of it.
     EditedSince(u32, Vec<Step>),
 }
@@ -38,8 +40,9 @@ impl<'a> Undo<'a> {
         force: bool,
     ) -> Known<Result<Self, Refusal>> {
         let find = || -> Known<Result<Run, Refusal>> {
-            let found =
-                journal::history(host)?.into_iter().rfind(|run| id.map_or(run.undone.is_none(), |id| id == run.id));
+            let found = journal::history(host)?
+                .into_iter()
+                .rfind(|run| id.map_or(run.undone.is_none() && run.command != Run::LEAVE, |id| id == run.id));
             Ok(found.ok_or(id.map_or(Refusal::NothingToUndo, Refusal::NoSuchRun)))
         };
         // The lock would make the state folder on a host that has none.
@@ -49,6 +52,7 @@ impl<'a> Undo<'a> {
         let hands = Hands { guard: host.lock(settings.lock_timeout)?, settings };
         let run = match find()? {
             Ok(run) if run.undone.is_some() => return Ok(Err(Refusal::AlreadyUndone(run.id))),
+            Ok(run) if run.command == Run::LEAVE => return Ok(Err(Refusal::Left(run.id))),
             Ok(run) if !run.was_member && hands.facts().is_member()? => return Ok(Err(Refusal::Joined(run.id))),
             Ok(run) => run,
             Err(refusal) => return Ok(Err(refusal)),

@@ -17,9 +17,11 @@ mod iptables;
 mod kernel;
 mod kubelet;
 mod net;
+mod rehearsal;
 mod storage;
 mod sysctl;
 
+pub use containerd::cgroup_driver::of_the_kubelet as kubelets_cgroup_driver;
 pub use finding::{Finding, Status, View};
 
 use crate::facts::{Facts, Wanted};
@@ -137,6 +139,9 @@ pub const CATALOGUE: &[Check] = &[
     cluster::version_skew::CHECK,
     cluster::node_name::CHECK,
     cluster::node_ready::CHECK,
+    rehearsal::pod::CHECK,
+    rehearsal::network::CHECK,
+    rehearsal::gpu::CHECK,
 ];
 
 pub fn find(id: &str) -> Option<&'static Check> {

@@ -29,6 +29,6 @@ pub fn run(common: &Common, args: &Args) -> Result<Exit, Stop> {
     let (host, settings) = (Host::detached(), Settings::load(&Host::live(), common.config.as_deref(), &flags)?);
     let facts = Facts::new(&host, &settings);
     let manifest = Bundle::plan(&facts)?.fetch(&args.folder, &common.progress()).map_err(Stop::failed)?;
-    common.print(|| report::bundle::text(&args.folder, &manifest), || report::bundle::json(&manifest));
+    common.print(|| report::bundle::text(&args.folder, &manifest), || report::bundle::json(&manifest))?;
     Ok(Exit::Done)
 }

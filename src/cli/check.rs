@@ -1,15 +1,26 @@
 use super::Stop;
-use super::flags::{Cluster, Common, ImageBuild, Sources, entries};
-use crate::engine::{Engine, Exit, Mode};
-use crate::settings::Settings;
+use super::flags::{Cluster, Common, Format, ImageBuild, Lock, Sources, entries, switch};
+use crate::apply::Session;
+use crate::engine::{Engine, Exit, Mode, Outcome};
+use crate::host::{clock, operator};
+use crate::report::{drift, markdown};
+use crate::settings::{Settings, Span};
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// Also start a sandbox and send traffic over a scratch bridge, and remove both again. Needs root
+    #[arg(long)]
+    rehearse: bool,
     /// Report only what would block or break at this later version
-    #[arg(long, value_name = "VERSION")]
+    #[arg(long, value_name = "VERSION", conflicts_with = "rehearse")]
     upgrade_to: Option<String>,
+    /// How long the labels of --format nfd last
+    #[arg(long, value_name = "TIME", default_value = "15m")]
+    label_expiry: Span,
     #[command(flatten)]
     image: ImageBuild,
+    #[command(flatten)]
+    lock: Lock,
     #[command(flatten)]
     cluster: Cluster,
     #[command(flatten)]
@@ -17,22 +28,38 @@ pub struct Args {
 }
 
 pub fn run(common: &Common, args: &Args) -> Result<Exit, Stop> {
-    let (host, flags) = (
-        common.host()?,
-        [
-            common.entries(),
-            args.cluster.entries(),
-            args.sources.entries(),
-            args.image.entries(),
-            entries!(args; upgrade_to),
-        ]
-        .concat(),
-    );
+    let own =
+        [entries!(args; upgrade_to), switch("rehearse", args.rehearse), args.image.entries(), args.lock.entries()]
+            .concat();
+    let (host, flags) =
+        (common.host()?, [common.entries(), args.cluster.entries(), args.sources.entries(), own].concat());
     let settings = Settings::load(&host, common.config.as_deref(), &flags)?;
     let mut engine = Engine::new(&host, &settings)?;
     let outcome = match &settings.upgrade_to {
         Some(version) => engine.check_upgrade(version)?,
+        None if settings.rehearse && host.is_live() => rehearsed(common, &engine)?,
         None => engine.check(Mode::Check),
     };
-    Ok(common.report(&outcome, &flags))
+    let (now, exit) = (clock::now(), outcome.exit());
+    let (report, exit) = match common.format {
+        Format::Text | Format::Json => return common.report(&outcome, &flags),
+        Format::Markdown => {
+            (markdown::render(&common.text(&outcome, &flags), &engine.facts.outline(&engine.wanted)), exit)
+        }
+        Format::Prometheus => (drift::prometheus(&outcome, now), exit),
+        Format::Npd => drift::npd(&outcome),
+        Format::Nfd => {
+            let earlier = common.output.as_deref().and_then(operator::earlier_output).unwrap_or_default();
+            let expiry = now.checked_add(args.label_expiry.0).map_err(|_| "--label-expiry is too long".to_owned())?;
+            (drift::nfd(&outcome, &earlier, now, expiry), exit)
+        }
+    };
+    common.deliver(&report).map(|()| exit)
+}
+
+fn rehearsed(common: &Common, engine: &Engine) -> Result<Outcome, Stop> {
+    common.host_as_root("check --rehearse")?;
+    let progress = common.progress();
+    let session = Session::open(engine.host, engine.settings, "check", &progress).map_err(Stop::failed)?;
+    Ok(engine.rehearse(engine.check(Mode::Check), &session, &progress))
 }

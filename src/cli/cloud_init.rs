@@ -2,7 +2,7 @@ use super::Stop;
 use super::flags::{Cluster, Common, Node, Sources, entries};
 use crate::engine::{Consent, Exit, Selection};
 use crate::facts::Facts;
-use crate::host::{Host, terminal};
+use crate::host::{Host, operator, terminal};
 use crate::join::{K3s, Kubeadm, Pasted, Target};
 use crate::report::user_data::UserData;
 use crate::settings::Settings;
@@ -48,7 +48,7 @@ pub fn run(common: &Common, args: &Args) -> Result<Exit, Stop> {
     Selection::new(&settings)?;
     Consent::new(&settings, true).and(Consent::new(&Settings::from_flags(&entries!(args; allow))?, true))?;
     match Facts::new(&host, &settings).is_k3s() {
-        true => K3s::default().validate(&settings),
+        true => K3s.validate(&settings),
         false => Kubeadm { flags: Vec::new() }.validate(&settings),
     }?;
     let sum = args.binary_sha256.as_deref().map(|sum| sum.trim().trim_start_matches("sha256:").to_lowercase());
@@ -70,6 +70,11 @@ pub fn run(common: &Common, args: &Args) -> Result<Exit, Stop> {
         may_reboot: !args.no_reboot,
         words: args.allow.iter().map(|what| format!("--allow={what}")).chain(patience).collect(),
     };
-    terminal::print(&user_data.render()?);
+    let text = user_data.render()?;
+    match &common.output {
+        // It may hold the token.
+        Some(file) => operator::write(file, text.as_bytes(), Some(0o600)).map_err(Stop::failed)?,
+        None => terminal::print(&text),
+    }
     Ok(Exit::Done)
 }

@@ -12,6 +12,6 @@ pub struct Args {
 
 pub fn run(common: &Common, Args { id }: &Args) -> Result<Exit, Stop> {
     let check = checks::find(id).ok_or_else(|| Selection::unknown_id(id))?;
-    common.print(|| catalogue::explain_text(check), || catalogue::explain_json(check));
+    common.print(|| catalogue::explain_text(check), || catalogue::explain_json(check))?;
     Ok(Exit::Done)
 }

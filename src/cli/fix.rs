@@ -21,13 +21,16 @@ pub struct Args {
 
 pub fn run(common: &Common, Args { image, changes, cluster, sources }: &Args) -> Result<Exit, Stop> {
     let host = if changes.dry_run { common.host()? } else { common.host_as_root("fix")? };
+    if host.is_snapshot() && !changes.dry_run {
+        return Err("a snapshot is read-only: pass --dry-run to see the plan".to_owned().into());
+    }
     let flags = [common.entries(), cluster.entries(), sources.entries(), changes.entries(), image.entries()].concat();
     let settings = Settings::load(&host, common.config.as_deref(), &flags)?;
     let outcome = match changes.dry_run {
         true => Engine::new(&host, &settings)?.preview(&Consent::new(&settings, changes.yes)?),
         false => carry_out(common, &host, &settings, Resume::first("fix", changes.yes, Vec::new()))?,
     };
-    Ok(common.report(&outcome, &flags))
+    common.report(&outcome, &flags)
 }
 
 /// An error is one of usage.

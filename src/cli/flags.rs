@@ -12,12 +12,20 @@ use crate::values::Known;
 pub enum Format {
     Text,
     Json,
+    /// To paste into a bug
+    Markdown,
+    /// For node_exporter's textfile collector (`check` only)
+    Prometheus,
+    /// For node-problem-detector (`check` only)
+    Npd,
+    /// For Node Feature Discovery (`check` only)
+    Nfd,
 }
 
 #[derive(Args)]
 #[command(next_help_heading = "Common options", next_display_order = 100)]
 pub struct Common {
-    /// Profiles, by name or path: kubeadm, k3s, gpu, guardrails, flannel, wireguard, calico, cilium, ipvs, kubespray
+    /// Profiles, by name or path: kubeadm, k3s, gpu, guardrails, flannel, wireguard, calico, cilium, ipvs, kubespray, kubespray-base
     #[arg(long, global = true, value_name = "NAME[,NAME…]")]
     profile: Vec<String>,
     /// The settings file [default: /etc/nodeready/config.toml]
@@ -41,6 +49,9 @@ pub struct Common {
     /// The form of the report
     #[arg(long, global = true, value_enum, default_value_t = Format::Text)]
     pub format: Format,
+    /// Write the report to this file, whole or not at all
+    #[arg(long, global = true, value_name = "FILE")]
+    pub output: Option<String>,
     /// List what passed too
     #[arg(short, long, global = true, action = clap::ArgAction::Count, conflicts_with = "quiet")]
     pub verbose: u8,
@@ -212,7 +223,7 @@ pub struct ImageBuild {
     image_build: bool,
 }
 
-fn switch(key: &str, is_on: bool) -> Vec<Entry> {
+pub fn switch(key: &str, is_on: bool) -> Vec<Entry> {
     Vec::from_iter(is_on.then(|| Entry::new(key, "true", Source::Flag(key.to_owned()))))
 }
 

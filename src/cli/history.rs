@@ -6,6 +6,6 @@ use crate::report::runs;
 
 pub fn run(common: &Common) -> Result<Exit, Stop> {
     let history = apply::history(&common.host_as_root("history")?).map_err(Stop::failed)?;
-    common.print(|| runs::history_text(&history, common.verbose > 0), || runs::history_json(&history));
+    common.print(|| runs::history_text(&history, common.verbose > 0), || runs::history_json(&history))?;
     Ok(Exit::Done)
 }

@@ -39,14 +39,14 @@ pub fn run(common: &Common, Args { pasted, node, changes, cluster, sources }: &A
         }
     }
     let run = Resume::first("join", changes.yes, pasted.flags);
-    Ok(common.report(&carry_out(common, &host, &settings, run, changes.dry_run)?, &common.entries()))
+    common.report(&carry_out(common, &host, &settings, run, changes.dry_run)?, &common.entries())
 }
 
 /// An error is one of usage.
 pub fn carry_out(common: &Common, host: &Host, settings: &Settings, run: Resume, dry_run: bool) -> Known<Outcome> {
     let (mut consent, engine) = (Consent::new(settings, run.yes)?, Engine::new(host, settings)?);
     consent.skip(&run.skipped);
-    let (k3s, kubeadm, prompts) = (K3s::default(), Kubeadm { flags: run.flags.clone() }, Prompts::default());
+    let (k3s, kubeadm, prompts) = (K3s, Kubeadm { flags: run.flags.clone() }, Prompts::default());
     // A member's `join` changes nothing, and that includes a reboot.
     let is_member = engine.facts.is_member()?;
     let join = Join {

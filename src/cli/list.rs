@@ -8,6 +8,6 @@ use crate::settings::Settings;
 pub fn run(common: &Common) -> Result<Exit, Stop> {
     let selection = Selection::new(&Settings::from_flags(&common.entries())?)?;
     let checks: Vec<_> = CATALOGUE.iter().filter(|check| selection.selects(check)).collect();
-    common.print(|| catalogue::list_text(&checks), || catalogue::list_json(&checks));
+    common.print(|| catalogue::list_text(&checks), || catalogue::list_json(&checks))?;
     Ok(Exit::Done)
 }

@@ -1,27 +1,33 @@
 //! The command line: a file a command.
 
 mod bundle;
+mod capacity;
 mod check;
 mod cloud_init;
+mod compare;
+mod diagnose;
 mod explain;
 mod fix;
 mod flags;
 mod history;
 mod join;
+mod leave;
 mod list;
 mod manual;
 mod output;
 mod prompts;
 mod resume;
+mod snapshot;
 mod undo;
 
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use self::flags::Common;
+use self::flags::{Common, Format};
+use crate::apply::Stage;
 use crate::engine::Exit;
-use crate::host::{nvml, terminal};
+use crate::host::{Host, janitor, nvml, terminal};
 use crate::report::progress;
 
 /// Takes a Linux host to a Ready Kubernetes node, or says exactly why it cannot.
@@ -45,6 +51,16 @@ enum Command {
     Fix(fix::Args),
     /// Ask the cluster what it wants, fix, pull images, join, and wait until the Node is Ready
     Join(Box<join::Args>),
+    /// Take this node out of its cluster, and clear what the target's own reset leaves
+    Leave(leave::Args),
+    /// Say why a node that joined, or tried to, is broken, from its logs
+    Diagnose(diagnose::Args),
+    /// Say what the Node will offer to pods
+    Capacity(capacity::Args),
+    /// Write a redacted archive of this host, which --root reads on any machine
+    Snapshot(snapshot::Args),
+    /// Show what differs between two snapshots
+    Compare(compare::Args),
     /// Print user-data with which a new host joins at its first boot
     CloudInit(Box<cloud_init::Args>),
     /// Fetch the programs and images that `--offline` needs
@@ -59,6 +75,8 @@ enum Command {
     List,
     #[command(name = nvml::COMMAND, hide = true)]
     AskNvml,
+    #[command(name = janitor::COMMAND, hide = true)]
+    ClearRehearsal,
     /// Carry on after the reboot that --reboot-flag asked for
     #[command(name = crate::apply::resume::COMMAND)]
     Resume,
@@ -89,8 +107,17 @@ pub fn main() -> ExitCode {
     common.apply_color();
     let result = match command {
         Command::Check(args) => check::run(&common, &args),
+        _ if matches!(common.format, Format::Prometheus | Format::Npd | Format::Nfd) => {
+            Err("only `check` has this --format".to_owned().into())
+        }
         Command::Fix(args) => fix::run(&common, &args),
         Command::Join(args) => join::run(&common, &args),
+        Command::Leave(args) => leave::run(&common, &args),
+        Command::Diagnose(args) => diagnose::run(&common, &args),
+        Command::Capacity(args) => capacity::run(&common, &args),
+        Command::Snapshot(args) => snapshot::run(&common, &args),
+        Command::Compare(args) => compare::run(&common, &args),
+        Command::ClearRehearsal => Stage::clear_after_a_kill(&Host::live()).map(|()| Exit::Done).map_err(Stop::failed),
         Command::CloudInit(args) => cloud_init::run(&common, &args),
         Command::Completions(args) => manual::completions(&args),
         Command::ManPage => manual::page(),

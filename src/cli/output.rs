@@ -1,12 +1,13 @@
 //! Where reports and progress go.
 
+use super::Stop;
 use super::flags::{Common, Format};
 use crate::apply::Event;
 use crate::engine::{Exit, Outcome};
 use crate::host::operator;
 use crate::host::terminal::{self, ColorChoice};
 use crate::report::text::{Again, Detail};
-use crate::report::{json, progress, text};
+use crate::report::{json, markdown, progress, text};
 use crate::settings::Entry;
 use crate::values::text::redact;
 
@@ -20,19 +21,36 @@ impl Common {
         .write_global();
     }
 
-    pub fn print(&self, text: impl FnOnce() -> String, json: impl FnOnce() -> String) {
-        terminal::print(&if self.format == Format::Json { json() } else { text() });
+    pub fn print(&self, text: impl FnOnce() -> String, json: impl FnOnce() -> String) -> Result<(), Stop> {
+        self.deliver(&match self.format {
+            Format::Json => json(),
+            Format::Markdown => markdown::render(&text(), &[]),
+            _ => text(),
+        })
+    }
+
+    /// To the file of `--output`, or else to standard output.
+    pub fn deliver(&self, report: &str) -> Result<(), Stop> {
+        match &self.output {
+            Some(file) => operator::write(file, &anstream::adapter::strip_bytes(report.as_bytes()).into_vec(), None)
+                .map_err(Stop::failed)?,
+            None => terminal::print(report),
+        }
+        Ok(())
     }
 
     /// `flags` are the ones to repeat in the commands that the report suggests.
-    pub fn report(&self, outcome: &Outcome, flags: &[Entry]) -> Exit {
+    pub fn report(&self, outcome: &Outcome, flags: &[Entry]) -> Result<Exit, Stop> {
+        self.print(|| self.text(outcome, flags), || json::render(outcome)).map(|()| outcome.exit())
+    }
+
+    pub fn text(&self, outcome: &Outcome, flags: &[Entry]) -> String {
         let detail = match (self.quiet, self.verbose) {
             (true, _) => Detail::Verdict,
             (_, 0) => Detail::Usual,
             _ => Detail::All,
         };
-        self.print(|| text::render(outcome, detail, &self.again(flags)), || json::render(outcome));
-        outcome.exit()
+        text::render(outcome, detail, &self.again(flags))
     }
 
     pub fn progress(&self) -> impl Fn(Event) + Sync {
@@ -44,14 +62,14 @@ impl Common {
         }
     }
 
-    fn again(&self, flags: &[Entry]) -> Again {
+    pub fn again(&self, flags: &[Entry]) -> Again {
         let flag = |key: &str, value: &str| format!(" --{key} {}", shlex::try_quote(value).unwrap_or_default());
         let root: String = self.root.iter().map(|root| flag("root", &root.to_string_lossy())).collect();
         // A token command may hold a secret of its own.
         let repeat = |entry: &Entry| match entry.key.as_str() {
             "token" | "token-command" => format!(" --{} …", entry.key),
             "strict" | "reboot" | "image-build" => format!(" --{}", entry.key),
-            "upgrade-to" => String::new(),
+            "upgrade-to" | "rehearse" => String::new(),
             key => flag(key, &redact(&entry.text)),
         };
         let flags: String =

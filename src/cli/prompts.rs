@@ -2,7 +2,8 @@
 
 use std::cell::Cell;
 
-use crate::engine::{Answer, Assessed, Operator, Outcome};
+use super::Stop;
+use crate::engine::{Answer, Assessed, Exit, Operator, Outcome};
 use crate::facts::Facts;
 use crate::host::terminal;
 use crate::join::Pasted;
@@ -87,4 +88,13 @@ pub fn fill_one_gap(facts: &Facts, pasted: &mut Pasted) -> Known<bool> {
     }
     pasted.settings.push(Entry::new(key, text, Source::Pasted));
     Ok(true)
+}
+
+/// Shows a plan, and asks once.
+pub fn agree_to(plan: &str, verb: &str) -> Result<(), Stop> {
+    terminal::eprint(plan);
+    if !terminal::is_interactive() {
+        return Err(format!("there is no terminal to ask on: pass --yes to {verb}").into());
+    }
+    terminal::confirm("Go ahead?").then_some(()).ok_or(Stop(Exit::NotReady, "declined; nothing was changed".to_owned()))
 }

@@ -27,5 +27,5 @@ pub fn run(common: &Common) -> Result<Exit, Stop> {
     Resume::wait_for_the_lock(&host, &plain);
     let finished = resume.finish(&host, &plain, ending);
     let exit = common.report(&outcome?, &[]);
-    finished.map(|()| exit).map_err(Stop::failed)
+    finished.map_err(Stop::failed).and(exit)
 }

@@ -2,7 +2,6 @@ use super::Stop;
 use super::flags::{Common, Lock};
 use crate::apply::{Refusal, Reverted, Undo};
 use crate::engine::Exit;
-use crate::host::terminal;
 use crate::report::runs;
 use crate::settings::Settings;
 
@@ -27,17 +26,11 @@ pub fn run(common: &Common, args: &Args) -> Result<Exit, Stop> {
         Err(refusal) => return refuse(common, &refusal),
     };
     if !args.yes {
-        terminal::eprint(&runs::undo_plan(&undo.run, &undo.steps));
-        if !terminal::is_interactive() {
-            return Err("there is no terminal to ask on: pass --yes to undo this".to_owned().into());
-        }
-        if !terminal::confirm("Go ahead?") {
-            return Err(Stop(Exit::NotReady, "declined; nothing was changed".to_owned()));
-        }
+        super::prompts::agree_to(&runs::undo_plan(&undo.run, &undo.steps), "undo this")?;
     }
     let run = undo.run.id;
     let reverted = undo.take(&common.progress());
-    common.print(|| runs::undo_text(run, &reverted), || runs::undo_json(Some(run), &reverted));
+    common.print(|| runs::undo_text(run, &reverted), || runs::undo_json(Some(run), &reverted))?;
     Ok(if reverted.errors.is_empty() { Exit::Done } else { Exit::Failed })
 }
 
@@ -45,8 +38,11 @@ fn refuse(common: &Common, refusal: &Refusal) -> Result<Exit, Stop> {
     let (exit, errors) = match refusal {
         Refusal::NoSuchRun(_) => return Err(runs::refusal_words(refusal).into()),
         Refusal::NothingToUndo | Refusal::AlreadyUndone(_) => (Exit::Done, Vec::new()),
-        Refusal::Joined(_) | Refusal::EditedSince(..) => (Exit::NotReady, vec![runs::refusal_words(refusal)]),
+        Refusal::Joined(_) | Refusal::Left(_) | Refusal::EditedSince(..) => {
+            (Exit::NotReady, vec![runs::refusal_words(refusal)])
+        }
     };
-    common.print(|| runs::refusal_text(refusal), || runs::undo_json(None, &Reverted { errors, ..Reverted::default() }));
+    common
+        .print(|| runs::refusal_text(refusal), || runs::undo_json(None, &Reverted { errors, ..Reverted::default() }))?;
     Ok(exit)
 }

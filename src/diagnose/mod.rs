@@ -1,87 +1,150 @@
-//! Known log lines, and the checks whose faults they show.
+//! From a node's logs to the cause: known lines are folded, told apart, and held against the checks.
 
-use crate::checks::{Finding, View};
-use crate::values::Evidence;
+mod drivers;
+mod line;
+mod loops;
+mod reader;
+mod sighting;
+mod signatures;
+#[cfg(test)]
+mod tests;
 
-struct Signature {
-    /// Pieces that a line has in this order, in lower case.
-    pieces: &'static [&'static str],
-    check: &'static str,
-    summary: &'static str,
-    advice: &'static str,
+pub use reader::Reader;
+pub use sighting::Sighting;
+pub use signatures::Kind;
+
+use self::signatures::Signature;
+use crate::checks::{self, Finding, Status, View};
+
+#[derive(Clone, Debug)]
+pub struct Cause {
+    pub kind: Kind,
+    pub summary: String,
+    /// Those that can confirm it, the likeliest first.
+    pub checks: Vec<&'static str>,
+    pub advice: Option<String>,
+    /// `None` for one that only a check has found.
+    pub seen: Option<Sighting>,
+    /// What the checks say today, where they were asked.
+    pub verdict: Option<(&'static str, Finding)>,
+    pub symptoms: Vec<Cause>,
 }
 
-/// Only lines that name a cause which waiting does not mend.
-const SIGNATURES: &[Signature] = &[
-    Signature {
-        pieces: &["node password rejected"],
-        check: "cluster.node-name",
-        summary: "the server rejects the node password: this name belongs to an earlier node",
-        advice: "if that machine is gone, run `kubectl delete node NAME`, and the agent gets in by itself; else pass --node-name",
-    },
-    Signature {
-        pieces: &["token ca hash does not match"],
-        check: "cluster.ca",
-        summary: "k3s finds that the token is another cluster's",
-        advice: "look for another token in k3s's config or unit",
-    },
-    Signature {
-        pieces: &["failed to retrieve configuration from server", "not authorized"],
-        check: "cluster.token",
-        summary: "the server rejects the token that k3s shows it",
-        advice: "look for another token in k3s's config or unit; a further server needs the server token, not an agent's",
-    },
-    Signature {
-        pieces: &["/v1-k3s/", "401 unauthorized"],
-        check: "cluster.token",
-        summary: "the server rejects the token that k3s shows it",
-        advice: "look for another token in k3s's config or unit; a further server needs the server token, not an agent's",
-    },
-    Signature {
-        pieces: &["critical configuration value mismatch"],
-        check: "cluster.settings",
-        summary: "this server's ranges, CNI or disabled parts differ from the other servers'",
-        advice: "give it the same flags as they have, with --k3s-arg",
-    },
-    Signature {
-        pieces: &["level=fatal", "failed to find memory cgroup"],
-        check: "cgroup.memory",
-        summary: "k3s stops, since the memory controller is off",
-        advice: "see `nodeready explain cgroup.memory`",
-    },
-    Signature {
-        pieces: &["default runtime", "was not found"],
-        check: "containerd.runtimes",
-        summary: "k3s stops, since it does not find its default runtime",
-        advice: "install that runtime, or remove default-runtime",
-    },
-    Signature {
-        pieces: &["flag provided but not defined"],
-        check: "kubelet.service",
-        summary: "k3s stops at a flag that it does not have",
-        advice: "remove that flag",
-    },
-];
+impl Cause {
+    fn new(kind: Kind, summary: &str, ids: &[&str], seen: &Sighting) -> Self {
+        let checks = ids.iter().filter_map(|id| Some(checks::find(id)?.id)).collect();
+        Self {
+            kind,
+            summary: summary.to_owned(),
+            checks,
+            advice: None,
+            seen: Some(seen.clone()),
+            verdict: None,
+            symptoms: Vec::new(),
+        }
+    }
 
-/// The first cause in a service's log: the check that it belongs to, and the finding that it makes.
-pub fn first_cause(service: &str, log: &str) -> Option<(&'static str, Finding)> {
-    log.lines().find_map(|line| {
-        let lower = line.to_lowercase();
-        let matches = |signature: &&Signature| {
-            signature.pieces.iter().try_fold(lower.as_str(), |rest, piece| Some(rest.split_once(piece)?.1)).is_some()
+    fn signed(signature: &Signature, seen: &Sighting) -> Self {
+        let ids: Vec<_> = signature.checks.iter().map(String::as_str).collect();
+        Self { advice: signature.advice.clone(), ..Self::new(signature.kind, &signature.cause, &ids, seen) }
+    }
+
+    pub fn is_past(&self) -> bool {
+        self.seen.as_ref().is_some_and(|seen| seen.is_past)
+    }
+
+    pub fn is_confirmed(&self) -> bool {
+        self.verdict.as_ref().is_some_and(|(_, finding)| finding.status().is_fault())
+    }
+
+    /// As a finding of the check that it belongs to.
+    pub fn as_finding(&self) -> (&'static str, Finding) {
+        let id = self.checks.first().copied().unwrap_or("kubelet.service");
+        let view = View::fail(&self.summary).citing(self.seen.iter().map(|seen| seen.first.clone()));
+        (id, Finding::from(view).advise(self.advice.clone().unwrap_or(format!("see `nodeready explain {id}`"))))
+    }
+}
+
+pub struct Diagnosis {
+    /// The likeliest first, and those that are past last.
+    pub causes: Vec<Cause>,
+    /// The first fatal line that no signature knows.
+    pub unknown: Option<Sighting>,
+    pub lines: usize,
+}
+
+impl Diagnosis {
+    fn new(causes: Vec<Cause>, unknown: Option<Sighting>, lines: usize) -> Self {
+        Self { causes, unknown, lines }.arranged()
+    }
+
+    /// Holds each cause against the host's findings, and adds the failures that the logs do not show.
+    pub fn confirmed_by(mut self, findings: &[(&'static str, &Finding)]) -> Self {
+        let symptoms: Vec<_> = self.causes.iter_mut().flat_map(|cause| std::mem::take(&mut cause.symptoms)).collect();
+        self.causes.extend(symptoms);
+        let find = |id: &'static str| findings.iter().find(|(own, _)| *own == id).copied();
+        let root_of = |own| {
+            std::iter::successors(Some(own), |(_, finding): &(_, &Finding)| find(finding.cause?))
+                .take(findings.len())
+                .last()
         };
-        let signature = SIGNATURES.iter().find(matches)?;
-        let view = View::fail(signature.summary).citing([Evidence::new(format!("the log of {service}"), line)]);
-        Some((signature.check, Finding::from(view).advise(signature.advice)))
-    })
-}
+        for cause in &mut self.causes {
+            // Of equals, the last is taken.
+            let worst = cause.checks.iter().rev().filter_map(|id| find(id)).max_by_key(|(_, finding)| finding.status());
+            cause.verdict = worst.and_then(root_of).map(|(id, finding)| (id, finding.clone()));
+        }
+        for (id, finding) in findings.iter().filter(|(_, finding)| finding.status() == Status::Fail) {
+            let Some((id, finding)) = root_of((*id, *finding)) else { continue };
+            let is_told = |cause: &Cause| {
+                cause.kind == Kind::Root
+                    && !cause.is_past()
+                    && cause.verdict.as_ref().is_some_and(|(own, _)| *own == id)
+            };
+            // That the node is down is why we are here.
+            let kind = if ["kubelet.service", "cluster.node-ready"].contains(&id) { Kind::Symptom } else { Kind::Root };
+            if !self.causes.iter().any(is_told) {
+                let (summary, verdict) = (finding.summary().to_owned(), Some((id, finding.clone())));
+                self.causes.push(Cause {
+                    kind,
+                    summary,
+                    checks: vec![id],
+                    advice: None,
+                    seen: None,
+                    verdict,
+                    symptoms: Vec::new(),
+                });
+            }
+        }
+        self.arranged()
+    }
 
-#[test]
-fn a_cause_is_named_and_the_noise_of_a_start_is_not() {
-    let noise = "level=info msg=\"Waiting to retrieve agent configuration; server is not ready: /v1-k3s/serving-kubelet.crt: 503 Service Unavailable\"\n";
-    assert!(first_cause("k3s", noise).is_none());
-    let rejected =
-        format!("{noise}level=info msg=\"server is not ready: Node password rejected, duplicate hostname\"\n");
-    assert_eq!(first_cause("k3s", &rejected).unwrap().0, "cluster.node-name");
-    assert!(SIGNATURES.iter().all(|signature| crate::checks::find(signature.check).is_some()));
+    /// Puts each symptom under the root that explains it.
+    fn arranged(mut self) -> Self {
+        self.causes.sort_by_key(|cause| (cause.is_past(), cause.kind, cause.seen.is_none(), !cause.is_confirmed()));
+        let mut arranged: Vec<Cause> = Vec::new();
+        for cause in self.causes {
+            let confirmed_by = cause.verdict.as_ref().filter(|_| cause.is_confirmed()).map(|(id, _)| *id);
+            let explains = |root: &&mut Cause| {
+                let is_shared = root.checks.iter().any(|id| cause.checks.contains(id) || confirmed_by == Some(id));
+                let is_general = cause.checks.is_empty() || cause.seen.is_none();
+                cause.kind == Kind::Symptom
+                    && root.kind == Kind::Root
+                    && root.is_past() == cause.is_past()
+                    && (is_shared || is_general)
+            };
+            match arranged.iter_mut().find(explains) {
+                Some(root) => root.symptoms.push(cause),
+                None => arranged.push(cause),
+            }
+        }
+        Self { causes: arranged, ..self }
+    }
+
+    pub fn present(&self) -> impl Iterator<Item = &Cause> {
+        self.causes.iter().filter(|cause| !cause.is_past())
+    }
+
+    pub fn is_clean(&self) -> bool {
+        self.present().next().is_none() && self.unknown.is_none()
+    }
 }

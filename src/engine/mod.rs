@@ -6,6 +6,7 @@ mod consent;
 mod fuzz;
 mod outcome;
 mod reboot;
+mod rehearsing;
 mod rounds;
 mod selection;
 mod server;

@@ -2,7 +2,7 @@
 
 use super::{Assessed, Engine};
 use crate::apply::{Failure, Session};
-use crate::checks::Status;
+use crate::checks::{Finding, Status};
 use crate::facts::containerd::CriSettings;
 use crate::facts::{Wanted, gpu};
 use crate::plan::{Change, Fix, Planned};
@@ -105,6 +105,13 @@ impl Outcome {
 
     pub fn failed(self, why: String) -> Self {
         Self { failure: self.failure.or(Some(why.into())), ..self }
+    }
+
+    /// Has what a log or a rehearsal has shown take the place of a check's finding.
+    pub fn put(&mut self, (id, finding): (&str, Finding)) {
+        if let Some(one) = self.findings.iter_mut().find(|one| one.check.id == id) {
+            (one.finding, one.steps) = (finding, Vec::new());
+        }
     }
 
     /// Ends the run in the journal.

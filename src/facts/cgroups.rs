@@ -99,6 +99,11 @@ impl Facts<'_> {
     }
 
     /// Whether the kernel offers cgroup v2 at all.
+    pub fn cgroups_of(&self, process: u64) -> Option<Vec<Evidence>> {
+        let lines = self.lines(&format!("/proc/{process}/cgroup")).ok().filter(|lines| !lines.is_empty())?;
+        Some(lines.into_iter().map(|line| line.evidence).collect())
+    }
+
     pub fn has_cgroup2(&self) -> bool {
         self.kernel_file("/proc/filesystems").is_ok_and(|list| list.split_whitespace().any(|kind| kind == "cgroup2"))
     }

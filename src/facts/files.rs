@@ -118,7 +118,7 @@ impl Facts<'_> {
             }
             found = deeper;
         }
-        found.retain(|path| self.host.node(path) != Ok(Node::Absent));
+        found.retain(|path| self.host.has(path) != Ok(false));
         Ok(found)
     }
 }

@@ -96,12 +96,7 @@ impl Facts<'_> {
         if !in_use {
             return Ok(Rules { any: false, drops_forwarded: false, saved: String::new(), evidence: sign });
         }
-        let mut save = format!("{command}-{backend}-save");
-        if self.program(&save).is_none()
-            && self.iptables_backend(command)?.is_some_and(|(selected, _)| selected == backend)
-        {
-            save = format!("{command}-save");
-        }
+        let save = self.iptables_program(command, backend, "save").unwrap_or(format!("{command}-{backend}-save"));
         let saved = match self.output(&save, &[]) {
             Ok(saved) => saved,
             // A tree cannot be asked. There, legacy tables that exist and nf_tables' users stand for rules.
@@ -126,6 +121,30 @@ impl Facts<'_> {
             evidence: Evidence::new(save, format!("{} rules", rules.len())),
             saved,
         })
+    }
+
+    /// The name of the program that can `save` or `restore` in one backend, if there is one.
+    pub fn iptables_program(&self, command: &str, backend: Backend, verb: &str) -> Option<String> {
+        let own = format!("{command}-{backend}-{verb}");
+        let is_selected =
+            || self.iptables_backend(command).ok().flatten().is_some_and(|(selected, _)| selected == backend);
+        if self.program(&own).is_some() { Some(own) } else { is_selected().then(|| format!("{command}-{verb}")) }
+    }
+
+    /// Each line of all that can be listed, in both backends and in nftables' own tables.
+    pub fn filter_rules(&self) -> Vec<Evidence> {
+        let saved = [Backend::Nft, Backend::Legacy]
+            .map(|backend| self.iptables_rules("iptables", backend).map(|rules| (rules.evidence.path, rules.saved)));
+        let native = self.nft(&["list", "ruleset"]).map(|listing| ("nft list ruleset".to_owned(), listing));
+        let lines = |(origin, text): (String, String)| {
+            text.lines().map(|line| Evidence::new(&origin, line)).collect::<Vec<_>>()
+        };
+        saved.into_iter().flatten().chain(native).flat_map(lines).collect()
+    }
+
+    /// `None` where nftables is not in use, or cannot be asked.
+    pub fn nft(&self, words: &[&str]) -> Option<String> {
+        self.backend_in_use("iptables", Backend::Nft).ok()?.0.then(|| self.output("nft", words).ok())?
     }
 
     /// Whether anything drops forwarded traffic, or will once it has started. In doubt, it does.

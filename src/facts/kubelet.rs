@@ -9,7 +9,7 @@ use crate::settings::{Role, Source, Sourced};
 use crate::values::{Known, Version};
 
 const KUBECONFIG: &str = "/etc/kubernetes/kubelet.conf";
-const CONFIG: &str = "/var/lib/kubelet/config.yaml";
+pub const CONFIG: &str = "/var/lib/kubelet/config.yaml";
 
 impl Facts<'_> {
     /// The kubelet that its unit starts, or else the one on the path.

@@ -1,32 +1,76 @@
-//! What a service has logged.
-
-use jiff::Timestamp;
+//! Where the logs of a node's services are.
 
 use super::Facts;
 use super::services::Init;
+use crate::host::Program;
+use crate::host::lines::Lines;
 use crate::values::Known;
 
-/// A point in a service's log.
-#[derive(Clone, Copy)]
-pub struct Mark {
-    time: Timestamp,
-    lines: usize,
+const SERVICES: [&str; 4] = ["containerd", "kubelet", "k3s-agent", "k3s"];
+
+fn log_files(service: &str) -> [String; 2] {
+    [format!("/var/log/{service}.log"), format!("/var/log/{service}/{service}.log")]
 }
 
 impl Facts<'_> {
-    pub fn log_mark(&self, service: &str) -> Mark {
-        Mark { time: crate::host::clock::now(), lines: self.log_file(service).map_or(0, |log| log.lines().count()) }
-    }
-
-    pub fn log_since(&self, service: &str, mark: Mark) -> Known<String> {
-        if self.init() != Init::Systemd {
-            return Ok(self.log_file(service)?.split_inclusive('\n').skip(mark.lines).collect());
+    /// Those of this boot, by name.
+    pub fn node_logs(&self) -> Known<Vec<(String, Lines)>> {
+        let mut logs = Vec::new();
+        let mut files: Vec<_> = SERVICES.into_iter().flat_map(log_files).collect();
+        files.insert(0, format!("{}/agent/containerd/containerd.log", self.k3s_data_dir()));
+        for file in files {
+            logs.extend(self.host.lines_in(&file)?.map(|lines| (file, lines)));
         }
-        let (unit, since) = (format!("--unit={service}.service"), format!("--since=@{}", mark.time.as_second()));
-        self.output("journalctl", &[&unit, &since, "--output=cat", "--lines=500", "--quiet"])
+        if !self.host.is_live() {
+            return Ok(logs);
+        }
+        let (name, program) = match self.init() {
+            Init::Systemd => {
+                // A service's own lines, systemd's about it, and the kernel's.
+                let of = |service| [format!("_SYSTEMD_UNIT={service}.service"), format!("UNIT={service}.service")];
+                let matches = SERVICES.into_iter().flat_map(of).flat_map(|one| [one, "+".to_owned()]);
+                let flags = ["--boot", "--all", "--quiet", "--no-pager", "--output=short-iso"].map(String::from);
+                (
+                    "the journal",
+                    Program::new(
+                        "journalctl",
+                        flags.into_iter().chain(matches).chain(["_TRANSPORT=kernel".to_owned()]),
+                    ),
+                )
+            }
+            _ => ("dmesg", Program::new("dmesg", [""; 0])),
+        };
+        logs.push((name.to_owned(), self.host.lines_from(&program)?));
+        Ok(logs)
     }
 
-    fn log_file(&self, service: &str) -> Known<String> {
-        Ok(self.host.text(&format!("/var/log/{service}.log"))?.unwrap_or_default())
+    /// What a service logs from now on.
+    pub fn follow(&self, service: &str) -> Known<Lines> {
+        let now = self.host.now();
+        self.host.lines_from(&match self.init() {
+            Init::Systemd => {
+                let since = format!("--since=@{}.{:06}", now.as_second(), now.subsec_microsecond());
+                Program::new(
+                    "journalctl",
+                    [
+                        &format!("--unit={service}.service"),
+                        &since,
+                        "--follow",
+                        "--no-tail",
+                        "--all",
+                        "--quiet",
+                        "--output=cat",
+                    ],
+                )
+            }
+            _ => Program::new("tail", ["-q", "-n", "0", "-F"].map(String::from).into_iter().chain(log_files(service))),
+        })
+    }
+
+    /// The pods that have logs here: each one's uid, and `namespace/name`.
+    pub fn pods_by_uid(&self) -> Vec<(String, String)> {
+        let pod =
+            |folder: &String| folder.rsplit_once('_').map(|(name, uid)| (uid.to_owned(), name.replacen('_', "/", 1)));
+        self.host.list("/var/log/pods").unwrap_or_default().iter().filter_map(pod).collect()
     }
 }

@@ -5,6 +5,15 @@ use crate::values::{Evidence, Known};
 
 pub const MACHINE_ID: &str = "/etc/machine-id";
 
+/// Of a list such as `0,2-3`.
+pub(super) fn count_cpus(list: &str) -> Known<u64> {
+    let size = |range: &str| {
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        u64::from(last.parse::<u32>().ok()?).checked_sub(first.parse().ok()?).map(|span| span + 1)
+    };
+    list.trim().split(',').map(size).sum::<Option<_>>().ok_or(format!("`{}` is no list of CPUs", list.trim()))
+}
+
 impl Facts<'_> {
     /// Whether the host is being prepared to be cloned.
     pub fn is_image(&self) -> bool {
@@ -12,12 +21,7 @@ impl Facts<'_> {
     }
 
     pub fn cpus(&self) -> Known<u64> {
-        let online = self.kernel_file("/sys/devices/system/cpu/online")?;
-        let size = |range: &str| {
-            let (first, last) = range.split_once('-').unwrap_or((range, range));
-            u64::from(last.parse::<u32>().ok()?).checked_sub(first.parse().ok()?).map(|span| span + 1)
-        };
-        online.trim().split(',').map(size).sum::<Option<_>>().ok_or(format!("`{}` is no list of CPUs", online.trim()))
+        count_cpus(&self.kernel_file("/sys/devices/system/cpu/online")?)
     }
 
     pub fn memory_mib(&self) -> Known<u64> {

@@ -1,6 +1,7 @@
 //! Bytes to typed facts, a file a subject. A fact is gathered when first asked for, and remembered for one round.
 
 pub mod boot;
+pub mod capacity;
 pub mod cgroups;
 pub mod cluster;
 pub mod cni;
@@ -29,6 +30,7 @@ pub mod modules;
 pub mod mounts;
 mod network;
 mod network_managers;
+mod outline;
 pub mod packages;
 pub mod ports;
 mod programs;
@@ -70,9 +72,9 @@ impl<'a> Facts<'a> {
         Self { host, settings, memory: Mutex::default() }
     }
 
-    /// Whether programs can be run and the kernel changed, which under `--root` they cannot.
+    /// Whether programs can be run and the kernel changed, which in a folder they cannot.
     pub fn is_live(&self) -> bool {
-        self.host.is_live()
+        self.host.answers()
     }
 
     /// Gathers a fact once, however many checks ask for it at the same time.

@@ -16,8 +16,12 @@ impl Facts<'_> {
     /// The proxies that this host is meant to use: by the settings, our own environment, or /etc/environment.
     pub fn intended_proxies(&self) -> Proxies {
         let in_file = || Proxies::from_variables(|name| Some(self.variable("/etc/environment", name).ok()??.value));
-        let mut proxies =
-            Some(Proxies::own()).filter(|own| self.is_live() && own.https.is_some()).unwrap_or_else(in_file);
+        let mut proxies = self
+            .is_live()
+            .then(|| self.host.noted("own proxies", || Ok(Proxies::own())).ok())
+            .flatten()
+            .filter(|own| own.https.is_some())
+            .unwrap_or_else(in_file);
         if let Some(proxy) = &self.settings.proxy {
             (proxies.https, proxies.http) = (Some(proxy.to_string()), Some(proxy.to_string()));
         }

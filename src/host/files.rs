@@ -1,21 +1,24 @@
 //! Reading files. Links are followed here, a part at a time, so that none leads out of a root.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, Read};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::PathBuf;
 
 use jiff::Timestamp;
-use nix::fcntl::OFlag;
+use nix::errno::Errno;
+use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
 use serde::{Deserialize, Serialize};
 
+use super::recording::{Entry, Kind, Tape, is_absence};
 use super::{Host, cause, stall};
-use crate::values::Known;
+use crate::values::{Known, path};
 
 /// Far above the largest file that is read, a package database.
 pub(super) const MAX_FILE_BYTES: u64 = 64 << 20;
 /// The kernel's own limit.
 const MAX_LINKS: usize = 40;
+const NOT_PLAIN: &str = "not a plain file";
 
 pub struct Stat {
     pub is_dir: bool,
@@ -56,7 +59,7 @@ impl PartialEq for Content {
 }
 
 impl Content {
-    fn from_bytes(bytes: Vec<u8>) -> Self {
+    pub(super) fn from_bytes(bytes: Vec<u8>) -> Self {
         match String::from_utf8(bytes) {
             Ok(text) => Self { text, ..Self::default() },
             Err(error) => Self {
@@ -87,21 +90,18 @@ impl Content {
 impl Host {
     /// A file's bytes, or `None` where there is no such file.
     pub fn read(&self, path: &str) -> Known<Option<Vec<u8>>> {
-        let read = || {
-            let resolved = self.resolve(path, true)?;
-            // A link to /dev/null masks a file, also in a tree that has no /dev.
-            if resolved == "/dev/null" { Ok(Vec::new()) } else { read_plain_file(&self.outside(&resolved)) }
-        };
-        found(path, read())
+        found(path, self.resolve(path, true).and_then(|resolved| self.bytes(&resolved)))
     }
 
     /// The first bytes of a file that may be large.
     pub fn start_of(&self, path: &str, bytes: u64) -> Known<Option<Vec<u8>>> {
-        let read = || {
-            let mut start = Vec::new();
-            open_plain_file(&self.locate(path, true)?)?.take(bytes).read_to_end(&mut start).map(|_| start)
+        let read = |resolved: String| {
+            self.tape.bytes(&resolved, false, || {
+                let mut start = Vec::new();
+                open_plain_file(&self.outside(&resolved))?.take(bytes).read_to_end(&mut start).map(|_| start)
+            })
         };
-        found(path, read())
+        found(path, self.resolve(path, true).and_then(read))
     }
 
     pub fn text(&self, path: &str) -> Known<Option<String>> {
@@ -110,40 +110,75 @@ impl Host {
 
     /// The names in a folder, sorted; none where there is no such folder.
     pub fn list(&self, folder: &str) -> Known<Vec<String>> {
-        let list = || fs::read_dir(self.locate(folder, true)?)?.collect::<io::Result<Vec<_>>>();
-        let entries = found(folder, list())?.unwrap_or_default();
-        let mut names: Vec<_> = entries.iter().filter_map(|entry| entry.file_name().into_string().ok()).collect();
+        let list = |resolved: String| {
+            self.tape.names(&resolved, || {
+                let entries = fs::read_dir(self.outside(&resolved))?.collect::<io::Result<Vec<_>>>()?;
+                Ok(entries.iter().filter_map(|entry| entry.file_name().into_string().ok()).collect())
+            })
+        };
+        let mut names = found(folder, self.resolve(folder, true).and_then(list))?.unwrap_or_default();
         names.sort();
         Ok(names)
     }
 
     pub fn stat(&self, path: &str) -> Known<Option<Stat>> {
-        let metadata = found(path, self.locate(path, true).and_then(fs::metadata))?;
-        Ok(metadata.map(|metadata| Stat {
-            is_dir: metadata.is_dir(),
-            bytes: metadata.len(),
-            is_executable: metadata.is_file() && metadata.mode() & 0o111 != 0,
-            modified: metadata.modified().ok().and_then(|time| time.try_into().ok()).unwrap_or_default(),
+        let entry = found(path, self.resolve(path, true).and_then(|resolved| self.entry(&resolved)))?;
+        Ok(entry.map(|Entry { kind, mode, bytes, modified, .. }| Stat {
+            is_dir: kind == Kind::Folder,
+            is_executable: kind == Kind::File && mode & 0o111 != 0,
+            bytes,
+            modified,
         }))
     }
 
     pub fn node(&self, path: &str) -> Known<Node> {
-        let node = || {
-            let place = self.locate(path, false)?;
-            let metadata = fs::symlink_metadata(&place)?;
-            Ok(if metadata.is_symlink() {
-                Node::Link(fs::read_link(place)?.to_string_lossy().into_owned())
-            } else if metadata.is_dir() {
-                Node::Folder
-            } else {
-                let owner = Some((metadata.uid(), metadata.gid())).filter(|owner| *owner != (0, 0));
-                Node::File(
-                    Content { owner, ..Content::from_bytes(read_plain_file(&place)?) }
-                        .with_mode(metadata.mode() & 0o7777),
-                )
+        let node = |resolved: String| {
+            let Entry { kind, mode, owner, .. } = self.entry(&resolved)?;
+            Ok(match kind {
+                Kind::Link(target) => Node::Link(target),
+                Kind::Folder => Node::Folder,
+                Kind::Other => return Err(io::Error::other(NOT_PLAIN)),
+                Kind::File => {
+                    let owner = Some(owner).filter(|owner| *owner != (0, 0));
+                    Node::File(Content { owner, ..Content::from_bytes(self.bytes(&resolved)?) }.with_mode(mode))
+                }
             })
         };
-        Ok(found(path, node())?.unwrap_or(Node::Absent))
+        Ok(found(path, self.resolve(path, false).and_then(node))?.unwrap_or(Node::Absent))
+    }
+
+    /// Whether anything lies at a path, a dead link too.
+    pub fn has(&self, path: &str) -> Known<bool> {
+        Ok(found(path, self.resolve(path, false).and_then(|resolved| self.entry(&resolved)))?.is_some())
+    }
+
+    fn bytes(&self, resolved: &str) -> io::Result<Vec<u8>> {
+        // A link to /dev/null masks a file, also in a tree that has no /dev.
+        if resolved == "/dev/null" {
+            return Ok(Vec::new());
+        }
+        self.tape.bytes(resolved, true, || read_limited(open_plain_file(&self.outside(resolved))?))
+    }
+
+    fn entry(&self, resolved: &str) -> io::Result<Entry> {
+        self.tape.entry(resolved, || {
+            let place = self.outside(resolved);
+            let metadata = fs::symlink_metadata(&place)?;
+            let kind = match metadata.file_type() {
+                kind if kind.is_symlink() => Kind::Link(fs::read_link(place)?.to_string_lossy().into_owned()),
+                kind if kind.is_dir() => Kind::Folder,
+                kind if kind.is_file() => Kind::File,
+                _ => Kind::Other,
+            };
+            let modified = metadata.modified().ok().and_then(|time| time.try_into().ok()).unwrap_or_default();
+            Ok(Entry {
+                kind,
+                mode: metadata.mode() & 0o7777,
+                bytes: metadata.len(),
+                modified,
+                owner: (metadata.uid(), metadata.gid()),
+            })
+        })
     }
 
     /// The path with every link followed. It need not exist.
@@ -161,6 +196,9 @@ impl Host {
     }
 
     fn resolve(&self, path: &str, follow_last: bool) -> io::Result<String> {
+        if let Some(plain) = self.without_links(path, follow_last) {
+            return Ok(plain);
+        }
         let parts = |path: &str| path.rsplit('/').filter(|part| !matches!(*part, "" | ".")).map(String::from).collect();
         let (mut done, mut pending): (Vec<String>, Vec<String>) = (Vec::new(), parts(path));
         let mut links = 0;
@@ -170,31 +208,51 @@ impl Host {
                 continue;
             }
             done.push(part);
-            let place = self.outside(&done.join("/"));
-            stall::enter(&place)?;
+            let so_far = format!("/{}", done.join("/"));
+            if !self.is_snapshot() {
+                stall::enter(&self.outside(&so_far))?;
+            }
             if pending.is_empty() && !follow_last {
                 break;
             }
-            let Ok(target) = fs::read_link(place) else { continue };
+            let Some(target) = self.link_target(&so_far) else { continue };
             links += 1;
             if links > MAX_LINKS {
                 return Err(io::Error::other("too many levels of symbolic links"));
             }
-            done.truncate(if target.is_absolute() { 0 } else { done.len() - 1 });
-            pending.extend::<Vec<String>>(parts(&target.to_string_lossy()));
+            done.truncate(if target.starts_with('/') { 0 } else { done.len() - 1 });
+            pending.extend::<Vec<String>>(parts(&target));
         }
         Ok(format!("/{}", done.join("/")))
     }
-}
 
-fn read_plain_file(path: &std::path::Path) -> io::Result<Vec<u8>> {
-    read_limited(open_plain_file(path)?)
+    fn link_target(&self, resolved: &str) -> Option<String> {
+        if matches!(self.tape, Tape::None) {
+            return Some(fs::read_link(self.outside(resolved)).ok()?.to_string_lossy().into_owned());
+        }
+        if let Kind::Link(target) = self.entry(resolved).ok()?.kind { Some(target) } else { None }
+    }
+
+    /// Most paths have no link in them, which from Linux 5.6 on takes one call to see, and not one a part.
+    fn without_links(&self, path: &str, follow_last: bool) -> Option<String> {
+        if !matches!(self.tape, Tape::None) || path.contains("..") {
+            return None;
+        }
+        let plain = path::join("/", path);
+        let place = self.outside(&plain);
+        if stall::lies_in_a_served_mount(&place) {
+            return None;
+        }
+        let flags = if follow_last { OFlag::O_PATH } else { OFlag::O_PATH | OFlag::O_NOFOLLOW };
+        let how = OpenHow::new().flags(flags | OFlag::O_CLOEXEC).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
+        matches!(openat2(AT_FDCWD, &place, how), Ok(_) | Err(Errno::ENOENT)).then_some(plain)
+    }
 }
 
 /// Refuses FIFOs and devices, which could hang a read or act on being opened.
-fn open_plain_file(path: &std::path::Path) -> io::Result<File> {
+pub(super) fn open_plain_file(path: &std::path::Path) -> io::Result<File> {
     if !fs::metadata(path)?.is_file() {
-        return Err(io::Error::other("not a plain file"));
+        return Err(io::Error::other(NOT_PLAIN));
     }
     File::options().read(true).custom_flags(OFlag::O_NONBLOCK.bits()).open(path)
 }
@@ -209,7 +267,7 @@ pub(super) fn read_limited(file: File) -> io::Result<Vec<u8>> {
 fn found<T>(path: &str, result: io::Result<T>) -> Known<Option<T>> {
     match result {
         Ok(value) => Ok(Some(value)),
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
+        Err(error) if is_absence(&error) => Ok(None),
         Err(error) => Err(format!("cannot read {path}: {}", cause(&error))),
     }
 }

@@ -34,6 +34,9 @@ impl PrivateFile {
 impl Host {
     /// Takes the lock, waiting up to `patience` for it, and makes the state folder if there is none.
     pub fn lock(&self, patience: Duration) -> Known<Guard<'_>> {
+        if self.is_snapshot() {
+            return Err("a snapshot is read-only".to_owned());
+        }
         let open = || {
             fs::create_dir_all(self.locate(path::parent(STATE), true)?)?;
             make_private_folder(&self.locate(STATE, true)?)?;

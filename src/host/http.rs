@@ -6,12 +6,14 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::fmt::rfc2822::DateTimeParser;
 use serde::{Deserialize, Serialize};
-use ureq::http::{Response, Uri};
+use serde_json::Value;
+pub use ureq::http::Method;
+use ureq::http::{Request, Response, Uri};
 use ureq::tls::{Certificate, ClientCert, PemItem, PrivateKey, RootCerts, TlsConfig, parse_pem};
 use ureq::{Agent, Body, Error, Proxy, Timeout};
 
 use super::proxy::Proxies;
-use super::{Query, cause, operator};
+use super::{Guard, Query, cause, operator};
 use crate::values::{Known, Secret, text};
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
@@ -100,24 +102,25 @@ impl Query for Get {
     type Answer = Result<Reply, Fault>;
 
     fn ask(&self) -> Known<Self::Answer> {
-        Ok(self.send(Some(DEADLINE))?.and_then(|mut reply| {
-            let body = reply
-                .body_mut()
-                .with_config()
-                .limit(MAX_REPLY_BYTES)
-                .lossy_utf8(true)
-                .read_to_string()
-                .map_err(classify)?;
-            let challenge =
-                reply.headers().get("WWW-Authenticate").and_then(|value| value.to_str().ok()).map(str::to_owned);
-            let date = reply
-                .headers()
-                .get("Date")
-                .and_then(|date| DateTimeParser::new().parse_timestamp(date.as_bytes()).ok());
-            let seconds_ahead = date.map(|date| date.as_second() - super::clock::now().as_second());
-            Ok(Reply { status: reply.status().as_u16(), body, challenge, seconds_ahead })
-        }))
+        Ok(self.send(Some(DEADLINE))?.and_then(whole))
     }
+}
+
+impl Guard<'_> {
+    /// A request that changes something on the server, to the address and with the trust of `like`.
+    pub fn request(&self, method: Method, like: &Get, json: Option<&Value>) -> Known<Reply> {
+        self.running()?;
+        like.send_as(method, json, Some(DEADLINE))?.and_then(whole).map_err(|fault| fault.to_string())
+    }
+}
+
+fn whole(mut reply: Response<Body>) -> Result<Reply, Fault> {
+    let body =
+        reply.body_mut().with_config().limit(MAX_REPLY_BYTES).lossy_utf8(true).read_to_string().map_err(classify)?;
+    let challenge = reply.headers().get("WWW-Authenticate").and_then(|value| value.to_str().ok()).map(str::to_owned);
+    let date = reply.headers().get("Date").and_then(|date| DateTimeParser::new().parse_timestamp(date.as_bytes()).ok());
+    let seconds_ahead = date.map(|date| date.as_second() - super::clock::now().as_second());
+    Ok(Reply { status: reply.status().as_u16(), body, challenge, seconds_ahead })
 }
 
 impl Get {
@@ -131,6 +134,15 @@ impl Get {
 
     /// Without a deadline, only a stall ends it.
     pub(super) fn send(&self, deadline: Option<Duration>) -> Known<Result<Response<Body>, Fault>> {
+        self.send_as(Method::GET, None, deadline)
+    }
+
+    fn send_as(
+        &self,
+        method: Method,
+        json: Option<&Value>,
+        deadline: Option<Duration>,
+    ) -> Known<Result<Response<Body>, Fault>> {
         let uri: Uri = self.url.parse().map_err(|_| format!("{} is not a URL", text::redact(&self.url)))?;
         let is_https = uri.scheme_str() == Some("https");
         let proxy = self.proxies.route(
@@ -151,7 +163,7 @@ impl Get {
             .user_agent(concat!("nodeready/", env!("CARGO_PKG_VERSION")))
             .build()
             .into();
-        let mut request = agent.get(uri).header("Accept", self.accept.unwrap_or("*/*"));
+        let mut request = Request::builder().method(&method).uri(uri).header("Accept", self.accept.unwrap_or("*/*"));
         if let Trust::Ca { credentials, .. } | Trust::Public { credentials, .. } = &self.trust {
             request = match credentials {
                 Credentials::Basic(login) => request.header("Authorization", basic(login).expose()),
@@ -159,7 +171,12 @@ impl Get {
                 Credentials::Anonymous | Credentials::Certificate { .. } => request,
             };
         }
-        Ok(request.call().map_err(|error| match (classify(error), proxy) {
+        let kind = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
+        let sent = match json {
+            Some(json) => request.header("Content-Type", kind).body(json.to_string()).map(|request| agent.run(request)),
+            None => request.body(()).map(|request| agent.run(request)),
+        };
+        Ok(sent.map_err(Error::from).flatten().map_err(|error| match (classify(error), proxy) {
             (fault @ Fault::Certificate(_), _) | (fault, None) => fault,
             (fault, Some(proxy)) => Fault::Proxy { proxy: text::redact(proxy), fault: Box::new(fault) },
         }))

@@ -14,18 +14,22 @@ pub mod fixture;
 mod guard;
 pub mod http;
 pub mod interrupt;
+pub mod janitor;
+pub mod lines;
 pub mod nvml;
 pub mod operator;
 pub mod output_folder;
 mod process;
 pub mod proxy;
+mod recording;
 mod replace;
 mod route;
+pub mod scratch_network;
+mod snapshot;
 mod space;
 mod stall;
 pub mod terminal;
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
@@ -39,6 +43,7 @@ pub use route::RouteTo;
 pub use space::{Space, SpaceAt};
 pub use stall::Watched;
 
+use self::recording::Tape;
 use crate::values::Known;
 
 /// A read that is not a file. Both sides serialise, so that an answer can be recorded and replayed.
@@ -52,12 +57,20 @@ pub trait Query: Serialize {
 pub struct Host {
     root: PathBuf,
     live: bool,
-    recorded: HashMap<String, serde_json::Value>,
+    tape: Tape,
+    #[cfg(test)]
+    recorded: std::collections::HashMap<String, serde_json::Value>,
 }
 
 impl Host {
     pub fn live() -> Self {
-        Self { root: "/".into(), live: true, recorded: HashMap::new() }
+        Self {
+            root: "/".into(),
+            live: true,
+            tape: Tape::None,
+            #[cfg(test)]
+            recorded: std::collections::HashMap::new(),
+        }
     }
 
     /// The network without this machine's files, for work that is done on another host's behalf.
@@ -65,25 +78,57 @@ impl Host {
         Self { root: "/dev/null".into(), ..Self::live() }
     }
 
-    /// A folder as the host. Nothing is run, and nothing outside it is touched.
+    /// A folder or a snapshot as the host. Nothing is run, and nothing outside it is touched.
     pub fn rooted(root: &Path) -> Known<Self> {
-        match root.canonicalize() {
-            Ok(root) if root.is_dir() => Ok(Self { root, live: false, recorded: HashMap::new() }),
-            Ok(_) => Err(format!("--root {}: not a folder", root.display())),
-            Err(error) => Err(format!("--root {}: {}", root.display(), cause(&error))),
-        }
+        let host = match root.canonicalize() {
+            Ok(root) if root.is_dir() => Ok(Self { root, ..Self::live() }),
+            Ok(file) => {
+                snapshot::open(&file).map(|recording| Self { tape: Tape::Plays(recording), ..Self::detached() })
+            }
+            Err(error) => Err(cause(&error)),
+        };
+        host.map(|host| Self { live: false, ..host }).map_err(|why| format!("{}: {why}", root.display()))
     }
 
     pub fn is_live(&self) -> bool {
         self.live
     }
 
+    /// Whether programs and sockets answer: on the live host, and in a snapshot of one.
+    pub fn answers(&self) -> bool {
+        self.live || matches!(&self.tape, Tape::Plays(recording) if recording.was_live)
+    }
+
+    /// For a snapshot, when it was taken.
+    pub fn now(&self) -> jiff::Timestamp {
+        if let Tape::Plays(recording) = &self.tape { recording.taken } else { clock::now() }
+    }
+
     pub fn ask<Q: Query>(&self, query: &Q) -> Known<Q::Answer> {
-        match self.recorded.get(&recording_key(query)) {
-            Some(answer) => serde_json::from_value(answer.clone()).map_err(|error| error.to_string()),
-            None if self.live => query.ask(),
-            None => Err("this needs a running host, and --root runs nothing".to_owned()),
+        let key = recording_key(query);
+        #[cfg(test)]
+        if let Some(answer) = self.recorded.get(&key) {
+            return self.noted(&key, || serde_json::from_value(answer.clone()).map_err(|error| error.to_string()));
         }
+        match self.answers() {
+            true => self.noted(&key, || query.ask()),
+            false => Err("this needs a running host, and --root runs nothing".to_owned()),
+        }
+    }
+
+    /// Something that a snapshot has to keep, since it cannot be worked out again elsewhere.
+    pub fn noted<T: Serialize + DeserializeOwned>(&self, name: &str, work: impl FnOnce() -> Known<T>) -> Known<T> {
+        if let Some(played) = self.tape.played(name) {
+            return serde_json::from_value(played?).map_err(|error| format!("the snapshot is damaged: {error}"));
+        }
+        let result = work();
+        self.tape.note(name, &result);
+        result
+    }
+
+    /// The same host and recording, but nothing more is run or asked.
+    pub fn files_only(self) -> Self {
+        Self { live: false, ..self }
     }
 }
 

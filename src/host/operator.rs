@@ -5,6 +5,8 @@ use std::os::fd::AsFd;
 use std::path::Path;
 use std::time::Duration;
 
+use super::guard::failed;
+use super::replace::replace_file;
 use super::{cause, download, files, process};
 use crate::values::{Known, Secret};
 
@@ -35,6 +37,25 @@ pub fn secret_from(program: &str, args: &[String]) -> Known<Secret> {
 pub fn sha256(path: &str) -> Known<String> {
     let sum = File::open(path).and_then(|mut file| download::copy_hashing(&mut file, &mut std::io::sink()));
     sum.map_err(|error| format!("cannot read {path}: {}", cause(&error)))
+}
+
+/// Writes a file that the operator named, so that a reader sees all of the old one or all of the new.
+pub fn write(path: &str, mut bytes: &[u8], mode: Option<u32>) -> Known<()> {
+    let place = std::fs::canonicalize(path).or_else(|_| std::path::absolute(path));
+    let write = |place: std::path::PathBuf| match std::fs::metadata(&place) {
+        Ok(found) if !found.is_file() => std::fs::write(path, bytes),
+        _ => replace_file(&place, &mut bytes, mode, None),
+    };
+    match path {
+        "/dev/stdout" => std::io::Write::write_all(&mut std::io::stdout(), bytes),
+        _ => place.and_then(write),
+    }
+    .map_err(failed("write", path))
+}
+
+/// What an earlier `write` has left there, if it is a plain file.
+pub fn earlier_output(path: &str) -> Option<String> {
+    String::from_utf8(files::open_plain_file(Path::new(path)).and_then(files::read_limited).ok()?).ok()
 }
 
 pub fn absolute(path: &str) -> String {

@@ -3,7 +3,8 @@
 use std::ffi::OsString;
 use std::io::{self, PipeWriter, Read};
 use std::os::unix::process::CommandExt;
-use std::sync::mpsc::{self, Receiver};
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, killpg};
@@ -16,7 +17,7 @@ use super::{Query, cause};
 use crate::values::{Known, text};
 
 /// A program with its arguments. No shell is involved, and no secret belongs in it.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Program {
     program: String,
     args: Vec<String>,
@@ -28,7 +29,12 @@ pub struct Program {
     inherits: bool,
     #[serde(skip)]
     input: Option<String>,
+    #[serde(skip)]
+    alarm: Option<Alarm>,
 }
+
+type Alarm = Arc<dyn Fn() -> bool + Send + Sync>;
+const ALARM_EVERY: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Output {
@@ -51,6 +57,7 @@ impl Program {
             variables: Vec::new(),
             inherits: true,
             input: None,
+            alarm: None,
         }
     }
 
@@ -66,6 +73,11 @@ impl Program {
     /// For a program that would leave the host worse off if it were killed, such as a package manager.
     pub fn however_long(self) -> Self {
         Self { deadline: None, ..self }
+    }
+
+    /// It is killed as soon as `alarm` says so.
+    pub fn unless(self, alarm: impl Fn() -> bool + Send + Sync + 'static) -> Self {
+        Self { alarm: Some(Arc::new(alarm)), ..self }
     }
 
     pub fn with(mut self, name: &str, value: impl Into<String>) -> Self {
@@ -113,7 +125,8 @@ impl Query for Program {
     type Answer = Output;
 
     fn ask(&self) -> Known<Output> {
-        run(&self.command()?, &self.program, self.deadline)
+        let output = run_until(&self.command()?, &self.program, self.deadline, self.alarm.as_ref())?;
+        output.ok_or_else(|| late(&self.program, self.deadline))
     }
 }
 
@@ -126,12 +139,24 @@ pub(super) fn environment() -> Vec<(OsString, OsString)> {
 }
 
 pub(super) fn run(command: &duct::Expression, name: &str, deadline: Option<Duration>) -> Known<Output> {
-    run_within(command, name, deadline)?
-        .ok_or_else(|| format!("{name} did not finish within {} s", deadline.unwrap_or_default().as_secs()))
+    run_within(command, name, deadline)?.ok_or_else(|| late(name, deadline))
+}
+
+fn late(name: &str, deadline: Option<Duration>) -> String {
+    format!("{name} did not finish within {} s", deadline.unwrap_or_default().as_secs())
 }
 
 /// Runs a command in a process group of its own, so that the deadline ends its children too. That gives `None`.
 pub(super) fn run_within(command: &duct::Expression, name: &str, deadline: Option<Duration>) -> Known<Option<Output>> {
+    run_until(command, name, deadline, None)
+}
+
+fn run_until(
+    command: &duct::Expression,
+    name: &str,
+    deadline: Option<Duration>,
+    alarm: Option<&Alarm>,
+) -> Known<Option<Output>> {
     let failed = |error| format!("cannot run {name}: {}", cause(&error));
     let ((out, stdout), (err, stderr)) = (capture().map_err(failed)?, capture().map_err(failed)?);
     let command = command.stdin_null().stdout_file(out).stderr_file(err).unchecked().before_spawn(|command| {
@@ -141,8 +166,17 @@ pub(super) fn run_within(command: &duct::Expression, name: &str, deadline: Optio
     let (child, started) = (command.start().map_err(failed)?, Instant::now());
     // It holds our ends of the pipes.
     drop(command);
-    let left = || deadline.map(|deadline| deadline.saturating_sub(started.elapsed()));
-    let all_of = |stream: Receiver<_>| stream.recv_timeout(left().unwrap_or(Duration::MAX)).ok();
+    let left = || match alarm.is_some_and(|alarm| alarm()) {
+        true => Some(Duration::ZERO),
+        false => deadline.map(|deadline| deadline.saturating_sub(started.elapsed())),
+    };
+    let all_of = |stream: Receiver<_>| loop {
+        let left = left().unwrap_or(Duration::MAX);
+        match stream.recv_timeout(if alarm.is_some() { left.min(ALARM_EVERY) } else { left }) {
+            Err(RecvTimeoutError::Timeout) if !left.is_zero() => {}
+            all => break all.ok(),
+        }
+    };
     let streams = all_of(stdout).zip(all_of(stderr));
     let ending = left().map_or_else(|| child.wait().map(Some), |left| child.wait_timeout(left)).map_err(failed)?;
     let Some(((stdout, stderr), ending)) = streams.zip(ending) else {

@@ -29,6 +29,10 @@ thread_local! {
     static MET: RefCell<Option<String>> = const { RefCell::new(None) };
 }
 
+pub(super) fn lies_in_a_served_mount(place: &Path) -> bool {
+    place.ancestors().any(|place| MOUNTS.contains_key(place))
+}
+
 /// Fails if `place` is a mount that hangs.
 pub(super) fn enter(place: &Path) -> io::Result<()> {
     let answers = || {
@@ -41,9 +45,13 @@ pub(super) fn enter(place: &Path) -> io::Result<()> {
     if MOUNTS.get(place).is_none_or(|known| *known.get_or_init(answers)) {
         return Ok(());
     }
-    let why = format!("the mount at {} did not answer within {} s", place.display(), DEADLINE.as_secs());
+    Err(doubt(format!("the mount at {} did not answer within {} s", place.display(), DEADLINE.as_secs())))
+}
+
+/// An error that also casts doubt on whatever is being watched.
+pub(super) fn doubt(why: String) -> io::Error {
     MET.set(Some(why.clone()));
-    Err(io::Error::other(why))
+    io::Error::other(why)
 }
 
 /// A result, and the hung mount that was met on the way to it. Then it is not to be trusted: a file that could not

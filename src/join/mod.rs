@@ -4,15 +4,17 @@ mod k3s;
 mod kubeadm;
 mod pasted;
 mod wait;
+mod watch;
 
 pub use k3s::K3s;
 pub use kubeadm::Kubeadm;
 pub use pasted::Pasted;
+pub use watch::Watch;
 
 use crate::apply::{Event, Progress, Session};
-use crate::checks::Finding;
 use crate::engine::{Consent, Engine, Exit, Mode, Operator, Outcome};
 use crate::facts::Facts;
+use crate::plan::{self, Change, Fix};
 use crate::settings::Settings;
 use crate::values::Known;
 
@@ -26,12 +28,12 @@ pub trait Target {
         Ok(())
     }
 
-    /// Runs the join itself.
-    fn delegate(&self, engine: &Engine, session: &mut Session, progress: Progress) -> Known<()>;
+    /// Runs the join itself. It may give up once the watch has a cause.
+    fn delegate(&self, engine: &Engine, session: &mut Session, watch: Option<&Watch>, progress: Progress) -> Known<()>;
 
-    /// A cause that the node's service has logged since then, and the check that it belongs to.
-    fn cause_in_log(&self, _: &Facts) -> Option<(&'static str, Finding)> {
-        None
+    /// Leaves the host ready for another try, after that.
+    fn clear_up(&self, _: &Engine, _: &mut Session) -> Known<()> {
+        Ok(())
     }
 }
 
@@ -49,7 +51,7 @@ impl<'a> Join<'a> {
     pub fn run(self, mut engine: Engine<'a>) -> Known<Outcome> {
         let mode = if self.dry_run { Mode::Preview } else { Mode::Apply };
         if engine.facts.is_member()? {
-            return Ok(wait::for_node(&mut engine, self.target, mode, self.progress));
+            return Ok(wait::for_node(&mut engine, None, mode, self.progress));
         }
         if engine.settings.image_build {
             return Err("an image that will be cloned must not join: leave out image-build".to_owned());
@@ -98,25 +100,46 @@ impl<'a> Join<'a> {
         if session.has_waited() {
             engine.listen_again();
             if engine.facts.is_member() == Ok(true) {
-                let mut outcome = wait::for_node(&mut engine, self.target, Mode::Apply, self.progress);
+                let mut outcome = wait::for_node(&mut engine, None, Mode::Apply, self.progress);
                 outcome.cut_short.clear();
                 return outcome;
             }
         }
         engine.needs_admission = true;
         let mut fixed = engine.fix(&mut session, self.consent, self.operator);
+        if fixed.exit() == Exit::Done {
+            fixed = engine.rehearse(fixed, &session, self.progress);
+        }
         if fixed.exit() != Exit::Done {
             return fixed.unfinished("the host is not ready, so the join was not tried").closing(session);
         }
         (self.progress)(Event::Started(format!("join {server}")));
-        if let Err(why) = self.target.delegate(&engine, &mut session, self.progress) {
+        // A log that cannot be read only costs the early stop.
+        let watch = Watch::start(&engine.facts, engine.facts.node_service()).ok();
+        if let Err(why) = self.target.delegate(&engine, &mut session, watch.as_ref(), self.progress) {
+            let cause = watch.as_ref().and_then(Watch::cause);
+            engine.look_again();
+            let cleared = cause.map_or(Err(why), |_| self.target.clear_up(&engine, &mut session));
+            cause.into_iter().for_each(|cause| fixed.put(cause.as_finding()));
             fixed.steps = session.applied();
-            return fixed.failed(why).closing(session);
+            return match cleared {
+                Ok(()) => fixed.unfinished("the kubelet died, so the join was stopped"),
+                Err(why) => fixed.failed(why),
+            }
+            .closing(session);
         }
         (self.progress)(Event::Finished(format!("join {server}")));
         engine.look_again();
-        let mut outcome = wait::for_node(&mut engine, self.target, Mode::Apply, self.progress);
+        let mut outcome = wait::for_node(&mut engine, watch.as_ref(), Mode::Apply, self.progress);
+        let rehearsed = fixed.findings.into_iter().filter(|one| one.check.id.starts_with("rehearsal."));
+        rehearsed.for_each(|one| outcome.put((one.check.id, one.finding)));
         (outcome.steps, outcome.fixed, outcome.joined) = (session.applied(), fixed.fixed, Some(server));
         outcome.closing(session)
     }
+}
+
+fn take(facts: &Facts, session: &mut Session, changes: Vec<Change>) -> Known<()> {
+    session
+        .round(&plan::fold(facts, [("cluster.node-ready", &Fix::new("", changes))])?)
+        .map_err(|failure| failure.error)
 }

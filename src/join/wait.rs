@@ -1,6 +1,6 @@
 //! Waiting for the Node.
 
-use super::Target;
+use super::watch::Watch;
 use crate::apply::{Event, Progress};
 use crate::checks::{Finding, Status};
 use crate::engine::{Engine, Mode, Outcome};
@@ -22,7 +22,7 @@ fn own_state(facts: &Facts) -> Known<NodeState> {
 }
 
 /// Follows the Node as far as the settings ask, and then checks the host. It changes nothing.
-pub fn for_node(engine: &mut Engine, target: &dyn Target, mode: Mode, progress: Progress) -> Outcome {
+pub fn for_node(engine: &mut Engine, watch: Option<&Watch>, mode: Mode, progress: Progress) -> Outcome {
     let (wait, timeout) = (engine.settings.wait, engine.settings.timeout);
     let is_there = |state: &Known<NodeState>| match wait {
         Wait::Ready => *state == Ok(NodeState::Ready),
@@ -37,7 +37,7 @@ pub fn for_node(engine: &mut Engine, target: &dyn Target, mode: Mode, progress: 
         progress(Event::Started(format!("{goal}, for up to {} s", timeout.as_secs())));
         let look = || {
             let facts = Facts::new(engine.host, engine.settings);
-            (own_state(&facts), target.cause_in_log(&facts))
+            (own_state(&facts), watch.and_then(Watch::cause))
         };
         (state, cause) = clock::retry(timeout, look, |(state, cause)| {
             is_there(state) || cause.is_some() || interrupt::check().is_err()
@@ -50,9 +50,7 @@ pub fn for_node(engine: &mut Engine, target: &dyn Target, mode: Mode, progress: 
     // A new member has its own kubelet config and certificate, which now speak for the cluster.
     engine.wanted = Wanted::resolve(&engine.facts);
     let mut outcome = engine.check(mode);
-    if let Some((check, finding)) = cause.filter(|_| !is_there(&state)) {
-        outcome.findings.iter_mut().filter(|one| one.check.id == check).for_each(|one| one.finding = finding.clone());
-    }
+    cause.filter(|_| !is_there(&state)).into_iter().for_each(|cause| outcome.put(cause.as_finding()));
     if !is_there(&state) {
         let why = interrupt::check()
             .and(state)

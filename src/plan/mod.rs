@@ -2,6 +2,7 @@
 
 mod action;
 mod argument_line;
+mod chains;
 mod edit;
 mod fix;
 mod fold;
@@ -13,6 +14,7 @@ mod toml_edit;
 
 pub use action::{Action, BootChange, Service};
 pub use argument_line::Syntax;
+pub use chains::chain_removal;
 pub use edit::{Edit, HEADER};
 pub use fix::{Change, Fix, Risk};
 pub use fold::{Planned, fold, needs_a_reload};

@@ -1,14 +1,21 @@
 //! Outcomes as text for people and as JSON for programs. Everything here returns a string.
 
 pub mod bundle;
+pub mod capacity;
 pub mod catalogue;
+pub mod comparison;
+pub mod departure;
+pub mod diagnosis;
+pub mod drift;
 mod findings;
 mod gpus;
 pub mod json;
+pub mod markdown;
 mod page;
 pub mod progress;
 pub mod questions;
 pub mod runs;
+pub mod snapshot;
 pub mod text;
 pub mod user_data;
 

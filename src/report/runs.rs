@@ -53,7 +53,7 @@ pub fn history_text(runs: &[Run], verbose: bool) -> String {
         page.line(0, BOLD, &summary);
         if verbose {
             changes(run).iter().for_each(|change| page.paragraph(5, change));
-        } else if !run.steps.is_empty() {
+        } else if !checks(run).is_empty() {
             page.paragraph(5, &and_list(checks(run)));
         }
         if !run.rebooted_for.is_empty() {
@@ -117,8 +117,11 @@ pub fn refusal_words(refusal: &Refusal) -> String {
         Refusal::AlreadyUndone(run) => format!("Run {run} is undone already."),
         Refusal::Joined(run) => format!(
             "Run {run} is not undone: the host has joined a cluster since it began, and pods depend on its changes. \
-             The node has to leave first: drain it, then run `kubeadm reset` or k3s's uninstall script."
+             Run `nodeready leave` first."
         ),
+        Refusal::Left(run) => {
+            format!("Run {run} took the node out of its cluster. Only `nodeready join` brings it back.")
+        }
         Refusal::EditedSince(run, edits) => {
             let paths =
                 edits.iter().filter_map(|edit| if let Step::Write { path, .. } = edit { Some(path) } else { None });

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::choices::Operated;
 use super::reader::Reader;
 use super::types::{Location, Package, Span};
-use crate::values::Known;
+use crate::values::{Image, Known};
 
 #[derive(Debug)]
 pub struct Gpus {
@@ -17,6 +17,8 @@ pub struct Gpus {
     pub is_default_runtime: bool,
     pub toolkit_repository: String,
     pub deadline: Duration,
+    /// Any image in which the toolkit's `nvidia-smi` runs.
+    pub rehearsal_image: Option<Image>,
 }
 
 impl Gpus {
@@ -28,6 +30,7 @@ impl Gpus {
         Ok(Self {
             expected: read.value("gpu")?.or(is_implied.then_some(true)).or(has_profile.then_some(false)),
             operated,
+            rehearsal_image: read.value("gpu-rehearsal-image")?,
             driver_packages,
             is_default_runtime,
             toolkit_repository: repository

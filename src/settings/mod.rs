@@ -12,6 +12,7 @@ mod needs;
 mod portable;
 mod profiles;
 mod reader;
+mod recorded;
 mod registries;
 #[cfg(test)]
 mod tests;
@@ -52,6 +53,7 @@ pub struct Settings {
     pub reboot_flag: Option<AbsolutePath>,
     pub leave_alone: Vec<Skip>,
     pub image_build: bool,
+    pub rehearse: bool,
     pub upgrade_to: Option<Sourced<Version>>,
     pub guardrails: bool,
 
@@ -137,15 +139,18 @@ impl Settings {
     }
 
     fn load_with(host: &Host, file: Option<&str>, flags: &[Entry], of_k3s: Vec<Entry>) -> Known<Self> {
-        let (path, bytes) = match file {
-            Some(path) => (path, operator::file(path)?),
-            None => (DEFAULT_FILE, host.read(DEFAULT_FILE)?.unwrap_or_default()),
+        let parse = |path: &str, bytes: Vec<u8>| {
+            layer::parse(path, &bytes, |line| Source::File { path: path.to_owned(), line })
         };
-        let entries = layer::parse(path, &bytes, |line| Source::File { path: path.to_owned(), line })?;
+        let entries = match file {
+            Some(path) => parse(path, operator::file(path)?),
+            None if host.is_snapshot() => Self::recorded_in(host),
+            None => parse(DEFAULT_FILE, host.read(DEFAULT_FILE)?.unwrap_or_default()),
+        }?;
         let mut settings = Self::fold(entries, of_k3s, &operator::variable, flags)?;
         settings.registries.load(host);
         // A root talks to no cluster, and may neither read nor run anything outside itself.
-        settings.token.take_if(|_| !host.is_live() || settings.server.is_none() && settings.discovery_file.is_none());
+        settings.token.take_if(|_| !host.answers() || settings.server.is_none() && settings.discovery_file.is_none());
         Ok(settings)
     }
 
@@ -185,6 +190,7 @@ impl Settings {
             reboot_flag,
             leave_alone: read.values("leave-alone")?,
             image_build: read.value("image-build")?.unwrap_or(false),
+            rehearse: read.value("rehearse")?.unwrap_or(false),
             upgrade_to: read.one("upgrade-to")?,
             guardrails: read.value("guardrails")?.unwrap_or(false),
             target: read.one("target")?,

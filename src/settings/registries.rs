@@ -74,8 +74,15 @@ impl Registries {
                 Err(format!("{} must hold one line, USER:PASSWORD", file.value.1))
             }
         };
-        self.cas = self.ca_files.iter().map(|file| (file.value.0.clone(), ca(file))).collect();
-        self.logins = self.login_files.iter().map(|file| (file.value.0.clone(), login(file))).collect();
+        let noted_ca = |file: &Sourced<ForHost>| host.noted(&format!("the CA of {}", file.value.0), || ca(file));
+        // A snapshot keeps only whether there was one.
+        let noted_login = |file: &Sourced<ForHost>| {
+            let mut read = Secret::new("hidden:hidden");
+            host.noted(&format!("the login at {}", file.value.0), || login(file).map(|login| read = login))
+                .map(|()| read)
+        };
+        self.cas = self.ca_files.iter().map(|file| (file.value.0.clone(), noted_ca(file))).collect();
+        self.logins = self.login_files.iter().map(|file| (file.value.0.clone(), noted_login(file))).collect();
     }
 
     pub fn ca(&self, host: &str) -> Known<Option<String>> {

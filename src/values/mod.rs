@@ -4,7 +4,9 @@ mod arguments;
 pub mod digest;
 mod evidence;
 mod image;
+pub mod masking;
 pub mod path;
+mod quantity;
 mod secret;
 pub mod text;
 mod version;
@@ -12,6 +14,7 @@ mod version;
 pub use arguments::Arguments;
 pub use evidence::Evidence;
 pub use image::Image;
+pub use quantity::Quantity;
 pub use secret::Secret;
 pub use version::Version;
 

@@ -18,6 +18,12 @@ const SECRET_KEYS: &[&str] = &[
     "api-key",
     "certificate-key",
     "certificatekey",
+    "secret_key",
+    "api_key",
+    "apikey",
+    "access_key",
+    "psk",
+    "credential",
 ];
 
 /// Hides credentials in config text: the rest of a line after a secret's key, and passwords in URLs.
@@ -26,17 +32,18 @@ pub fn redact(text: &str) -> String {
     lines.join("\n")
 }
 
+pub fn names_a_secret(key: &str) -> bool {
+    let key = key.as_bytes();
+    let ends_in =
+        |word: &&str| key.len() >= word.len() && key[key.len() - word.len()..].eq_ignore_ascii_case(word.as_bytes());
+    SECRET_KEYS.iter().any(ends_in)
+}
+
 fn hide_secret_value(line: &str) -> String {
-    for (at, _) in line.match_indices(['=', ':']) {
-        let key = line[..at].trim_end_matches([' ', '\t', '"', '\'']).as_bytes();
-        let ends_in = |word: &&str| {
-            key.len() >= word.len() && key[key.len() - word.len()..].eq_ignore_ascii_case(word.as_bytes())
-        };
-        if SECRET_KEYS.iter().any(ends_in) {
-            return format!("{} {HIDDEN}", &line[..=at]);
-        }
-    }
-    line.to_owned()
+    let follows_a_secret = |(at, _): &(usize, _)| names_a_secret(line[..*at].trim_end_matches([' ', '\t', '"', '\'']));
+    line.match_indices(['=', ':'])
+        .find(follows_a_secret)
+        .map_or(line.to_owned(), |(at, _)| format!("{} {HIDDEN}", &line[..=at]))
 }
 
 fn hide_url_passwords(line: &str) -> String {

@@ -35,10 +35,7 @@ fn the_token_is_in_one_private_file_and_text_stays_text() {
     assert!(said.stdout.starts_with("#cloud-config\n") && said.stdout.matches(TOKEN).count() == 1);
     assert_eq!(file(&said, "token-file"), ("0600".to_owned(), format!("{TOKEN}\n")));
     let (mode, settings) = file(&said, "config.toml");
-    assert_eq!(
-        (mode.as_str(), settings.parse::<toml::Table>().unwrap()["skip"][0].as_str()),
-        ("0600", Some(argument))
-    );
+    assert_eq!((mode.as_str(), settings.parse::<toml::Table>().unwrap()["skip"][0].as_str()), ("0600", Some(argument)));
     assert!(
         said.stdout.contains("power_state")
             && !write(&["--token", TOKEN, "--no-reboot"]).stdout.contains("power_state")

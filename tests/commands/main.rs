@@ -2,14 +2,18 @@
 #![allow(clippy::disallowed_methods, clippy::disallowed_types, clippy::unwrap_used)]
 
 mod bundles;
+mod capacity;
 mod changes;
 mod cloud_init;
 mod crashes;
+mod diagnosis;
+mod drift;
 mod hostile;
 mod nvml;
 mod prompts;
 mod reports;
 mod schemas;
 mod servers;
+mod snapshots;
 mod tree;
 mod usage;

@@ -20,19 +20,17 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     };
     let cite = |who: &str, pins: Vec<String>| pins.into_iter().map(|pin| Evidence::new(who, pin)).collect::<Vec<_>>();
     let given = cite("--ca-cert-hash", facts.settings.pins.iter().map(ToString::to_string).collect());
-    let (fresh, how_to_pin, reset) = match wanted.is_k3s() {
+    let (fresh, how_to_pin) = match wanted.is_k3s() {
         true => (
             "take the token anew from /var/lib/rancher/k3s/server/token on a server",
             "use the long form of the token, which starts with K10",
-            "its uninstall script",
         ),
         false => (
             "get a fresh join command: `kubeadm token create --print-join-command` on a control-plane node",
             "pass --ca-cert-hash",
-            "`kubeadm reset`",
         ),
     };
-    let move_it = format!("to move it, drain and delete its Node there, then run {reset} here");
+    let move_it = "to move it, run `nodeready leave` first";
     let (view, advice) = match facts.identity()? {
         Identity::Verified { pinned: true, .. } => (View::pass("the server's CA is the expected one"), ""),
         Identity::Verified { .. } => {
@@ -52,7 +50,7 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
             View::fail(format!("the host is already a member of another cluster, at {server}"))
                 .citing(given)
                 .citing(cite(&facts.kubelet_kubeconfig(), pins)),
-            &*move_it,
+            move_it,
         ),
         Identity::BadCertificate(fault) => (
             View::fail(format!("the CA matches, but {server} cannot be trusted: {fault}")),

@@ -1,6 +1,6 @@
 use crate::checks::prelude::*;
 use crate::facts::iptables::Backend;
-use crate::plan::Task;
+use crate::plan::chain_removal;
 
 const PREFIX: &str = "KUBE-";
 
@@ -43,7 +43,9 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
             };
             let view = View::fail(format!("Kubernetes has rules in both backends of {command}"));
             views.push(view.citing([count(&own, selected), count(&others, selected.other())]));
-            changes.push(removal(&format!("{command}-{}-restore", selected.other()), &others).into());
+            changes.extend(
+                chain_removal(&format!("{command}-{}-restore", selected.other()), &others, &[PREFIX]).map(Change::from),
+            );
             is_serving |= has(&others, "SERVICES") && !has(&own, "SERVICES") && facts.is_member()?;
         }
     }
@@ -53,34 +55,6 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     }
     let fix = Fix::new(format!("delete the {PREFIX} chains of the {} backend", selected.other()), changes);
     Ok(finding.fix(fix.risking(Risk::Destructive, Some("connections that rest on those rules will break"))))
-}
-
-/// Naming a chain empties it, and `--noflush` keeps all else.
-fn removal(restore: &str, saved: &str) -> Task {
-    let (mut remove, mut put_back) = (String::new(), String::new());
-    for table in saved.split("\n*").map(|table| table.trim_start_matches('*')).filter(|table| table.contains(":KUBE-"))
-    {
-        let name = table.lines().next().unwrap_or_default();
-        let chains: Vec<_> = table
-            .lines()
-            .filter_map(|line| line.strip_prefix(':')?.split(' ').next())
-            .filter(|chain| chain.starts_with(PREFIX))
-            .collect();
-        let rules = table.lines().filter_map(|line| line.strip_prefix("-A "));
-        let (within, outside): (Vec<_>, Vec<_>) = rules.partition(|rule| rule.starts_with(PREFIX));
-        let jumps: Vec<_> =
-            outside.into_iter().filter(|rule| rule.contains("-j KUBE-") || rule.contains("-g KUBE-")).collect();
-        let each = |items: &[&str], before: &str, after: &str| {
-            items.iter().map(|item| format!("{before}{item}{after}\n")).collect::<String>()
-        };
-        let start = format!("*{name}\n{}", each(&chains, ":", " - [0:0]"));
-        remove += &format!("{start}{}{}COMMIT\n", each(&jumps, "-D ", ""), each(&chains, "-X ", ""));
-        // Kubernetes puts its jumps first.
-        let first: Vec<_> = jumps.into_iter().rev().collect();
-        put_back += &format!("{start}{}{}COMMIT\n", each(&within, "-A ", ""), each(&first, "-I ", ""));
-    }
-    let task = |input| Task::new([restore, "--noflush"]).reading(input);
-    task(remove).undone_by_running(task(put_back))
 }
 
 #[test]
@@ -104,6 +78,5 @@ fn only_kubernetes_chains_leave_the_other_backend() {
         .on(printing(printing(both(), "legacy", saved), "nft", saved))
         .is(Status::Fail, "both backends")
         .risks(Risk::Destructive);
-    assert_eq!(removal("", saved).input.unwrap(), "*nat\n:KUBE-A - [0:0]\n-D OUTPUT -j KUBE-A\n-X KUBE-A\nCOMMIT\n");
     CHECK.on(both()).is(Status::Unknown, "running host");
 }

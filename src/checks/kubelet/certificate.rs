@@ -8,7 +8,7 @@ pub const CHECK: Check = Check {
     explain: "The kubelet renews its certificate when 70 to 90 percent of its life has passed, but only while it runs and the \
         cluster approves the request. A node that was off for too long comes back with an expired one and is turned away. \
         k3s renews its certificates when it starts.\n\
-        By hand: check the clock first. For k3s, restart it. For kubeadm, run `kubeadm reset` and join again.",
+        By hand: check the clock first. For k3s, restart it. For kubeadm, run `nodeready leave` and join again.",
     run,
 };
 
@@ -17,7 +17,7 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
         return Ok(Finding::skip("the host has not joined a cluster"));
     }
     let [from, until, now] = facts.member_validity()?;
-    let renew = if wanted.is_k3s() { "restart k3s" } else { "run `kubeadm reset`, and join again" };
+    let renew = if wanted.is_k3s() { "restart k3s" } else { "run `nodeready leave`, and join again" };
     let (view, advice) = if now < from {
         (
             View::fail(format!("the kubelet's certificate is not valid before {from}, and this clock says {now:.0}")),

@@ -6,7 +6,7 @@ mod hosts;
 
 use super::{Consent, Engine};
 use crate::apply::history;
-use crate::diagnose::first_cause;
+use crate::diagnose::Reader;
 use crate::facts::fixture::Fixture;
 use crate::host::operator;
 use crate::settings::Settings;
@@ -103,7 +103,23 @@ fn no_mutation_of_a_host_makes_a_check_or_a_plan_panic() {
 #[test]
 fn no_mutation_of_a_journal_or_a_log_makes_its_reader_panic() {
     let journal = include_str!("../../../tests/state/format-1/000002.jsonl");
-    let log = "level=fatal msg=\"Node password rejected, duplicate hostname\"\n";
+    let samples =
+        include_str!("../../diagnose/signatures.toml").lines().filter_map(|line| line.strip_prefix("sample = "));
+    let times = [
+        "2026-12-25T07:25:30+00:00",
+        "Dec 25 07:25:30",
+        "[ 12.5]",
+        "E1225 07:25:30.1",
+        "time=\"2026-12-25T07:25:30Z\"",
+    ];
+    let loops = [
+        "RunPodSandbox for {Name:a,Uid:b,Namespace:c,Attempt:1,}",
+        "oom-kill:task_memcg=/pod1/a,task=b,",
+        "restarting failed container=a pod=b_c(d)",
+    ];
+    let log: String =
+        samples.chain(loops).zip(times.iter().cycle()).map(|(line, time)| format!("{time} {line}\n")).collect();
+    let mut reader = Reader::new().unwrap();
     for seed in seeds() {
         let mut chance = fastrand::Rng::with_seed(seed);
         let host = Fixture::empty()
@@ -112,6 +128,7 @@ fn no_mutation_of_a_journal_or_a_log_makes_its_reader_panic() {
         // A damaged journal is either read, or refused by file and line.
         let refusal = history(host.host()).err();
         assert!(refusal.is_none_or(|why| why.contains("000001.jsonl:")), "FUZZ_SEED={seed}");
-        first_cause("k3s", &mutated(log, &mut chance));
+        log.lines().for_each(|line| reader.read(&mutated(line, &mut chance)));
     }
+    assert!(!reader.finish().is_clean());
 }

@@ -6,7 +6,6 @@ use serde_json::Value;
 
 use super::certificates;
 use crate::facts::{Facts, yaml};
-use crate::host::clock;
 use crate::host::http::Credentials;
 use crate::values::{Known, Secret, path};
 
@@ -58,7 +57,7 @@ impl Facts<'_> {
         self.settings.discovery_file.as_ref().map(|file| self.access(&file.path, file.text.expose())).transpose()
     }
 
-    fn access(&self, file: &str, text: &str) -> Known<Access> {
+    pub(super) fn access(&self, file: &str, text: &str) -> Known<Access> {
         let config = Kubeconfig::parse(file, text)?;
         let pem = |kind, key: &str| match (config.embedded(kind, key), config.current(kind)[key].as_str()) {
             (Some(pem), _) => Ok(pem),
@@ -90,7 +89,7 @@ impl Facts<'_> {
     pub fn member_validity(&self) -> Known<[Timestamp; 3]> {
         let (from, until) =
             certificates::validity(&self.member_certificate()?).ok_or("the kubelet's certificate cannot be read")?;
-        Ok([from, until, clock::now()])
+        Ok([from, until, self.host.now()])
     }
 
     /// The name under which the member has its certificate.

@@ -1,5 +1,6 @@
 //! What the cluster says. Each step rests on the one before: reach the server, verify its CA, show the token.
 
+mod admin;
 mod certificates;
 mod discovery;
 #[cfg(test)]
@@ -10,6 +11,7 @@ mod node;
 mod statement;
 mod token;
 
+pub use admin::Admin;
 pub use discovery::{Identity, Unreachable};
 pub use node::NodeState;
 pub use statement::{Flannel, Statement};

@@ -79,12 +79,17 @@ impl Facts<'_> {
                 ClusterInfo::from_reply(&reply.map_err(|fault| fault.to_string())?)
                     .ok_or_else(|| "the server stopped answering".into())
             };
-            let patience = if self.is_live() { SIGNING_DELAY } else { Duration::ZERO };
+            let patience = if self.host.is_live() { SIGNING_DELAY } else { Duration::ZERO };
             let info =
                 clock::retry(patience, fetch, |info| info.as_ref().map_or(true, |info| info.data.contains_key(&key)))?;
+            // A snapshot has no token to sign with.
+            let fits = |signed| {
+                self.host
+                    .noted("the signature fits", || Ok(Some(signed) == sign(&info.kubeconfig, id, secret).as_ref()))
+            };
             Ok(match info.data.get(&key) {
                 None => Err(TokenVerdict::NoSuchId(id.to_owned())),
-                Some(signed) if Some(signed) == sign(&info.kubeconfig, id, secret).as_ref() => Ok(token.clone()),
+                Some(signed) if fits(signed)? => Ok(token.clone()),
                 Some(_) => Err(TokenVerdict::WrongSecret(id.to_owned())),
             })
         })

@@ -5,7 +5,6 @@ use serde_json::Value as Json;
 use super::settings::{CriSettings, Setting, Values};
 use crate::facts::Facts;
 use crate::host::archive::ImagesIn;
-use crate::host::clock;
 use crate::host::cri::{Answer, Health, Lookup, Stored};
 use crate::values::{Evidence, Image, Known};
 
@@ -86,7 +85,7 @@ impl Facts<'_> {
                 .host
                 .stat(&file.path)?
                 .map(|stat| stat.modified)
-                .filter(|time| *time > started && *time <= clock::now())
+                .filter(|time| *time > started && *time <= self.host.now())
             {
                 changed.push(Evidence::new(
                     &file.path,

@@ -64,7 +64,7 @@ impl Wanted {
             .and_then(|cluster| cluster.installed_version.as_ref())
             .or(version.as_ref().map(|version| &version.value));
         let mut images = own_images(facts, proxy_mode.value, &repository, image_version).unwrap_or_default();
-        for image in &settings.images {
+        for image in settings.images.iter().chain(&settings.gpus.rehearsal_image) {
             images.extend((!images.contains(image)).then(|| image.clone()));
         }
         let (pod_ranges, service_ranges, ranges_are_assumed) = ranges::resolve(facts);

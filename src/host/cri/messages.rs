@@ -128,3 +128,156 @@ pub struct RpcStatus {
     #[prost(string, tag = "2")]
     pub message: String,
 }
+
+#[derive(Clone, Message)]
+pub struct Id {
+    #[prost(string, tag = "1")]
+    pub id: String,
+}
+
+#[derive(Clone, Message)]
+pub struct RunSandboxRequest {
+    #[prost(message, optional, tag = "1")]
+    pub config: Option<SandboxConfig>,
+    #[prost(string, tag = "2")]
+    pub handler: String,
+}
+
+#[derive(Clone, Message)]
+pub struct SandboxConfig {
+    #[prost(message, optional, tag = "1")]
+    pub metadata: Option<Metadata>,
+    #[prost(string, tag = "3")]
+    pub log_directory: String,
+    #[prost(map = "string, string", tag = "6")]
+    pub labels: HashMap<String, String>,
+    #[prost(message, optional, tag = "8")]
+    pub linux: Option<LinuxSandbox>,
+}
+
+/// A container's has only the name.
+#[derive(Clone, Message)]
+pub struct Metadata {
+    #[prost(string, tag = "1")]
+    pub name: String,
+    #[prost(string, tag = "2")]
+    pub uid: String,
+    #[prost(string, tag = "3")]
+    pub namespace: String,
+}
+
+#[derive(Clone, Message)]
+pub struct LinuxSandbox {
+    #[prost(string, tag = "1")]
+    pub cgroup_parent: String,
+    #[prost(message, optional, tag = "2")]
+    pub security: Option<SandboxSecurity>,
+}
+
+#[derive(Clone, Message)]
+pub struct SandboxSecurity {
+    #[prost(message, optional, tag = "1")]
+    pub namespaces: Option<Namespaces>,
+}
+
+#[derive(Clone, Message)]
+pub struct Namespaces {
+    #[prost(int32, tag = "1")]
+    pub network: i32,
+    #[prost(int32, tag = "2")]
+    pub pid: i32,
+}
+
+/// Of a sandbox, or of a container.
+#[derive(Clone, Message)]
+pub struct StatusOfRequest {
+    #[prost(string, tag = "1")]
+    pub id: String,
+    #[prost(bool, tag = "2")]
+    pub verbose: bool,
+}
+
+#[derive(Clone, Message)]
+pub struct SandboxStatusResponse {
+    #[prost(map = "string, string", tag = "2")]
+    pub info: HashMap<String, String>,
+}
+
+#[derive(Clone, Message)]
+pub struct ListSandboxesRequest {
+    #[prost(message, optional, tag = "1")]
+    pub filter: Option<SandboxFilter>,
+}
+
+#[derive(Clone, Message)]
+pub struct SandboxFilter {
+    #[prost(map = "string, string", tag = "3")]
+    pub labels: HashMap<String, String>,
+}
+
+#[derive(Clone, Message)]
+pub struct ListSandboxesResponse {
+    #[prost(message, repeated, tag = "1")]
+    pub items: Vec<ListedSandbox>,
+}
+
+#[derive(Clone, Message)]
+pub struct ListedSandbox {
+    #[prost(string, tag = "1")]
+    pub id: String,
+    #[prost(map = "string, string", tag = "5")]
+    pub labels: HashMap<String, String>,
+}
+
+#[derive(Clone, Message)]
+pub struct CreateContainerRequest {
+    #[prost(string, tag = "1")]
+    pub sandbox: String,
+    #[prost(message, optional, tag = "2")]
+    pub config: Option<ContainerConfig>,
+    #[prost(message, optional, tag = "3")]
+    pub sandbox_config: Option<SandboxConfig>,
+}
+
+#[derive(Clone, Message)]
+pub struct ContainerConfig {
+    #[prost(message, optional, tag = "1")]
+    pub metadata: Option<Metadata>,
+    #[prost(message, optional, tag = "2")]
+    pub image: Option<ImageSpec>,
+    #[prost(string, repeated, tag = "3")]
+    pub command: Vec<String>,
+    /// A list of keys and values, which on the wire is a map.
+    #[prost(map = "string, string", tag = "6")]
+    pub variables: HashMap<String, String>,
+    #[prost(string, tag = "11")]
+    pub log_path: String,
+    #[prost(message, optional, tag = "15")]
+    pub linux: Option<LinuxContainer>,
+}
+
+#[derive(Clone, Message)]
+pub struct LinuxContainer {
+    #[prost(message, optional, tag = "2")]
+    pub security: Option<ContainerSecurity>,
+}
+
+#[derive(Clone, Message)]
+pub struct ContainerSecurity {
+    #[prost(message, optional, tag = "3")]
+    pub namespaces: Option<Namespaces>,
+}
+
+#[derive(Clone, Message)]
+pub struct ContainerStatusResponse {
+    #[prost(message, optional, tag = "1")]
+    pub status: Option<ContainerStatus>,
+}
+
+#[derive(Clone, Message)]
+pub struct ContainerStatus {
+    #[prost(int32, tag = "3")]
+    pub state: i32,
+    #[prost(int32, tag = "7")]
+    pub exit_code: i32,
+}

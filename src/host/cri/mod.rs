@@ -2,12 +2,15 @@
 
 mod grpc;
 mod messages;
+mod sandbox;
 
 use std::io::ErrorKind;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tonic::Code;
+
+pub use self::sandbox::Sandbox;
 
 use self::grpc::Client;
 use self::messages::*;

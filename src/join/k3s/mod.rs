@@ -3,19 +3,15 @@
 mod drop_in;
 pub mod pasted;
 
-use std::cell::Cell;
 use std::time::Duration;
 
-use super::Target;
+use super::{Target, Watch, take};
 use crate::apply::{Progress, Session};
-use crate::checks::Finding;
-use crate::diagnose;
 use crate::engine::Engine;
 use crate::facts::Facts;
 use crate::facts::k3s::DROP_IN;
-use crate::facts::logs::Mark;
 use crate::host::{Program, download};
-use crate::plan::{self, Action, Change, Edit, Fix, Service};
+use crate::plan::{Action, Change, Edit, Service};
 use crate::settings::{Role, Settings};
 use crate::values::{Known, path, text};
 
@@ -23,11 +19,7 @@ const TOKEN_FILE: &str = "/etc/rancher/k3s/nodeready-token";
 /// It may install an SELinux policy.
 const INSTALLER_DEADLINE: Duration = Duration::from_secs(20 * 60);
 
-#[derive(Default)]
-pub struct K3s {
-    /// Where the service's log stood when we started it.
-    launched: Cell<Option<Mark>>,
-}
+pub struct K3s;
 
 impl Target for K3s {
     fn validate(&self, settings: &Settings) -> Known<()> {
@@ -42,7 +34,7 @@ impl Target for K3s {
         if downloads.is_some() || engine.facts.program("k3s").is_some() { Ok(()) } else { Err(unknown.to_owned()) }
     }
 
-    fn delegate(&self, engine: &Engine, session: &mut Session, _: Progress) -> Known<()> {
+    fn delegate(&self, engine: &Engine, session: &mut Session, _: Option<&Watch>, _: Progress) -> Known<()> {
         let facts = &engine.facts;
         let server = facts.server()?.unwrap_or_default();
         let service = if engine.settings.role == Role::Worker { "k3s-agent" } else { "k3s" };
@@ -60,13 +52,7 @@ impl Target for K3s {
             let output = session.delegate(&script, &program)?;
             program("install.sh".to_owned()).stdout(output).map_err(|why| text::redact(&why))?;
         }
-        self.launched.set(Some(facts.log_mark(service)));
         take(facts, session, vec![Action::Launch(Service::new(service, facts.init())).into()])
-    }
-
-    fn cause_in_log(&self, facts: &Facts) -> Option<(&'static str, Finding)> {
-        let service = facts.node_service();
-        diagnose::first_cause(service, &facts.log_since(service, self.launched.get()?).ok()?)
     }
 }
 
@@ -98,10 +84,4 @@ impl K3s {
                 .fold(program, |program, (name, value)| program.with(name, value))
         })
     }
-}
-
-fn take(facts: &Facts, session: &mut Session, changes: Vec<Change>) -> Known<()> {
-    session
-        .round(&plan::fold(facts, [("cluster.node-ready", &Fix::new("", changes))])?)
-        .map_err(|failure| failure.error)
 }

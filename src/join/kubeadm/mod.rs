@@ -5,11 +5,13 @@ pub mod pasted;
 
 use std::time::Duration;
 
-use super::Target;
+use super::{Target, Watch, take};
 use crate::apply::{Event, Progress, Session};
 use crate::engine::Engine;
 use crate::facts::cgroups::{Controller, Mode};
+use crate::facts::kubelet;
 use crate::host::Program;
+use crate::plan::{Action, Service};
 use crate::settings::{Role, Settings};
 use crate::values::{Known, digest, text};
 
@@ -52,7 +54,7 @@ impl Target for Kubeadm {
         Ok(())
     }
 
-    fn delegate(&self, engine: &Engine, session: &mut Session, progress: Progress) -> Known<()> {
+    fn delegate(&self, engine: &Engine, session: &mut Session, watch: Option<&Watch>, progress: Progress) -> Known<()> {
         let (facts, settings) = (&engine.facts, engine.settings);
         let kubeadm = facts.program("kubeadm").ok_or("kubeadm is not installed")?;
         let token = settings.token.as_ref().map(|token| token.get().cloned()).transpose()?;
@@ -78,11 +80,12 @@ impl Target for Kubeadm {
             config["patches"]["directory"] = facts.kubeadm_patches().into();
         }
         let command = |file| {
-            Program::new(
+            let program = Program::new(
                 &kubeadm,
                 ["join".to_owned(), format!("--config={file}")].into_iter().chain(self.flags.clone()),
             )
-            .within(DEADLINE)
+            .within(DEADLINE);
+            watch.into_iter().fold(program, |program, watch| program.unless(watch.alarm()))
         };
         session.begin_join(&facts.server()?.unwrap_or_default())?;
         let output = session.delegate(&config.to_string(), command)?;
@@ -94,6 +97,18 @@ impl Target for Kubeadm {
         Err(secrets.fold(format!("kubeadm join failed:\n{}", complaint(&output.stderr)), |said, secret| {
             said.replace(secret, text::HIDDEN)
         }))
+    }
+
+    /// Not with copies for `undo`: the bootstrap kubeconfig holds the token.
+    fn clear_up(&self, engine: &Engine, session: &mut Session) -> Known<()> {
+        let facts = &engine.facts;
+        // With its certificate, or a control plane's files, it has to `leave`.
+        if facts.is_member()? || engine.settings.role == Role::ControlPlane {
+            return Ok(());
+        }
+        take(facts, session, vec![Action::Stop(Service::new("kubelet", facts.init())).into()])?;
+        let files = facts.join_leftovers()?.into_iter().chain([kubelet::CONFIG.to_owned()]);
+        take(facts, session, files.map(|path| Action::RemoveFile { path }.into()).collect())
     }
 }
 

@@ -36,6 +36,13 @@ RestartSec=5s
 WantedBy=multi-user.target
 UNIT
 
+cat >"/usr/local/bin/$name-uninstall.sh" <<UNINSTALL
+#!/bin/sh
+systemctl disable --now $name
+rm -rf $unit $unit.env /etc/rancher/k3s /var/lib/rancher/k3s /var/lib/kubelet /usr/local/bin/k3s "\$0"
+UNINSTALL
+chmod +x "/usr/local/bin/$name-uninstall.sh"
+
 [ "${INSTALL_K3S_SKIP_ENABLE-}" != true ] || exit 0
 systemctl enable "$unit"
 [ "${INSTALL_K3S_SKIP_START-}" = true ] || systemctl restart "$name"

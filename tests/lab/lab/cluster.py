@@ -50,6 +50,20 @@ def is_ready(node: str, boot_id: str | None = None) -> bool:
     return conditions.get("Ready") == "True" and boot_id in (None, status["nodeInfo"]["bootID"])
 
 
+def allocatable(node: str) -> dict[str, int]:
+    """In millicores, bytes or things."""
+    scales = {"m": 1, "": 1000, "Ki": 1000 << 10, "Mi": 1000 << 20, "Gi": 1000 << 30}
+
+    def thousandths(quantity: str) -> int:
+        digits = quantity.rstrip("mKMGi")
+        return int(digits) * scales[quantity.removeprefix(digits)]
+
+    stated = get("node", node)["status"]["allocatable"]
+    return {
+        name: thousandths(each) // (1 if name == "cpu" else 1000) for name, each in stated.items()
+    }
+
+
 def create_pod(name: str, *flags: str) -> None:
     """A pod that idles, on the pod network."""
     kubectl("run", name, "--image", registry.reference(images.BUSYBOX), *flags)

@@ -11,8 +11,17 @@ ADDRESSES = ["0000:3b:00.0", "0000:3c:00.0"]
 RUNTIME = "/usr/bin/nvidia-container-runtime"
 RUNTIME_LOG = "/run/nvidia-container-runtime.log"
 SOURCE = Path(__file__).resolve().parents[2] / "nvml/stand_in.c"
+# As the real one does, it gives nvidia-smi to a container that asks for GPUs.
+WRAPPER = f"""#!/bin/sh
+echo "$@" >>{RUNTIME_LOG}
+for word; do [ "$last" != --bundle ] || bundle=$word; last=$word; done
+if grep -qs NVIDIA_VISIBLE_DEVICES=all "$bundle/config.json"; then
+    install -D /srv/gpu/nvidia-smi "$bundle/rootfs/usr/bin/nvidia-smi"
+fi
+exec runc "$@"
+"""
 TOOLKIT = {
-    RUNTIME: f'#!/bin/sh\necho "$@" >>{RUNTIME_LOG}\nexec runc "$@"\n',
+    RUNTIME: WRAPPER,
     "/usr/bin/nvidia-ctk": "#!/bin/sh\necho NVIDIA Container Toolkit CLI version 1.20.0\n",
 }
 # The kernel's side is mounted over /sys and /proc, for nodeready alone.

@@ -11,6 +11,13 @@ from pathlib import Path
 from lab import nodeready
 
 MIB = 1 << 20
+# Half of its lines are known ones, and each names another pod.
+LOG = """\
+Dec 25 07:00:00 a kubelet[1]: "command failed" err="running with swap on is not supported"
+Dec 25 07:00:00 a kubelet[1]: back-off 10s restarting failed container=a pod={pod}_b({pod})
+Dec 25 07:00:00 a kubelet[1]: "Unable to read config path" path="/etc/kubernetes/manifests"
+Dec 25 07:00:00 a containerd[2]: level=info msg="StartContainer returns successfully"
+"""
 
 
 def write(file: Path, text: str) -> None:
@@ -48,14 +55,14 @@ def plant(tree: Path, scale: int) -> Path:
     return tree
 
 
-def measure(title: str, *words: str | Path, expect: str = "") -> float:
+def measure(title: str, *words: str | Path, expect: str = "", command: str = "check") -> float:
     """Prints the median time and the peak memory of three runs."""
     seconds, peaks = [], []
     for _ in range(3):
         with tempfile.TemporaryFile("w+") as output:
             started = time.monotonic()
             child = subprocess.Popen(
-                [nodeready.binary(), "check", "--format", "json", *words], stdout=output
+                [nodeready.binary(), command, "--format", "json", *words], stdout=output
             )
             peaks.append(os.wait4(child.pid, 0)[2].ru_maxrss / 1024)
             seconds.append(time.monotonic() - started)
@@ -85,6 +92,11 @@ def main(folder: Path) -> None:
     measure(
         "a kernel config of 1 GiB, packed", "--root", tree, "--only", "kernel.config", expect="MiB"
     )
+
+    with (folder / "log").open("w") as log:
+        while log.tell() < 1024 * MIB:
+            log.writelines(LOG.format(pod=f"{log.tell()}-{n}") for n in range(1000))
+    measure("a log of 1 GiB", "--log", folder / "log", command="diagnose", expect="swap is on")
 
 
 if __name__ == "__main__":

@@ -84,6 +84,11 @@ def run(command: str, *words: str, under: Sequence[str] = ()) -> Report:
     return report
 
 
+def allocatable(*words: str) -> dict[str, int]:
+    resources = run("capacity", *words).document["resources"]
+    return {name: resource["allocatable"] for name, resource in resources.items()}
+
+
 def cluster_flags(token: Token) -> list[str]:
     """The flags that name the lab's cluster. Puts the token's file on the guest."""
     file = "/run/join-token"

@@ -84,6 +84,23 @@ def sandboxes(pod: str) -> list[str]:
     return _ctr("containers", "list", "--quiet", labels).split()
 
 
+def scratch() -> dict[str, str]:
+    """What a rehearsal makes."""
+    return {
+        "links": guest.run("ls", "/sys/class/net"),
+        "routes": guest.run("ip", "route"),
+        "containers": _ctr("containers", "list", "--quiet"),
+        "snapshots": _ctr("snapshots", "list"),
+        "cgroups": guest.run("find", "/sys/fs/cgroup", "-name", "*cri-containerd*"),
+        "processes": guest.attempt("pgrep", "-l", "nodeready|containerd-shim").stdout,
+        "notes": guest.run("find", "/var/lib/nodeready", "-path", "*rehearsal*"),
+    }
+
+
+def rules() -> str:
+    return guest.shell("iptables-nft-save; iptables-legacy-save; ip6tables-nft-save")
+
+
 def _ctr(*words: str) -> str:
     return guest.run("ctr", "--namespace=k8s.io", *words)
 

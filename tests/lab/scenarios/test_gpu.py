@@ -5,7 +5,20 @@ import time
 
 import pytest
 
-from lab import cluster, cri, files, gpu, guest, nodeready, packages, session, tokens
+from lab import (
+    cluster,
+    cri,
+    files,
+    gpu,
+    guest,
+    images,
+    nodeready,
+    observe,
+    packages,
+    registry,
+    session,
+    tokens,
+)
 
 pytestmark = pytest.mark.extended
 
@@ -110,3 +123,22 @@ def test_nouveau_is_banned_in_a_new_initramfs() -> None:
     assert ".nodeready" not in guest.run("ls", "-A", "/boot")
     again = nodeready.run("fix", *flags, "--allow", "reboot", under=gpu.under())
     assert (again.code, again.changed) == (3, False)
+
+
+@pytest.mark.usefixtures("debian13")
+def test_rehearsal_counts_the_gpus_that_a_container_sees() -> None:
+    gpu.plug_in()
+    flags = nodeready.cluster_flags(tokens.issue())
+    assert with_toolkit("fix", *flags, "--image", registry.reference(images.BUSYBOX)).code == 0
+    image = f"NODEREADY_GPU_REHEARSAL_IMAGE={registry.reference(images.BUSYBOX)}"
+
+    def summary(*lines: str) -> str:
+        guest.write("/srv/gpu/nvidia-smi", "\n".join(["#!/bin/busybox sh", *lines, ""]), mode="755")
+        words = ["--rehearse", *GPU_NODE, *flags]
+        report = nodeready.run("check", *words, under=["env", image, *gpu.under()])
+        return f"{report.status('rehearsal.gpu')}: {report.findings['rehearsal.gpu']['summary']}"
+
+    assert summary("echo GPU 0: A; echo GPU 1: B") == "pass: a container sees 2 GPUs"
+    assert summary("echo GPU 0: A") == "fail: a container sees 1 of the host's 2 GPUs"
+    assert summary("echo Failed to initialize NVML; exit 9").endswith("Failed to initialize NVML")
+    assert observe.scratch()["containers"] == ""

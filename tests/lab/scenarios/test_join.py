@@ -28,6 +28,7 @@ class Joined:
     report: nodeready.Report
     was_ready: bool
     pulled: set[str]
+    foreseen: dict[str, int]
 
 
 @dataclass(frozen=True)
@@ -44,11 +45,12 @@ def joined(pytestconfig: pytest.Config) -> Joined:
     token, pulls = tokens.issue(), registry.Pulls()
     # Under strace, the join takes minutes longer.
     under = RECORD_EXECS if pytestconfig.getoption("--all") else []
+    foreseen = nodeready.allocatable()
 
     report = nodeready.run("join", "--yes", "--", *tokens.join_command(token), under=under)
 
     assert report.code == 0
-    return Joined(token, report, cluster.is_ready(HOSTNAME), pulls.images())
+    return Joined(token, report, cluster.is_ready(HOSTNAME), pulls.images(), foreseen)
 
 
 @pytest.fixture(scope="module")
@@ -76,6 +78,16 @@ def test_join_returns_once_the_node_is_ready(joined: Joined) -> None:
     assert joined.report.document["ready"]
     assert joined.report.changed
     assert joined.report.status("cluster.node-ready") == "pass"
+
+
+def test_join_has_rehearsed(joined: Joined) -> None:
+    assert [joined.report.status(f"rehearsal.{name}") for name in ("pod", "network")] == [
+        "pass"
+    ] * 2
+
+
+def test_capacity_was_foreseen_to_the_byte(joined: Joined) -> None:
+    assert joined.foreseen == cluster.allocatable(HOSTNAME)
 
 
 def test_pause_comes_from_the_clusters_registry_and_is_pinned(joined: Joined) -> None:

@@ -97,6 +97,21 @@ def test_join_and_second_join(server: k3s.Server) -> None:
     assert observe.differences(joined, state()) == []
 
 
+@pytest.mark.extended
+def test_leave_keeps_a_volumes_data_and_removes_the_password(server: k3s.Server) -> None:
+    assert_joined(nodeready.run("join", *flags(server.token())), server)
+    volume = "/var/lib/kubelet/plugins/example"
+    guest.shell(
+        f"mkdir -p /srv/data {volume}; touch /srv/data/file; mount --bind /srv/data {volume}"
+    )
+
+    left = nodeready.run("leave", "--yes")
+
+    assert (left.code, left.document["commands"][1]) == (0, f"kubectl delete node {HOSTNAME}")
+    assert "remove /etc/rancher/node/password" in left.document["changes"]
+    guest.shell("test -e /srv/data/file; test ! -e /usr/local/bin/k3s; test ! -e /etc/rancher/k3s")
+
+
 def test_pasted_bootstrap_token_needs_no_version(server: k3s.Server) -> None:
     pasted = ["k3s", "agent", "--server", k3s.URL, "--token", server.bootstrap_token()]
     assert_joined(nodeready.run("join", *COMMON, "--", *pasted), server)

@@ -1,0 +1,47 @@
+use super::Stop;
+use super::flags::Common;
+use crate::diagnose::Reader;
+use crate::engine::{Engine, Exit, Mode};
+use crate::host::lines::Lines;
+use crate::report::diagnosis;
+use crate::settings::Settings;
+use crate::values::Known;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A saved log, plain or gzip; `-` is standard input. With --root, that host's checks confirm it. Repeats
+    #[arg(long, value_name = "FILE")]
+    log: Vec<String>,
+}
+
+pub fn run(common: &Common, Args { log }: &Args) -> Result<Exit, Stop> {
+    let mut reader = Reader::new().map_err(Stop::failed)?;
+    let saved = log.iter().map(|path| Ok((path.clone(), Lines::of_the_operator(path)?))).collect::<Known<Vec<_>>>()?;
+    // A saved log may be any machine's, so this one has no say in it.
+    let found = if !saved.is_empty() && common.root.is_none() {
+        read(&mut reader, saved)?;
+        reader.finish()
+    } else {
+        let host = common.host_as_root("diagnose")?;
+        let settings = Settings::load(&host, common.config.as_deref(), &common.entries())?;
+        let engine = Engine::new(&host, &settings)?;
+        engine.facts.pods_by_uid().into_iter().for_each(|(uid, pod)| reader.meet_pod(&uid, pod));
+        read(&mut reader, if saved.is_empty() { engine.facts.node_logs()? } else { saved })?;
+        let outcome = engine.check(Mode::Check);
+        reader
+            .finish()
+            .confirmed_by(&outcome.findings.iter().map(|one| (one.check.id, &one.finding)).collect::<Vec<_>>())
+    };
+    common.print(|| diagnosis::text(&found, common.quiet, &common.again(&[])), || diagnosis::json(&found))?;
+    Ok(if found.is_clean() { Exit::Done } else { Exit::NotReady })
+}
+
+fn read(reader: &mut Reader, logs: Vec<(String, Lines)>) -> Known<()> {
+    logs.into_iter().try_for_each(|(name, lines)| {
+        reader.open(&name);
+        lines.each(|line| {
+            reader.read(line);
+            true
+        })
+    })
+}

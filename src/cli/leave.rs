@@ -1,0 +1,52 @@
+use super::Stop;
+use super::flags::{Common, Lock, entries};
+use crate::engine::Exit;
+use crate::facts::Facts;
+use crate::host::operator;
+use crate::leave::Leave;
+use crate::report::departure;
+use crate::settings::Settings;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// An administrator's kubeconfig, with which to drain and delete the Node [default: print the commands]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<String>,
+    /// Go on though this is a control-plane node
+    #[arg(long)]
+    control_plane: bool,
+    /// The Node's name, where the kubelet's certificate no longer tells [default: the host name]
+    #[arg(long, value_name = "NAME")]
+    node_name: Option<String>,
+    /// How long the drain may take [default: 5m]
+    #[arg(long, value_name = "TIME")]
+    timeout: Option<String>,
+    /// Show the plan, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Do not ask
+    #[arg(short, long)]
+    yes: bool,
+    #[command(flatten)]
+    lock: Lock,
+}
+
+pub fn run(common: &Common, args: &Args) -> Result<Exit, Stop> {
+    if common.root.is_some() {
+        return Err("`leave` needs a running host".to_owned().into());
+    }
+    let host = common.host_as_root("leave")?;
+    let flags = [common.entries(), entries!(args; node_name, timeout), args.lock.entries()].concat();
+    let settings = Settings::load(&host, common.config.as_deref(), &flags)?;
+    let admin = args.kubeconfig.as_ref().map(|file| {
+        Facts::new(&host, &settings).admin(&operator::absolute(file), &String::from_utf8_lossy(&operator::file(file)?))
+    });
+    let leave = Leave::prepare(&host, &settings, admin.transpose()?, args.control_plane)?;
+    let has_work = !args.dry_run && leave.plan.refusals.is_empty() && !leave.plan.steps.is_empty();
+    if has_work && !args.yes {
+        super::prompts::agree_to(&departure::text(&leave.plan), "leave")?;
+    }
+    let ending = if has_work { leave.carry_out(&common.progress()) } else { leave.plan };
+    common.print(|| departure::text(&ending), || departure::json(&ending))?;
+    Ok(ending.exit())
+}

@@ -1,0 +1,104 @@
+//! What dies again and again, and the pod behind it.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::line::{self, field};
+use super::sighting::{Line, Sighting};
+
+pub const PIECES: &[&str] = &["runpodsandbox for", "restarting failed container", "oom-kill:", "poduid="];
+/// Of pods and of loops alike, so that memory stays bounded.
+const MAX_KEPT: usize = 4096;
+/// A reboot makes each sandbox anew too, but not this soon again.
+const SANDBOX_LIFE_SECONDS: i64 = 10 * 60;
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Loop {
+    OutOfMemory { uid: Option<String>, process: String },
+    Sandbox { pod: String },
+    Crash { pod: String, container: String },
+}
+
+#[derive(Default)]
+pub struct Loops {
+    pub seen: BTreeMap<Loop, Sighting>,
+    /// `namespace/name` by uid.
+    pub pods: HashMap<String, String>,
+    /// By uid: the last attempt, and its time.
+    attempts: HashMap<String, (u32, Option<i64>)>,
+}
+
+impl Loops {
+    pub fn read(&mut self, line: Line, lower: &str) {
+        if let Some(found) =
+            self.loop_in(line, lower).filter(|found| self.seen.len() < MAX_KEPT || self.seen.contains_key(found))
+        {
+            self.seen.entry(found).or_insert_with(|| Sighting::new(line)).again(line);
+        }
+    }
+
+    fn loop_in(&mut self, line: Line, lower: &str) -> Option<Loop> {
+        if let Some((uid, pod)) = field(lower, "poduid=\"", &['"']).zip(field(lower, " pod=\"", &['"'])) {
+            self.meet(uid, pod.to_owned());
+        }
+        if lower.contains("oom-kill:") {
+            let uid =
+                field(lower, "task_memcg=", &[',']).and_then(|cgroup| cgroup.rsplit_once("pod")).map(|(_, rest)| rest);
+            let uid = uid.and_then(|rest| rest.split(['.', '/']).next()).filter(|uid| uid.len() >= 32);
+            return Some(Loop::OutOfMemory {
+                uid: uid.map(|uid| uid.replace('_', "-")),
+                process: field(lower, ",task=", &[','])?.to_owned(),
+            });
+        }
+        if let Some((_, rest)) = lower.split_once("restarting failed container") {
+            let (name, namespace) = field(rest, " pod=", &['('])?.rsplit_once('_')?;
+            return Some(Loop::Crash {
+                pod: format!("{namespace}/{name}"),
+                container: field(rest, "=", &[' '])?.to_owned(),
+            });
+        }
+        // containerd 1 writes `Name:a,`, and later ones `name:\"a\" `.
+        let metadata = lower.split_once("runpodsandbox for")?.1.replace(['\\', '"'], "");
+        let value = |key| field(&metadata, key, &[',', ' ', '}']);
+        let (uid, pod) = (value("uid:")?, format!("{}/{}", value("namespace:")?, value("name:")?));
+        self.meet(uid, pod.clone());
+        let now = (
+            value("attempt:").map_or(Some(0), |number| number.parse().ok())?,
+            line::time(line.text).map(|(_, seconds)| seconds),
+        );
+        let before = self.attempts.insert(uid.to_owned(), now)?;
+        let is_soon = now.1.zip(before.1).is_none_or(|(now, before)| now - before < SANDBOX_LIFE_SECONDS);
+        (now.0 > before.0 && is_soon).then_some(Loop::Sandbox { pod })
+    }
+
+    pub fn meet(&mut self, uid: &str, pod: String) {
+        if self.pods.len() >= 4 * MAX_KEPT {
+            let is_of_a_loop = |own: &String| {
+                self.seen.keys().any(|one| matches!(one, Loop::OutOfMemory { uid: Some(uid), .. } if uid == own))
+            };
+            self.pods.retain(|uid, _| is_of_a_loop(uid));
+            self.attempts.clear();
+        }
+        self.pods.insert(uid.to_owned(), pod);
+    }
+
+    pub fn in_words(&self, one: &Loop) -> (String, Option<&'static str>) {
+        match one {
+            Loop::OutOfMemory { uid: Some(uid), process } => {
+                let pod = self.pods.get(uid).cloned().unwrap_or(format!("with the uid {uid}"));
+                (
+                    format!("{process} of the pod {pod} runs out of memory again and again"),
+                    Some("raise that pod's memory limit, or give it one if it has none"),
+                )
+            }
+            Loop::OutOfMemory { process, .. } => (
+                format!("{process}, which is in no pod, runs out of memory again and again"),
+                Some("reserve memory for the system: see `nodeready explain kubelet.reservations`"),
+            ),
+            Loop::Sandbox { pod } => (format!("the sandbox of the pod {pod} is killed again and again"), None),
+            Loop::Crash { pod, container } => (
+                format!("the container {container} of the pod {pod} keeps crashing"),
+                Some("read its last words with `kubectl logs --previous`"),
+            ),
+        }
+    }
+}

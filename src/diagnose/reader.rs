@@ -1,0 +1,186 @@
+//! One pass over logs, in memory that does not grow with them.
+
+use std::collections::BTreeMap;
+
+use aho_corasick::AhoCorasick;
+
+use super::drivers::{self, Drivers};
+use super::loops::{self, Loop, Loops};
+use super::sighting::{Line, Sighting};
+use super::signatures::{Kind, Signature};
+use super::{Cause, Diagnosis, line};
+use crate::values::Known;
+
+/// A piece of the line by which each program shows that it has come up anew.
+const STARTS: &[(&str, &str)] = &[
+    ("kubeadm", "this node has joined the cluster"),
+    ("kubelet", "started kubelet\""),
+    ("containerd", "msg=\"starting containerd\""),
+    ("k3s", "msg=\"starting k3s"),
+];
+/// And by which one dies.
+const DEATHS: &[(&str, &str)] = &[
+    ("kubelet", "\"command failed\""),
+    ("kubelet", "\"failed to start containermanager\""),
+    ("kubeadm", "error execution phase"),
+    ("kubeadm", "[error "),
+    ("containerd", "containerd: failed to"),
+    ("k3s", "level=fatal"),
+    ("", "panic: "),
+];
+const RESTART: &str = ".service: scheduled restart job";
+/// A program may lose one race as it starts.
+const DEATHS_IN_A_LOOP: u64 = 3;
+
+pub struct Reader {
+    signatures: Vec<Signature>,
+    /// Finds the few lines that are worth a closer look.
+    sieve: AhoCorasick,
+    /// By signature.
+    seen: BTreeMap<usize, Sighting>,
+    drivers: Drivers,
+    loops: Loops,
+    /// Deaths of no known cause, by program.
+    deaths: BTreeMap<&'static str, Sighting>,
+    restarts: BTreeMap<&'static str, Sighting>,
+    waits_for_its_join: bool,
+    log: String,
+    line_number: usize,
+    last_time: Option<i64>,
+    lines: usize,
+}
+
+impl Reader {
+    pub fn new() -> Known<Self> {
+        let signatures = Signature::all()?;
+        let own = signatures
+            .iter()
+            .flat_map(|signature| [Some(signature.first_piece()), signature.ends.as_deref()])
+            .flatten();
+        let marks = STARTS.iter().chain(DEATHS).map(|(_, piece)| *piece).chain([RESTART]);
+        let pieces = own.chain(marks).chain(drivers::PIECES.iter().chain(loops::PIECES).copied());
+        Ok(Self {
+            sieve: AhoCorasick::builder()
+                .ascii_case_insensitive(true)
+                .build(pieces)
+                .map_err(|error| error.to_string())?,
+            signatures,
+            seen: BTreeMap::new(),
+            drivers: Drivers::default(),
+            loops: Loops::default(),
+            deaths: BTreeMap::new(),
+            restarts: BTreeMap::new(),
+            waits_for_its_join: false,
+            log: String::new(),
+            line_number: 0,
+            last_time: None,
+            lines: 0,
+        })
+    }
+
+    /// Begins another log.
+    pub fn open(&mut self, name: &str) {
+        let end = self.last_time.take();
+        let repeating = self.seen.iter_mut().filter(|(at, _)| !self.signatures[**at].once).map(|(_, seen)| seen);
+        repeating
+            .chain(self.loops.seen.values_mut())
+            .chain(self.restarts.values_mut())
+            .for_each(|seen| seen.lapse(end));
+        (self.log, self.line_number) = (name.to_owned(), 0);
+    }
+
+    pub fn meet_pod(&mut self, uid: &str, pod: String) {
+        self.loops.meet(uid, pod);
+    }
+
+    pub fn read(&mut self, text: &str) {
+        let text = line::plain(text);
+        (self.lines, self.line_number) = (self.lines + 1, self.line_number + 1);
+        self.last_time = line::time(&text).map(|(_, seconds)| seconds).or(self.last_time);
+        if self.sieve.is_match(&*text) {
+            let log = std::mem::take(&mut self.log);
+            self.look_at(Line { log: &log, number: self.line_number, text: &text }, &text.to_ascii_lowercase());
+            self.log = log;
+        }
+    }
+
+    fn look_at(&mut self, line: Line, lower: &str) {
+        let program = |marks: &[(&'static str, &str)]| {
+            marks.iter().find(|(_, piece)| lower.contains(piece)).map(|(program, _)| *program)
+        };
+        let started = program(STARTS);
+        for (at, seen) in &mut self.seen {
+            let Signature { from, ends, .. } = &self.signatures[*at];
+            seen.is_past |= started == Some(from) || ends.as_ref().is_some_and(|piece| lower.contains(piece));
+        }
+        started.and_then(|program| self.deaths.get_mut(program)).into_iter().for_each(|seen| seen.is_past = true);
+        self.drivers.read(line, lower);
+        self.loops.read(line, lower);
+        let known = self
+            .signatures
+            .iter()
+            .position(|signature| lower.contains(signature.first_piece()) && signature.fits(lower));
+        if let Some(at) = known {
+            self.seen.entry(at).or_insert_with(|| Sighting::new(line)).again(line);
+        }
+        if let Some(program) = program(DEATHS) {
+            self.waits_for_its_join = known.is_some_and(|at| self.signatures[at].kind == Kind::Noise);
+            if known.is_none() {
+                self.deaths.entry(program).or_insert_with(|| Sighting::new(line)).again(line);
+            }
+        }
+        let restarted = ["kubelet", "containerd", "k3s-agent", "k3s"]
+            .into_iter()
+            .find(|name| lower.contains(RESTART) && lower.contains(&format!("{name}{RESTART}")));
+        if let Some(service) = restarted.filter(|service| *service != "kubelet" || !self.waits_for_its_join) {
+            self.restarts.entry(service).or_insert_with(|| Sighting::new(line)).again(line);
+        }
+    }
+
+    /// What makes it useless to wait for a service: a known cause, or that it keeps dying.
+    pub fn reason_to_stop(&self) -> Option<Cause> {
+        let known = self.seen.iter().find(|(at, seen)| self.signatures[**at].stops && !seen.is_past);
+        known.map(|(at, seen)| Cause::signed(&self.signatures[*at], seen)).or_else(|| {
+            let seen = self.deaths.values().find(|seen| seen.count >= DEATHS_IN_A_LOOP)?;
+            let words = "the node's service dies again and again, of a cause that nodeready does not know";
+            Some(Cause::new(Kind::Symptom, words, &["kubelet.service"], seen))
+        })
+    }
+
+    pub fn finish(mut self) -> Diagnosis {
+        self.open("");
+        let signed = self.seen.iter().map(|(at, seen)| (&self.signatures[*at], seen));
+        let counting =
+            signed.filter(|(signature, seen)| signature.kind != Kind::Noise && seen.count >= signature.at_least);
+        let mut causes: Vec<_> = counting.map(|(signature, seen)| Cause::signed(signature, seen)).collect();
+        causes.extend(
+            self.drivers
+                .clash
+                .iter()
+                .map(|(seen, words)| Cause::new(Kind::Root, words, &["containerd.cgroup-driver"], seen)),
+        );
+        for (one, seen) in self.loops.seen.iter().filter(|(_, seen)| seen.count >= 2) {
+            let (words, advice) = self.loops.in_words(one);
+            let cause = match one {
+                Loop::OutOfMemory { .. } => Cause::new(Kind::Root, &words, &[], seen),
+                Loop::Sandbox { .. } => Cause::new(Kind::Symptom, &words, &["containerd.cgroup-driver"], seen),
+                Loop::Crash { .. } => Cause::new(Kind::Symptom, &words, &[], seen),
+            };
+            causes.push(Cause { advice: advice.map(str::to_owned), ..cause });
+        }
+        for (service, seen) in self.restarts.iter().filter(|(_, seen)| seen.count >= DEATHS_IN_A_LOOP) {
+            // Once all that killed it is over, so is the loop.
+            let of_it = self
+                .seen
+                .iter()
+                .filter(|(at, _)| service.starts_with(&self.signatures[**at].from) && self.signatures[**at].stops);
+            let deaths: Vec<_> =
+                of_it.map(|(_, seen)| seen).chain(self.deaths.get(service.trim_end_matches("-agent"))).collect();
+            let is_past = seen.is_past || !deaths.is_empty() && deaths.iter().all(|death| death.is_past);
+            let seen = Sighting { is_past, ..seen.clone() };
+            causes.push(Cause::new(Kind::Symptom, &format!("{service} is restarted again and again"), &[], &seen));
+        }
+        let unknown = self.deaths.into_values().filter(|seen| !seen.is_past).min_by_key(|seen| seen.first.line);
+        Diagnosis::new(causes, unknown, self.lines)
+    }
+}

@@ -1,0 +1,89 @@
+use super::*;
+
+fn reading(log: &str) -> Reader {
+    let mut reader = Reader::new().unwrap();
+    log.lines().for_each(|line| reader.read(line));
+    reader
+}
+
+fn present(log: &str) -> Vec<String> {
+    reading(log).finish().present().map(|cause| cause.summary.clone()).collect()
+}
+
+const SWAP: &str = "Dec 25 07:00:00 a kubelet[1]: \"command failed\" err=\"running with swap on is not supported\"\n";
+const KUBELET: &str =
+    "\"Creating Container Manager object based on Node Config\" nodeConfig={\"CgroupDriver\":\"systemd\"}\n";
+
+#[test]
+fn each_signature_knows_its_sample_in_any_case_and_names_real_checks() {
+    for signature in Signature::all().unwrap() {
+        let log = format!("{}\n", signature.sample).repeat(signature.at_least.max(1) as usize);
+        let expected = Vec::from_iter((signature.kind != Kind::Noise).then(|| signature.cause.clone()));
+        assert_eq!([present(&log), present(&log.to_uppercase())], [expected.clone(), expected], "{}", signature.sample);
+        assert!(reading(&log).finish().unknown.is_none(), "{}", signature.sample);
+        assert_eq!(reading(&log).reason_to_stop().is_some(), signature.stops, "{}", signature.sample);
+        assert!(signature.checks.iter().all(|id| checks::find(id).is_some()), "{}", signature.sample);
+    }
+}
+
+#[test]
+fn a_new_start_or_a_long_silence_makes_a_cause_past() {
+    assert_eq!(present(&format!("{SWAP}Dec 25 07:00:10 a systemd[1]: Started kubelet.service\n")).len(), 1);
+    assert!(present(&format!("{SWAP}Dec 25 07:00:10 a kubelet[2]: \"Started kubelet\"\n")).is_empty());
+    assert!(present(&format!("{SWAP}Dec 25 08:00:00 a kubelet[2]: all is well\n")).is_empty());
+    assert_eq!(present(&format!("{SWAP}\"Started kubelet\"\n{SWAP}")).len(), 1);
+}
+
+#[test]
+fn the_drivers_are_told_by_the_handlers_and_not_by_the_old_key() {
+    let one = |value: &str| {
+        format!(
+            "msg=\"Start cri plugin with config {{DefaultRuntimeName:runc Options:map[{value}]}} EnableSelinux:false SystemdCgroup:false\"\n"
+        )
+    };
+    let two = r#"msg="starting cri plugin" config="{\"defaultRuntimeName\":\"runc\",\"SystemdCgroup\":true},\"enableSelinux\":false}""#;
+    for (runtime, clashes) in
+        [(one("SystemdCgroup:true"), 0), (one("SystemdCgroup:false"), 1), (one(""), 1), (format!("{two}\n"), 0)]
+    {
+        assert_eq!(present(&(runtime.clone() + KUBELET)).len(), clashes, "{runtime}");
+    }
+    assert!(present(&(one("") + KUBELET + &one("SystemdCgroup:true"))).is_empty());
+}
+
+#[test]
+fn loops_name_their_pod_and_once_is_no_loop() {
+    let uid = "e1d9cbfc-4a1d-4d05-9cdc-63eafc2d6d5d";
+    let sandbox = |attempt| {
+        format!("RunPodSandbox for &PodSandboxMetadata{{Name:web,Uid:{uid},Namespace:shop,Attempt:{attempt},}}\n")
+    };
+    let cgroup =
+        format!("/kubepods.slice/kubepods-burstable-pod{}.slice/cri-containerd-1.scope", uid.replace('-', "_"));
+    let oom = format!("kernel: oom-kill:constraint=CONSTRAINT_MEMCG,task_memcg={cgroup},task=java,pid=7,uid=0\n");
+    let crash = format!("err=\"back-off 10s restarting failed container=app pod=web_shop({uid})\"\n");
+    assert!(present(&[sandbox(0), sandbox(1), oom.clone()].concat()).is_empty());
+    assert_eq!(
+        present(&[0, 1, 2].map(sandbox).concat()),
+        ["the sandbox of the pod shop/web is killed again and again"]
+    );
+    let diagnosis = reading(&[sandbox(0), oom.repeat(2), crash.repeat(2)].concat()).finish();
+    assert_eq!(diagnosis.causes[0].summary, "java of the pod shop/web runs out of memory again and again");
+    assert_eq!(diagnosis.causes[0].symptoms[0].summary, "the container app of the pod shop/web keeps crashing");
+}
+
+#[test]
+fn an_unknown_death_is_quoted_without_its_token() {
+    let death = "\"command failed\" err=\"abcdef.0123456789abcdef is odd\"\n";
+    let unknown = reading(&format!("all is well\n{death}")).finish().unknown.unwrap().first;
+    assert!(unknown.line == Some(2) && unknown.text.contains("is odd") && !unknown.text.contains("0123"));
+    assert_eq!([2, 3].map(|times| reading(&death.repeat(times)).reason_to_stop().is_some()), [false, true]);
+}
+
+#[test]
+fn a_failing_check_confirms_a_root_and_explains_a_symptom() {
+    let (failing, passing) = (Finding::from(View::fail("it is off")), Finding::from(View::pass("it is on")));
+    let confirmed = |finding| reading(SWAP).finish().confirmed_by(&[("host.swap", finding)]).causes;
+    assert!(matches!(&confirmed(&failing)[..], [only] if only.is_confirmed()));
+    assert!(!confirmed(&passing)[0].is_confirmed());
+    let causes = reading("unknown service runtime.v1").finish().confirmed_by(&[("containerd.cri", &failing)]).causes;
+    assert!(matches!(&causes[..], [only] if only.summary == "it is off" && only.symptoms.len() == 1));
+}

@@ -1,0 +1,59 @@
+//! The cluster, as the holder of a kubeconfig sees it.
+
+use serde_json::Value;
+
+use super::certificates;
+use super::member::Access;
+use crate::facts::Facts;
+use crate::host::Host;
+use crate::host::http::{Get, Reply, Trust};
+use crate::values::Known;
+
+pub struct Admin<'a> {
+    host: &'a Host,
+    server: String,
+    trust: Trust,
+    /// Its CA is the one that this member's kubelet trusts.
+    pub is_own_cluster: bool,
+}
+
+impl<'a> Facts<'a> {
+    pub fn admin(&self, file: &str, text: &str) -> Known<Admin<'a>> {
+        let Access { server, ca, credentials } = self.access(file, text)?;
+        let credentials = credentials
+            .map_err(|why| format!("{why}; it needs a certificate or a token, since no login plugin is run"))?;
+        let own = self.member().ok().flatten().map(|member| certificates::pins(&member.ca)).unwrap_or_default();
+        let is_own_cluster = certificates::pins(&ca).iter().any(|pin| own.contains(pin));
+        Ok(Admin { host: self.host, server, trust: Trust::Ca { pem: ca, credentials }, is_own_cluster })
+    }
+}
+
+impl Admin<'_> {
+    pub fn address(&self, path: &str) -> Get {
+        Get::new(format!("{}{path}", self.server), self.trust.clone())
+    }
+
+    /// `None` where there is no such thing.
+    pub fn get(&self, path: &str) -> Known<Option<Value>> {
+        Self::body(
+            self.host.ask(&self.address(path))?.map_err(|fault| format!("{} does not answer: {fault}", self.server))?,
+        )
+    }
+
+    pub fn list(&self, path: &str) -> Known<Vec<Value>> {
+        Ok(self.get(path)?.and_then(|list| list["items"].as_array().cloned()).unwrap_or_default())
+    }
+
+    /// An error is in the server's own words.
+    pub fn body(reply: Reply) -> Known<Option<Value>> {
+        let body: Value = reply.body.parse().unwrap_or_default();
+        match reply.status {
+            200..300 => Ok(Some(body)),
+            404 => Ok(None),
+            status => Err(format!(
+                "the server answers {status}: {}",
+                body["message"].as_str().unwrap_or("it gives no reason")
+            )),
+        }
+    }
+}

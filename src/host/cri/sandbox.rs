@@ -1,0 +1,97 @@
+//! Pods of our own, for a rehearsal. They are on the host's network, since there is no CNI before the join.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use super::messages::*;
+use super::{DEADLINE, call};
+use crate::host::{Guard, clock, failpoint};
+use crate::values::{Image, Known};
+
+/// By this, and by nothing else, one is known as ours.
+const LABEL: &str = "io.nodeready.rehearsal";
+/// The kubelet's own `runtimeRequestTimeout`.
+const START_DEADLINE: Duration = Duration::from_secs(120);
+const NAMESPACES: Namespaces = Namespaces { network: 2, pid: 1 };
+const EXITED: i32 = 2;
+
+pub struct Sandbox {
+    pub id: String,
+    socket: String,
+    config: SandboxConfig,
+}
+
+fn labels() -> HashMap<String, String> {
+    HashMap::from([(LABEL.to_owned(), "true".to_owned())])
+}
+
+impl Guard<'_> {
+    pub fn start_sandbox(&self, socket: &str, handler: &str, cgroup_parent: &str, log_folder: &str) -> Known<Sandbox> {
+        self.running()?;
+        let uid = format!("{:032x}", fastrand::u128(..));
+        let config = SandboxConfig {
+            metadata: Some(Metadata { name: "rehearsal".to_owned(), uid, namespace: "nodeready".to_owned() }),
+            log_directory: log_folder.to_owned(),
+            labels: labels(),
+            linux: Some(LinuxSandbox {
+                cgroup_parent: cgroup_parent.to_owned(),
+                security: Some(SandboxSecurity { namespaces: Some(NAMESPACES) }),
+            }),
+        };
+        let request = RunSandboxRequest { config: Some(config.clone()), handler: handler.to_owned() };
+        let Id { id } = call(socket, "/runtime.v1.RuntimeService/RunPodSandbox", request, START_DEADLINE)?;
+        failpoint::pass(format_args!("started a sandbox"));
+        Ok(Sandbox { id, socket: socket.to_owned(), config })
+    }
+
+    /// All of ours, with their containers.
+    pub fn remove_sandboxes(&self, socket: &str) -> Known<()> {
+        self.running()?;
+        let request = ListSandboxesRequest { filter: Some(SandboxFilter { labels: labels() }) };
+        let listed: ListSandboxesResponse =
+            call(socket, "/runtime.v1.RuntimeService/ListPodSandbox", request, DEADLINE)?;
+        for ListedSandbox { id, .. } in listed.items.into_iter().filter(|one| one.labels.contains_key(LABEL)) {
+            for method in ["/runtime.v1.RuntimeService/StopPodSandbox", "/runtime.v1.RuntimeService/RemovePodSandbox"] {
+                let Empty {} = call(socket, method, Id { id: id.clone() }, START_DEADLINE)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Sandbox {
+    pub fn process(&self) -> Option<u64> {
+        let request = StatusOfRequest { id: self.id.clone(), verbose: true };
+        let status: SandboxStatusResponse =
+            call(&self.socket, "/runtime.v1.RuntimeService/PodSandboxStatus", request, DEADLINE).ok()?;
+        status.info.get("info")?.parse::<serde_json::Value>().ok()?["pid"].as_u64()
+    }
+
+    /// Runs a container to its end, and gives its exit code. `log` is a name in the sandbox's log folder.
+    pub fn run(&self, image: &Image, command: &[&str], variables: &[(&str, &str)], log: &str) -> Known<i32> {
+        let config = ContainerConfig {
+            metadata: Some(Metadata { name: "rehearsal".to_owned(), ..Metadata::default() }),
+            image: Some(ImageSpec { image: image.to_string() }),
+            command: command.iter().map(ToString::to_string).collect(),
+            variables: variables.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect(),
+            log_path: log.to_owned(),
+            linux: Some(LinuxContainer { security: Some(ContainerSecurity { namespaces: Some(NAMESPACES) }) }),
+        };
+        let request = CreateContainerRequest {
+            sandbox: self.id.clone(),
+            config: Some(config),
+            sandbox_config: Some(self.config.clone()),
+        };
+        let Id { id } = call(&self.socket, "/runtime.v1.RuntimeService/CreateContainer", request, START_DEADLINE)?;
+        let Empty {} =
+            call(&self.socket, "/runtime.v1.RuntimeService/StartContainer", Id { id: id.clone() }, START_DEADLINE)?;
+        let exit_code = || {
+            let request = StatusOfRequest { id: id.clone(), verbose: false };
+            let reply: ContainerStatusResponse =
+                call(&self.socket, "/runtime.v1.RuntimeService/ContainerStatus", request, DEADLINE)?;
+            Known::Ok(reply.status.filter(|status| status.state == EXITED).map(|status| status.exit_code))
+        };
+        clock::retry(START_DEADLINE, exit_code, |code| *code != Ok(None))?
+            .ok_or(format!("it did not end within {} s", START_DEADLINE.as_secs()))
+    }
+}

@@ -1,0 +1,152 @@
+//! What has been seen of a host: kept while a snapshot is made, and played back in the host's place.
+
+use std::collections::BTreeMap;
+use std::io::{self, ErrorKind};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{STATE, cause, stall};
+use crate::values::{Known, masking, path};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Kind {
+    File,
+    Folder,
+    Link(String),
+    Other,
+}
+
+/// What `lstat` and `readlink` say.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Entry {
+    pub kind: Kind,
+    pub mode: u32,
+    pub bytes: u64,
+    pub modified: Timestamp,
+    pub owner: (u32, u32),
+}
+
+/// By path, with no link in it but perhaps the last part. `None` is "no such file".
+type Seen<T> = BTreeMap<String, Known<Option<T>>>;
+
+/// Its serialised form is the snapshot's format: see `docs/snapshots.md`.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Recording {
+    pub format: u32,
+    pub taken: Timestamp,
+    pub was_live: bool,
+    pub(super) entries: Seen<Entry>,
+    pub(super) folders: Seen<Vec<String>>,
+    /// Whether the whole of each file was read, or only its start.
+    pub(super) reads: Seen<bool>,
+    #[serde(skip)]
+    pub(super) files: BTreeMap<String, Vec<u8>>,
+    /// By query, or by the name of a note.
+    pub(super) answers: BTreeMap<String, Known<Value>>,
+}
+
+pub(super) enum Tape {
+    None,
+    Records(Mutex<Recording>),
+    Plays(Recording),
+}
+
+pub(super) fn locked(recording: &Mutex<Recording>) -> MutexGuard<'_, Recording> {
+    recording.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub(super) fn is_absence(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
+}
+
+impl Tape {
+    pub fn entry(&self, path: &str, look: impl FnOnce() -> io::Result<Entry>) -> io::Result<Entry> {
+        match self {
+            Self::Plays(recording) => recording.play(&recording.entries, path),
+            _ => self.keep(path, look(), |recording, seen| drop(recording.entries.insert(path.to_owned(), seen))),
+        }
+    }
+
+    pub fn names(&self, path: &str, look: impl FnOnce() -> io::Result<Vec<String>>) -> io::Result<Vec<String>> {
+        match self {
+            Self::Plays(recording) => recording.play(&recording.folders, path),
+            _ => self.keep(path, look(), |recording, seen| drop(recording.folders.insert(path.to_owned(), seen))),
+        }
+    }
+
+    pub fn bytes(&self, path: &str, is_whole: bool, look: impl FnOnce() -> io::Result<Vec<u8>>) -> io::Result<Vec<u8>> {
+        if let Self::Plays(recording) = self {
+            let is_enough = recording.play(&recording.reads, path)? >= is_whole;
+            return recording.files.get(path).filter(|_| is_enough).cloned().ok_or_else(|| not_held(path));
+        }
+        self.keep(path, look(), |recording, seen| {
+            if recording.reads.get(path) != Some(&Ok(Some(true))) {
+                let read = seen.map(|bytes| bytes.map(|bytes| recording.files.insert(path.to_owned(), bytes)));
+                recording.reads.insert(path.to_owned(), read.map(|found| found.map(|_| is_whole)));
+            }
+        })
+    }
+
+    /// `None` unless it plays.
+    pub fn played(&self, key: &str) -> Option<Known<Value>> {
+        let Self::Plays(recording) = self else { return None };
+        let answer = recording.answers.get(&masking::text(key, false)).cloned();
+        Some(answer.unwrap_or_else(|| Err(not_held("the answer that this needs").to_string())))
+    }
+
+    pub fn note(&self, key: &str, answer: &Known<impl Serialize>) {
+        if let Self::Records(recording) = self {
+            let value = answer.as_ref().map(|answer| serde_json::json!(answer)).map_err(Clone::clone);
+            locked(recording).answers.insert(masking::text(key, false), value);
+        }
+    }
+
+    fn keep<T: Clone>(
+        &self,
+        path: &str,
+        result: io::Result<T>,
+        store: impl FnOnce(&mut Recording, Known<Option<T>>),
+    ) -> io::Result<T> {
+        // The journal holds whole files as they were, secrets and all.
+        if let Self::Records(recording) = self {
+            let seen = match &result {
+                _ if path.starts_with(STATE) => Ok(None),
+                Ok(value) => Ok(Some(value.clone())),
+                Err(error) if is_absence(error) => Ok(None),
+                Err(error) => Err(cause(error)),
+            };
+            store(&mut locked(recording), seen);
+        }
+        result
+    }
+}
+
+impl Recording {
+    fn play<T: Clone>(&self, seen: &Seen<T>, path: &str) -> io::Result<T> {
+        match seen.get(path).cloned() {
+            Some(found) => found.map_err(io::Error::other)?.ok_or(ErrorKind::NotFound.into()),
+            None if self.lacks(path) => Err(ErrorKind::NotFound.into()),
+            None => Err(not_held(path)),
+        }
+    }
+
+    /// Whether it follows from what was seen that there was no such path.
+    fn lacks(&self, path: &str) -> bool {
+        let mut chain =
+            std::iter::successors(Some(path), |path| Some(path::parent(path))).take_while(|path| *path != "/");
+        chain.any(|path| {
+            let is_unlisted = |names: &Vec<String>| !names.iter().any(|name| name == path::name(path));
+            matches!(self.entries.get(path), Some(Ok(None)))
+                || matches!(self.folders.get(path::parent(path)), Some(Ok(names)) if names.as_ref().is_none_or(is_unlisted))
+        })
+    }
+}
+
+/// Whatever rests on it is then `unknown`, and not judged as if the file had been missing.
+fn not_held(what: &str) -> io::Error {
+    stall::doubt(format!("the snapshot does not hold {what}"))
+}

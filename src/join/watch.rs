@@ -1,0 +1,38 @@
+//! Reading a service's log while the join goes on, for a reason not to wait any longer.
+
+use std::sync::{Arc, OnceLock};
+
+use crate::diagnose::{Cause, Reader};
+use crate::facts::Facts;
+use crate::host::lines::Leash;
+use crate::values::Known;
+
+pub struct Watch {
+    found: Arc<OnceLock<Cause>>,
+    _leash: Leash,
+}
+
+impl Watch {
+    pub fn start(facts: &Facts, service: &str) -> Known<Self> {
+        let (mut reader, lines, found) = (Reader::new()?, facts.follow(service)?, Arc::new(OnceLock::new()));
+        let watch = Self { found: Arc::clone(&found), _leash: lines.leash() };
+        reader.open(&format!("the log of {service}"));
+        let read = move || {
+            lines.each(|line| {
+                reader.read(line);
+                reader.reason_to_stop().map(|cause| found.get_or_init(|| cause)).is_none()
+            })
+        };
+        std::thread::Builder::new().spawn(read).map_err(|error| error.to_string())?;
+        Ok(watch)
+    }
+
+    pub fn cause(&self) -> Option<&Cause> {
+        self.found.get()
+    }
+
+    pub fn alarm(&self) -> impl Fn() -> bool + Send + Sync + 'static {
+        let found = Arc::clone(&self.found);
+        move || found.get().is_some()
+    }
+}

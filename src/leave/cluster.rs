@@ -1,0 +1,124 @@
+//! The cluster's side of leaving: the drain, and the objects that name the node.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use crate::facts::Facts;
+use crate::facts::cluster::Admin;
+use crate::host::http::Method;
+use crate::host::{Guard, clock, interrupt};
+use crate::values::Known;
+use crate::values::text::and_list;
+
+const NODE_FEATURES: &str = "/apis/nfd.k8s-sigs.io/v1alpha1";
+pub const FEATURE_LABEL: &str = "nfd.node.kubernetes.io/node-name";
+/// The answer to an eviction that a disruption budget does not allow yet.
+const NOT_YET: u16 = 429;
+
+pub struct Node<'a> {
+    admin: Admin<'a>,
+    name: String,
+}
+
+pub struct Pod {
+    pub namespace: String,
+    pub name: String,
+    /// Nothing will start it elsewhere.
+    pub is_bare: bool,
+    is_ending: bool,
+}
+
+impl std::fmt::Display for Pod {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}
+
+impl<'a> Node<'a> {
+    /// Another cluster may have a Node of the same name, so that is not enough.
+    pub fn find(facts: &Facts, admin: Admin<'a>, name: &str) -> Known<Self> {
+        let node = Self { admin, name: name.to_owned() };
+        let own_id = facts.machine_id()?;
+        match node.admin.get(&node.path())? {
+            _ if node.admin.is_own_cluster => Ok(node),
+            Some(object) if own_id.is_some() && object["status"]["nodeInfo"]["machineID"] == json!(own_id) => Ok(node),
+            None if !facts.is_member()? => Ok(node),
+            _ => Err(format!("the kubeconfig is another cluster's: it has no Node {name} that is this machine")),
+        }
+    }
+
+    fn path(&self) -> String {
+        format!("/api/v1/nodes/{}", self.name)
+    }
+
+    /// Those that a drain moves: not a DaemonSet's, nor static ones, nor those that have ended.
+    pub fn pods(&self) -> Known<Vec<Pod>> {
+        let pod = |object: &Value| {
+            let metadata = &object["metadata"];
+            let owner =
+                metadata["ownerReferences"].as_array().into_iter().flatten().find(|owner| owner["controller"] == true);
+            let stays = owner.is_some_and(|owner| owner["kind"] == "DaemonSet" || owner["kind"] == "Node")
+                || ["Succeeded", "Failed"].iter().any(|phase| object["status"]["phase"] == *phase);
+            let (namespace, name) = (metadata["namespace"].as_str()?.to_owned(), metadata["name"].as_str()?.to_owned());
+            (!stays).then(|| Pod {
+                namespace,
+                name,
+                is_bare: owner.is_none(),
+                is_ending: metadata["deletionTimestamp"].is_string(),
+            })
+        };
+        Ok(self
+            .admin
+            .list(&format!("/api/v1/pods?fieldSelector=spec.nodeName%3D{}", self.name))?
+            .iter()
+            .filter_map(pod)
+            .collect())
+    }
+
+    /// Only a kubelet that runs reports that a pod is gone.
+    pub fn drain(&self, guard: &Guard, patience: Duration, kubelet_runs: bool) -> Known<()> {
+        let cordon = json!({"spec": {"unschedulable": true}});
+        Admin::body(guard.request(Method::PATCH, &self.admin.address(&self.path()), Some(&cordon))?)?;
+        let evict_all = || {
+            interrupt::check()?;
+            let mut waiting = Vec::new();
+            for pod in self.pods()? {
+                if !pod.is_ending && !self.evict(guard, &pod)? {
+                    waiting.push(format!("{pod} (its disruption budget allows no eviction)"));
+                } else if kubelet_runs {
+                    waiting.push(pod.to_string());
+                }
+            }
+            Known::Ok(waiting)
+        };
+        match clock::retry(patience, evict_all, |waiting| !waiting.as_ref().is_ok_and(|waiting| !waiting.is_empty()))? {
+            waiting if waiting.is_empty() => Ok(()),
+            waiting => {
+                Err(format!("after {} s, the Node is cordoned and still has {}", patience.as_secs(), and_list(waiting)))
+            }
+        }
+    }
+
+    fn evict(&self, guard: &Guard, Pod { namespace, name, .. }: &Pod) -> Known<bool> {
+        let address = self.admin.address(&format!("/api/v1/namespaces/{namespace}/pods/{name}/eviction"));
+        let eviction =
+            json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"namespace": namespace, "name": name}});
+        let reply = guard.request(Method::POST, &address, Some(&eviction))?;
+        if reply.status == NOT_YET { Ok(false) } else { Admin::body(reply).map(|_| true) }
+    }
+
+    pub fn delete(&self, guard: &Guard) -> Known<()> {
+        let delete =
+            |path: &str| Admin::body(guard.request(Method::DELETE, &self.admin.address(path), None)?).map(drop);
+        delete(&self.path())?;
+        for feature in
+            self.admin.list(&format!("{NODE_FEATURES}/nodefeatures?labelSelector={FEATURE_LABEL}%3D{}", self.name))?
+        {
+            let [namespace, name] =
+                ["namespace", "name"].map(|key| feature["metadata"][key].as_str().unwrap_or_default());
+            delete(&format!("{NODE_FEATURES}/namespaces/{namespace}/nodefeatures/{name}"))?;
+        }
+        Ok(())
+    }
+}

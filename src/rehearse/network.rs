@@ -1,0 +1,115 @@
+//! Traffic between two made-up pods.
+
+use std::net::Ipv4Addr;
+
+use ipnet::{IpNet, Ipv4Net};
+
+use crate::apply::Stage;
+use crate::checks::{Finding, Status, View};
+use crate::facts::sysctl::IP_FORWARD;
+use crate::facts::{Facts, Wanted};
+use crate::host::scratch_network::End;
+use crate::settings::Cni;
+use crate::values::{Evidence, Known};
+
+/// flannel's, where nothing states one.
+const USUAL_RANGE: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(10, 244, 0, 0), 16);
+/// A rule for the real bridge does not hold for the scratch one.
+const REAL_BRIDGE: &[&str] = &["cni0", "cni+", "cni*"];
+
+pub fn run(facts: &Facts, wanted: &Wanted, stage: &Stage) -> Known<Finding> {
+    if let Some(cni) = wanted.cni.filter(|cni| *cni != Cni::Flannel) {
+        return Ok(Finding::skip(format!("{cni} uses no bridge, and brings its own rules")));
+    }
+    if facts.program("ip").is_none_or(|ip| facts.canonical(&ip).is_ok_and(|real| real.ends_with("busybox"))) {
+        return Ok(Finding::skip("it needs iproute2"));
+    }
+    let stated =
+        wanted.pod_ranges.iter().find_map(|range| if let IpNet::V4(range) = range { Some(*range) } else { None });
+    if stated.is_none() && !wanted.pod_ranges.is_empty() {
+        return Ok(Finding::skip("the cluster has no IPv4 pods"));
+    }
+    let last = Ipv4Net::new_assert(stated.unwrap_or(USUAL_RANGE).broadcast(), 29).trunc();
+    // Even for a moment, the bridge must not take somebody's addresses.
+    if let Some(route) =
+        facts.routes()?.iter().find(|route| route.to.prefix_len() > 1 && route.to.contains(&IpNet::V4(last)))
+    {
+        return Ok(Finding::skip(format!("the end of the pod range is in use, on {}", route.link)));
+    }
+    // k3s turns it on only when it starts.
+    let forwards = facts.sysctl(IP_FORWARD)?.is_some_and(|sysctl| sysctl.value == "1");
+    if stage.guard.traffic_passes(ends(last, forwards))? {
+        return Ok(View::pass(format!("traffic passes between two pods on a bridge, in {last}")).into());
+    }
+    let view = judge(&facts.filter_rules(), stated.is_some() && (!wanted.ranges_are_assumed || wanted.is_k3s()));
+    Ok(Finding::from(view).advise("accept forwarded traffic from and to the pod range, before the rule that drops it"))
+}
+
+/// On two subnets, so that the host routes between them; or else on one.
+fn ends(range: Ipv4Net, is_routed: bool) -> [End; 2] {
+    let at = |offset: u32| Ipv4Addr::from(u32::from(range.network()) + offset);
+    let end = |own, gateway| End {
+        address: Ipv4Net::new_assert(at(own), if is_routed { 30 } else { 29 }),
+        gateway: at(gateway),
+    };
+    [end(2, 1), end(6, if is_routed { 5 } else { 1 })]
+}
+
+/// Why nothing got through. It fails only where real pods would fare no better.
+fn judge(rules: &[Evidence], range_is_known: bool) -> View {
+    let find = |test: &dyn Fn(&str) -> bool| rules.iter().find(|rule| test(&rule.text)).cloned();
+    let drops = |rule: &str| rule.contains("-j DROP") || rule.contains("-j REJECT");
+    let outright = find(&|rule| rule == "-A FORWARD -j DROP" || rule.starts_with("-A FORWARD -j REJECT"));
+    let explicit = find(&|rule| rule.starts_with("-A FORWARD") && drops(rule) && !rule.contains("INVALID"));
+    let in_nftables = find(&|rule| rule.contains("hook forward") && rule.contains("policy drop"));
+    let (status, summary, rule) = match (
+        find(&|rule| REAL_BRIDGE.iter().any(|name| rule.contains(name))),
+        find(&|rule| rule.starts_with(":FORWARD DROP")),
+    ) {
+        (Some(rule), _) => (
+            Status::Unknown,
+            "traffic on a scratch bridge is dropped, but the real one has rules of its own",
+            Some(rule),
+        ),
+        (_, Some(policy)) if explicit.is_none() => (
+            Status::Warn,
+            "forwarded traffic is dropped by policy: flannel and Calico allow their own, and a plain bridge does not",
+            Some(policy),
+        ),
+        _ => (
+            Status::fault(range_is_known || outright.is_some()),
+            "the host's filter rules drop traffic between pods",
+            outright.or(explicit).or(in_nftables),
+        ),
+    };
+    View::new(status, summary).citing(rule)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_drop_fails_only_where_real_pods_would_meet_it() {
+        let status = |rules: &str, known| {
+            judge(&rules.lines().map(|rule| Evidence::new("", rule)).collect::<Vec<_>>(), known).status
+        };
+        assert_eq!(status("-A FORWARD -j REJECT --reject-with icmp-host-prohibited", false), Status::Fail);
+        assert_eq!(status("-A FORWARD -s 10.0.0.0/8 -j DROP", true), Status::Fail);
+        assert_eq!(status("-A FORWARD -s 10.0.0.0/8 -j DROP", false), Status::Warn);
+        assert_eq!(
+            status(":FORWARD DROP [0:0]\n-A FORWARD -m conntrack --ctstate INVALID -j DROP", true),
+            Status::Warn
+        );
+        assert_eq!(status("-A FORWARD -i cni0 -j ACCEPT\n-A FORWARD -j DROP", true), Status::Unknown);
+    }
+
+    #[test]
+    fn each_end_has_its_gateway_on_its_subnet() {
+        for is_routed in [true, false] {
+            let [one, other] = ends("10.244.255.248/29".parse().unwrap(), is_routed);
+            assert!([one, other].iter().all(|end| end.address.contains(&end.gateway)));
+            assert_eq!(one.address.contains(&other.address.addr()), !is_routed);
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! What a Node will offer, with the sums.
+
+use serde_json::{Value, json};
+
+use super::SCHEMA;
+use super::page::{BOLD, DIM, PLAIN, Page, style_of};
+use crate::checks::Status;
+use crate::facts::capacity::Resource;
+use crate::values::Quantity;
+
+pub struct Forecast {
+    pub resources: Vec<Resource>,
+    pub doubt: Option<String>,
+    /// What a pod asks for.
+    pub requests: Vec<(String, u64)>,
+    /// What the cloud says that the machine has.
+    pub nominal_memory: Option<u64>,
+}
+
+impl Forecast {
+    /// Each request that does not fit, in words.
+    pub fn misfits(&self) -> Vec<String> {
+        let misfit = |(name, asked): &(String, u64)| {
+            let resource = self.resources.iter().find(|resource| resource.name == *name);
+            match resource.map_or(Ok(0), |resource| resource.sum.as_ref().map(|sum| sum.allocatable())) {
+                Ok(offered) => (offered < *asked).then(|| {
+                    let [asked, offered, short] =
+                        [*asked, offered, asked - offered].map(|amount| quantity(name, amount));
+                    format!("it asks for {name}={asked}, and the Node offers {offered}, which is {short} less")
+                }),
+                Err(why) => Some(format!("{name} cannot be measured: {why}")),
+            }
+        };
+        self.requests.iter().filter_map(misfit).collect()
+    }
+
+    /// Rounded up, so that Karpenter never expects too much.
+    pub fn memory_overhead(&self) -> Option<f64> {
+        let memory = self.resources.iter().find(|resource| resource.name == "memory")?.sum.as_ref().ok()?;
+        Some(((1.0 - memory.capacity as f64 / self.nominal_memory? as f64) * 10_000.0).ceil() / 10_000.0)
+    }
+
+    pub fn text(&self) -> String {
+        let (mut page, misfits) = (Page::default(), self.misfits());
+        if !self.requests.is_empty() {
+            match misfits.is_empty() {
+                true => page.hanging(0, style_of(Status::Pass), "FITS", 6, "the pod fits on the empty Node."),
+                false => page.hanging(0, style_of(Status::Fail), "TOO LARGE", 11, &format!("{}.", misfits.join("; "))),
+            }
+        }
+        for Resource { name, sum } in self
+            .resources
+            .iter()
+            .filter(|one| !one.name.starts_with("huge") || one.sum.as_ref().is_ok_and(|sum| sum.capacity > 0))
+        {
+            let row = |sign: char, amount: u64, words: &str| format!("{sign} {:>14}  {words}", quantity(name, amount));
+            page.gap();
+            page.line(0, BOLD, name);
+            match sum {
+                Ok(sum) => {
+                    page.line(2, PLAIN, &row(' ', sum.capacity, "capacity"));
+                    for share in &sum.less {
+                        page.hanging(
+                            2,
+                            PLAIN,
+                            &row('-', share.amount, ""),
+                            18,
+                            &format!("{} ({})", share.what, share.source),
+                        );
+                    }
+                    page.line(
+                        2,
+                        PLAIN,
+                        &row('=', sum.allocatable(), &format!("allocatable{}", roughly(name, sum.allocatable()))),
+                    );
+                }
+                Err(why) => page.paragraph(2, &format!("unknown: {why}")),
+            }
+        }
+        if let Some(overhead) = self.memory_overhead() {
+            page.gap();
+            page.paragraph(0, &format!("For Karpenter, set vmMemoryOverheadPercent to {overhead} or more."));
+        }
+        if let Some(doubt) = &self.doubt {
+            page.gap();
+            page.hanging(0, DIM, "NOTE", 6, doubt);
+        }
+        page.0
+    }
+
+    pub fn json(&self) -> String {
+        let resource = |Resource { name, sum }: &Resource| {
+            let value = match sum {
+                Ok(sum) => {
+                    json!({"capacity": sum.capacity, "less": sum.less, "allocatable": sum.allocatable(), "unknown": null})
+                }
+                Err(why) => json!({"capacity": null, "less": [], "allocatable": null, "unknown": why}),
+            };
+            (name.clone(), value)
+        };
+        super::document(&json!({
+            "schema": SCHEMA,
+            "resources": self.resources.iter().map(resource).collect::<Value>(),
+            "fits": (!self.requests.is_empty()).then(|| self.misfits().is_empty()),
+            "misfits": self.misfits(),
+            "memory_overhead": self.memory_overhead(),
+            "note": self.doubt,
+        }))
+    }
+}
+
+fn is_bytes(name: &str) -> bool {
+    ["memory", "ephemeral-storage"].contains(&name) || name.starts_with("hugepages-")
+}
+
+fn quantity(name: &str, amount: u64) -> String {
+    match name {
+        "cpu" if amount.is_multiple_of(1000) => (amount / 1000).to_string(),
+        "cpu" => format!("{amount}m"),
+        _ if is_bytes(name) => Quantity::binary(amount),
+        _ => amount.to_string(),
+    }
+}
+
+fn roughly(name: &str, amount: u64) -> String {
+    if is_bytes(name) {
+        format!(": {amount} bytes, or {:.2} GiB", amount as f64 / f64::from(1 << 30))
+    } else {
+        String::new()
+    }
+}

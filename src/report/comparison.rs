@@ -1,0 +1,77 @@
+//! Two hosts side by side.
+
+use serde_json::json;
+
+use super::SCHEMA;
+use super::page::{BOLD, GREEN, PLAIN, Page, RED, style_of};
+use crate::checks::Status;
+use crate::compare::{Comparison, File};
+use crate::values::text::count;
+
+const SIDES: [&str; 2] = ["A", "B"];
+const INDENT: usize = 6;
+const MAX_LINES: usize = 8;
+
+pub fn text(comparison: &Comparison, names: [&str; 2], shows_all: bool) -> String {
+    let Comparison { findings, outline, files } = comparison;
+    let mut page = Page::default();
+    let (label, status, sentence) = match findings.first() {
+        Some(first) => {
+            let worse = usize::from(first.status[1] >= first.status[0]);
+            (
+                "DIFFERENT",
+                Status::Fail,
+                format!("in {}; on {}, {}", count(findings.len(), "finding"), SIDES[worse], first.summary[worse]),
+            )
+        }
+        None if comparison.is_empty() => ("ALIKE", Status::Pass, "nothing that was looked at differs".to_owned()),
+        None => ("DIFFERENT", Status::Warn, "but in no finding".to_owned()),
+    };
+    page.hanging(0, style_of(status), label, label.len() + 2, &format!("{sentence}."));
+    SIDES.iter().zip(names).for_each(|(side, name)| page.line(0, PLAIN, &format!("{side} is {name}")));
+    for one in findings {
+        page.gap();
+        page.line(0, BOLD, one.id);
+        for (side, (status, summary)) in SIDES.iter().zip(one.status.iter().zip(&one.summary)) {
+            page.hanging(
+                2,
+                style_of(*status),
+                &format!("{side}   {}", format!("{status:?}").to_lowercase()),
+                13,
+                summary,
+            );
+        }
+        one.files.iter().for_each(|own| file(&mut page, own, shows_all));
+    }
+    if !outline.is_empty() || !files.is_empty() {
+        page.gap();
+        page.line(0, BOLD, "Tied to no finding");
+    }
+    for one in outline {
+        page.line(2, PLAIN, one.name);
+        for (side, value) in SIDES.iter().zip(&one.value) {
+            page.hanging(INDENT, PLAIN, side, 2, value.as_deref().unwrap_or("none, or not known"));
+        }
+    }
+    files.iter().for_each(|own| file(&mut page, own, shows_all));
+    page.0
+}
+
+fn file(page: &mut Page, File { path, exists, only_in }: &File, shows_all: bool) {
+    let lacking = SIDES.iter().zip(exists).find(|(_, exists)| !**exists).map(|(side, _)| format!(" (not on {side})"));
+    page.line(2, PLAIN, &format!("{path}{}", lacking.unwrap_or_default()));
+    for ((side, style), lines) in SIDES.iter().zip([GREEN, RED]).zip(only_in) {
+        let shown = if shows_all { lines.len() } else { lines.len().min(MAX_LINES) };
+        lines[..shown].iter().for_each(|line| page.line(INDENT, style, &format!("{side} {line}")));
+        if shown < lines.len() {
+            page.line(INDENT, PLAIN, &format!("{side} and {} more (-v shows all)", lines.len() - shown));
+        }
+    }
+}
+
+pub fn json(comparison: &Comparison, names: [&str; 2]) -> String {
+    let Comparison { findings, outline, files } = comparison;
+    super::document(
+        &json!({"schema": SCHEMA, "hosts": names, "alike": comparison.is_empty(), "findings": findings, "outline": outline, "files": files}),
+    )
+}

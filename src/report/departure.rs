@@ -1,0 +1,56 @@
+//! `leave`: its plan, and how it went.
+
+use serde_json::json;
+
+use super::SCHEMA;
+use super::page::{BOLD, PLAIN, Page, style_of};
+use crate::checks::Status;
+use crate::engine::Exit;
+use crate::leave::Departure;
+use crate::values::text::count;
+
+pub fn text(departure: &Departure) -> String {
+    let Departure { node, steps, losses, refusals, commands, is_plan, error, .. } = departure;
+    let mut page = Page::default();
+    let (label, status, sentence) = match departure.exit() {
+        Exit::Failed => ("FAILED", Status::Fail, error.clone().unwrap_or_default()),
+        Exit::NotReady => ("REFUSED", Status::Fail, format!("{node} is not reset: {}", refusals.join("; and "))),
+        _ if steps.is_empty() => ("NOTHING", Status::Pass, format!("{node} is in no cluster, and has nothing of one")),
+        _ if *is_plan => ("PLAN", Status::Warn, format!("{node} will leave its cluster; `undo` cannot take that back")),
+        _ => ("LEFT", Status::Pass, format!("{node} is in no cluster, after {}", count(steps.len(), "step"))),
+    };
+    page.hanging(0, style_of(status), label, label.len() + 2, &format!("{sentence}."));
+    let mut list = |title: &str, lines: &[String], wraps: bool| {
+        if !lines.is_empty() {
+            page.gap();
+            page.line(0, BOLD, title);
+        }
+        lines
+            .iter()
+            .for_each(|line| if wraps { page.hanging(2, PLAIN, "-", 2, line) } else { page.line(2, PLAIN, line) });
+    };
+    match label {
+        "PLAN" => {
+            list("The steps", steps, true);
+            list("Gone for good", losses, true);
+            list(
+                "Without --kubeconfig nothing is drained. First, where kubectl works",
+                commands.get(..1).unwrap_or_default(),
+                false,
+            );
+            list("And afterwards", commands.get(1..).unwrap_or_default(), false);
+        }
+        "REFUSED" => {}
+        _ => list("The cluster still has the Node. Where kubectl works", commands, false),
+    }
+    page.0
+}
+
+pub fn json(departure: &Departure) -> String {
+    let Departure { node, steps, losses, refusals, commands, is_plan, run, error } = departure;
+    let steps = if *is_plan && !refusals.is_empty() { &[][..] } else { steps };
+    super::document(&json!({
+        "schema": SCHEMA, "node": node, "changed": !steps.is_empty(), "dry_run": is_plan, "exit_code": departure.exit() as u8, "run": run,
+        "changes": steps, "losses": losses, "refusals": refusals, "commands": commands, "error": error,
+    }))
+}

@@ -1,0 +1,126 @@
+//! What `diagnose` has found.
+
+use serde_json::{Value, json};
+
+use super::SCHEMA;
+use super::page::{BOLD, DIM, PLAIN, Page, style_of};
+use super::text::Again;
+use crate::checks::Status;
+use crate::diagnose::{Cause, Diagnosis, Kind, Sighting};
+use crate::values::text::{and_list, count};
+
+const INDENT: usize = 6;
+/// A crowded node may have a loop for each pod.
+const MAX_LISTED: usize = 12;
+
+pub fn text(diagnosis: &Diagnosis, is_brief: bool, Again { program, flags, .. }: &Again) -> String {
+    let mut page = Page::default();
+    let first = diagnosis.present().next();
+    let (label, status, sentence) = match (first, &diagnosis.unknown) {
+        (Some(cause), _) if cause.kind == Kind::Root => ("CAUSE", Status::Fail, cause.summary.clone()),
+        (_, Some(_)) => ("UNKNOWN", Status::Fail, "something has died, and nodeready does not know why".to_owned()),
+        (Some(cause), None) => ("UNKNOWN", Status::Warn, format!("there is only a symptom: {}", cause.summary)),
+        (None, None) if diagnosis.causes.is_empty() => {
+            ("NOTHING", Status::Pass, "no line is fatal, and none is known to name a fault".to_owned())
+        }
+        (None, None) => ("NOTHING", Status::Pass, "what went wrong has since stopped".to_owned()),
+    };
+    page.hanging(0, style_of(status), label, label.len() + 2, &format!("{sentence}."));
+    if is_brief {
+        return page.0;
+    }
+    if let Some(seen) = diagnosis.unknown.as_ref().filter(|_| label == "UNKNOWN") {
+        page.gap();
+        page.hanging(0, style_of(Status::Unknown), "?", INDENT, "the first fatal line");
+        sighting(&mut page, seen);
+    }
+    diagnosis.causes.iter().take(MAX_LISTED).for_each(|one| cause(&mut page, one));
+    page.gap();
+    let more = diagnosis.causes.len().saturating_sub(MAX_LISTED);
+    let more = if more > 0 { format!(" --format json has {more} more.") } else { String::new() };
+    page.paragraph(0, &format!("Read {}.{more}", count(diagnosis.lines, "line")));
+    if let Some(cause) = first {
+        let id = cause
+            .verdict
+            .as_ref()
+            .filter(|_| cause.is_confirmed())
+            .map(|(id, _)| *id)
+            .or(cause.checks.first().copied());
+        let can_fix = cause.verdict.as_ref().map_or(cause.advice.is_none(), |(_, finding)| finding.fix.is_some());
+        let by_hand = cause.advice.as_ref().or(cause.verdict.as_ref().and_then(|(_, finding)| finding.advice.as_ref()));
+        page.gap();
+        id.iter().for_each(|id| page.line(0, PLAIN, &format!("{:17}nodeready explain {id}", "Why it matters")));
+        match (id.filter(|_| can_fix), by_hand) {
+            (Some(id), _) => {
+                let label = if cause.verdict.is_some() { "Fix it" } else { "On that host" };
+                page.line(0, PLAIN, &format!("{label:17}{program} fix --only {id}{flags}"));
+            }
+            (None, advice) => advice.iter().for_each(|advice| page.hanging(0, PLAIN, "Fix it", 17, advice)),
+        }
+    }
+    page.0
+}
+
+fn cause(page: &mut Page, cause: &Cause) {
+    let (label, style) = match cause.kind {
+        _ if cause.is_past() => ("PAST", DIM),
+        Kind::Root => ("ROOT", style_of(Status::Fail)),
+        _ => ("HINT", BOLD),
+    };
+    page.gap();
+    page.hanging(0, style, label, INDENT, &cause.summary);
+    cause.seen.iter().for_each(|seen| sighting(page, seen));
+    match &cause.verdict {
+        Some((id, _)) if cause.seen.is_none() => page.field(INDENT, "found by", id),
+        Some((id, finding)) if cause.is_confirmed() => {
+            page.field(INDENT, "confirmed", &format!("{id}: {}", finding.summary()))
+        }
+        Some((id, finding)) => page.field(INDENT, "unconfirmed", &format!("{id}: {}", finding.summary())),
+        None if cause.checks.is_empty() => {}
+        None => page.field(INDENT, "checked by", &and_list(&cause.checks)),
+    }
+    cause.symptoms.iter().take(MAX_LISTED).for_each(|symptom| page.field(INDENT, "causes", &symptom.summary));
+    let finding = cause.verdict.as_ref().filter(|_| cause.is_confirmed()).map(|(_, finding)| finding);
+    finding.iter().flat_map(|finding| &finding.fix).for_each(|fix| page.field(INDENT, "fix", &fix.summary));
+    let advice = cause.advice.as_ref().or(finding.and_then(|finding| finding.advice.as_ref()));
+    advice.iter().filter(|_| !cause.is_past()).for_each(|advice| page.field(INDENT, "to do", advice));
+}
+
+fn sighting(page: &mut Page, seen: &Sighting) {
+    let when = match (&seen.from, &seen.until) {
+        (Some(from), Some(until)) if from != until => format!(", from {from} to {until}"),
+        (Some(from), _) => format!(", at {from}"),
+        _ => String::new(),
+    };
+    page.field(INDENT, "seen", &format!("{}{when}", count(seen.count as usize, "time")));
+    page.field(INDENT, "first", &seen.first.place());
+    page.field(INDENT, "", &seen.first.text);
+}
+
+pub fn json(diagnosis: &Diagnosis) -> String {
+    let causes: Value = diagnosis.causes.iter().map(cause_json).collect();
+    let unknown = diagnosis.unknown.as_ref().map(sighting_json);
+    super::document(&json!({"schema": SCHEMA, "lines": diagnosis.lines, "causes": causes, "unknown": unknown}))
+}
+
+fn cause_json(cause: &Cause) -> Value {
+    let verdict = cause
+        .verdict
+        .as_ref()
+        .map(|(id, finding)| json!({"id": id, "status": finding.status(), "summary": finding.summary()}));
+    json!({
+        "kind": if cause.kind == Kind::Root { "root" } else { "symptom" },
+        "summary": cause.summary,
+        "checks": cause.checks,
+        "past": cause.is_past(),
+        "confirmed": cause.verdict.is_some().then(|| cause.is_confirmed()),
+        "finding": verdict,
+        "advice": cause.advice,
+        "seen": cause.seen.as_ref().map(sighting_json),
+        "symptoms": cause.symptoms.iter().map(cause_json).collect::<Value>(),
+    })
+}
+
+fn sighting_json(seen: &Sighting) -> Value {
+    json!({"count": seen.count, "from": seen.from, "until": seen.until, "first": seen.first})
+}

@@ -1,0 +1,111 @@
+//! Findings for the programs that watch a node: node_exporter, node-problem-detector and Node Feature Discovery.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+use jiff::Timestamp;
+
+use crate::checks::Status;
+use crate::engine::{Exit, Outcome};
+
+/// node-problem-detector cuts there, even inside a character.
+const NPD_BYTES: usize = 80;
+const LABELS: &str = "nodeready.feature.node.kubernetes.io/";
+const EXPIRY: &str = "# +expiry-time=";
+
+fn word(status: Status) -> String {
+    format!("{status:?}").to_lowercase()
+}
+
+/// No sample has a time, since node_exporter would reject the file.
+pub fn prometheus(outcome: &Outcome, now: Timestamp) -> String {
+    let mut text = String::new();
+    let mut gauge = |name: &str, help: &str, samples: Vec<(String, i64)>| {
+        writeln!(text, "# HELP nodeready_{name} {help}\n# TYPE nodeready_{name} gauge").ok();
+        text.extend(samples.iter().map(|(labels, value)| format!("nodeready_{name}{labels} {value}\n")));
+    };
+    let plain = |value: i64| vec![(String::new(), value)];
+    let number = |status| {
+        (
+            format!("{{status=\"{}\"}}", word(status)),
+            outcome.findings.iter().filter(|one| one.status() == status).count() as i64,
+        )
+    };
+    let judged = outcome.findings.iter().filter(|one| one.status() != Status::Skip);
+    gauge("ready", "Whether nothing fails.", plain(outcome.is_ready().into()));
+    gauge("reboot_required", "Whether a fault waits for a reboot.", plain(outcome.reboot_required().into()));
+    gauge(
+        "findings",
+        "The number of checks with each status.",
+        [Status::Fail, Status::Warn, Status::Unknown, Status::Pass, Status::Skip].map(number).into(),
+    );
+    gauge(
+        "check_status",
+        "1 for the status of each check that is not skipped.",
+        judged.map(|one| (format!("{{check=\"{}\",status=\"{}\"}}", one.check.id, word(one.status())), 1)).collect(),
+    );
+    gauge("last_check_timestamp_seconds", "When these were found.", plain(now.as_second()));
+    text
+}
+
+/// One line, and the exit code: to it, any but 0 and 1 means unknown.
+pub fn npd(outcome: &Outcome) -> (String, Exit) {
+    let number = |status| outcome.findings.iter().filter(|one| one.status() == status).count();
+    let roots = super::findings::roots(outcome);
+    let first = |test: &dyn Fn(Status) -> bool| {
+        roots.iter().find(|one| test(one.status())).map(|one| format!("{}: {}", one.check.id, one.finding.summary()))
+    };
+    let fails = outcome.findings.iter().any(|one| one.status().is_fault() && outcome.counts(one.status()));
+    let cannot_tell =
+        number(Status::Unknown) > 0 && (!outcome.is_ready() || number(Status::Pass) + number(Status::Warn) == 0);
+    let (line, exit) = match (fails, cannot_tell) {
+        (true, _) => (first(&Status::is_fault), Exit::NotReady),
+        (_, true) => (first(&|status| status == Status::Unknown), Exit::Failed),
+        _ => (
+            Some(format!(
+                "{} pass, {} warn, {} unknown",
+                number(Status::Pass),
+                number(Status::Warn),
+                number(Status::Unknown)
+            )),
+            Exit::Done,
+        ),
+    };
+    let line: String = line
+        .unwrap_or_default()
+        .chars()
+        .map(|c| if c.is_ascii_graphic() || c == ' ' { c } else { '?' })
+        .take(NPD_BYTES)
+        .collect();
+    (line + "\n", exit)
+}
+
+/// A label for each fault, and `ready`. A check that cannot tell keeps the label that `earlier` has for it, until that expires.
+pub fn nfd(outcome: &Outcome, earlier: &str, now: Timestamp, expiry: Timestamp) -> String {
+    let earlier = labels_in(earlier);
+    let mut faults = Vec::new();
+    for one in &outcome.findings {
+        faults.extend(match one.status() {
+            Status::Unknown => earlier
+                .get(one.check.id)
+                .filter(|(_, until)| *until > now)
+                .map(|(status, until)| (one.check.id, *status, *until)),
+            status => status.is_fault().then_some((one.check.id, status, expiry)),
+        });
+    }
+    let not_ready_until =
+        faults.iter().filter(|(_, status, _)| outcome.counts(*status)).map(|(.., until)| *until).max();
+    let label = |name: &str, value: &str, until: Timestamp| format!("{EXPIRY}{until:.0}\n{LABELS}{name}={value}\n");
+    let ready = label("ready", &not_ready_until.is_none().to_string(), not_ready_until.unwrap_or(expiry));
+    ready + &faults.iter().map(|(id, status, until)| label(id, &word(*status), *until)).collect::<String>()
+}
+
+fn labels_in(file: &str) -> BTreeMap<&str, (Status, Timestamp)> {
+    let lines: Vec<_> = file.lines().collect();
+    let labels = lines.windows(2).filter_map(|pair| {
+        let (id, value) = pair[1].strip_prefix(LABELS)?.split_once('=')?;
+        let status = [Status::Fail, Status::Warn].into_iter().find(|status| word(*status) == value)?;
+        Some((id, (status, pair[0].strip_prefix(EXPIRY)?.parse().ok()?)))
+    });
+    labels.collect()
+}

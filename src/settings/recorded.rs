@@ -1,0 +1,46 @@
+//! The settings that go with a snapshot, so that it is judged elsewhere as it was on its host.
+
+use super::{Entry, Settings, Source, profiles};
+use crate::host::Host;
+use crate::values::{Known, Secret, masking};
+
+const NOTE: &str = "settings";
+/// They name files or commands of the operator's, which the snapshot does not hold.
+const LEFT_OUT: &[&str] = &[
+    "profile",
+    "token",
+    "token-file",
+    "token-command",
+    "certificate-key",
+    "certificate-key-file",
+    "discovery-file",
+    "kubeadm-config",
+    "offline",
+];
+
+impl Settings {
+    /// Notes them in a host that is being recorded, and gives the secrets that they hold.
+    pub fn record(&self, host: &Host) -> Known<Vec<Secret>> {
+        let token = self.token.as_ref().and_then(|token| token.get().ok());
+        let mut entries: Vec<_> =
+            self.given.0.iter().filter(|entry| !LEFT_OUT.contains(&entry.key.as_str())).cloned().collect();
+        let built_in = self.profiles.iter().filter(|name| profiles::is_built_in(name));
+        entries.extend(built_in.map(|name| Entry::new("profile", name, Source::Assumed)));
+        entries
+            .extend(self.gpus.expected.map(|is_expected| Entry::new("gpu", is_expected.to_string(), Source::Assumed)));
+        let look_alike = |token: &Secret| masking::token(token.expose()).unwrap_or("hidden".to_owned());
+        entries.extend(token.map(|token| Entry::new("token", look_alike(token), Source::Assumed)));
+        host.noted(NOTE, || Ok(entries))?;
+        let logins = self.registries.logins.iter().filter_map(|(_, login)| login.as_ref().ok());
+        let secret_part = |secret: &Secret| Secret::new(secret.expose().rsplit(':').next().unwrap_or_default());
+        let token = token.map(|token| match masking::token(token.expose()) {
+            Some(_) => Secret::new(token.expose().rsplit(['.', ':']).next().unwrap_or_default()),
+            None => token.clone(),
+        });
+        Ok(logins.map(secret_part).chain(token).chain(self.certificate_key.clone()).collect())
+    }
+
+    pub(super) fn recorded_in(host: &Host) -> Known<Vec<Entry>> {
+        host.noted(NOTE, || Ok(Vec::new()))
+    }
+}
