@@ -93,6 +93,10 @@ def stopped() -> Iterator[None]:
         _clusters().start()
 
 
+def push(image: images.Image) -> None:
+    _clusters().push(image)
+
+
 def reference(image: str) -> str:
     return f"{ADDRESS}/{image}"
 

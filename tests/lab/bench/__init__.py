@@ -1,0 +1,1 @@
+"""nodeready beside the tools that it replaces, on one guest."""

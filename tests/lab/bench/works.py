@@ -1,0 +1,223 @@
+"""What is measured. Each work starts from a saved guest, `stock` or `ready`."""
+
+import contextlib
+import io
+import json
+import select
+import socket
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from bench.race import Race, in_turn
+from lab import (
+    ansible,
+    cluster,
+    guest,
+    https,
+    images,
+    network,
+    nodeready,
+    registry,
+    session,
+    tokens,
+)
+from lab.commands import LabError, wait_for
+from lab.disks import HOSTNAME
+
+# On the guest, so that ssh is not in the figure.
+STOPWATCH = """
+import os, sys, time
+quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
+started = time.monotonic()
+child = os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet)
+_, status, used = os.wait4(child, 0)
+print([time.monotonic() - started, used.ru_maxrss / 1024])
+sys.exit(os.waitstatus_to_exitcode(status))
+"""
+SLOW_PORT = 5004
+DELAY = 0.1
+
+
+def set_up() -> list[str]:
+    """Gives the flags that name the cluster."""
+    session.fresh_guest("trixie+cloud")
+    nodeready.push()
+    flags = nodeready.cluster_flags(tokens.issue())
+    guest.save("stock")
+    guest.run(nodeready.PROGRAM, "fix", "--yes", *flags)
+    guest.save("ready")
+    return flags
+
+
+def measured(*argv: str) -> tuple[float, float]:
+    """Seconds, and MiB at the peak."""
+    seconds, peak = json.loads(guest.run("python3", "-ISc", STOPWATCH, *argv))
+    return seconds, peak
+
+
+def start_from(saved: str, *, at_rest: bool = False) -> None:
+    guest.restore(saved)
+    cluster.forget_nodes()
+    if at_rest:
+        # Until the join it dies every ten seconds, and would take a CPU from one side or the other.
+        guest.run("systemctl", "stop", "kubelet")
+
+
+def check(flags: list[str], rounds: int) -> Race:
+    start_from("ready", at_rest=True)
+    ours = [nodeready.PROGRAM, "check", *flags]
+    theirs = ["kubeadm", "join", "phase", "preflight", *tokens.join_command(tokens.issue())[2:]]
+    for warming in (ours, theirs):
+        guest.run(*warming)
+    seconds = in_turn(3 * rounds, lambda: measured(*ours)[0], lambda: measured(*theirs)[0])
+    return Race("`check`", "`kubeadm join phase preflight`", 0.1, *seconds)
+
+
+def fix(flags: list[str], rounds: int) -> Race:
+    start_from("stock")
+    ours = [nodeready.PROGRAM, "fix", "--yes", *flags]
+    play()
+    guest.run(*ours)
+    play(changes=False)
+    guest.run("systemctl", "stop", "kubelet")
+    seconds = in_turn(
+        rounds, lambda: timed(lambda: guest.run(*ours)), lambda: timed(lambda: play(changes=False))
+    )
+    return Race("`fix --yes`, with nothing to do", "the play", 0.01, *seconds)
+
+
+def join_ready(flags: list[str], rounds: int) -> Race:
+    def until_ready(*argv: str) -> float:
+        start_from("ready")
+        return timed(
+            lambda: guest.run(*argv),
+            lambda: wait_for("Ready", lambda: cluster.is_ready(HOSTNAME), 600),
+        )
+
+    ours, theirs = [nodeready.PROGRAM, "join", "--yes", *flags], tokens.join_command(tokens.issue())
+    seconds = in_turn(rounds, lambda: until_ready(*ours), lambda: until_ready(*theirs))
+    return Race("`join` on a ready host, until Ready", "`kubeadm join`", 1.15, *seconds)
+
+
+def join_stock(flags: list[str], rounds: int) -> Race:
+    def until_a_pod_runs(*steps: Callable[[], object]) -> float:
+        start_from("stock")
+        cluster.create_pod("app")
+        return timed(*steps, lambda: cluster.wait_until_running("app"))
+
+    ours, theirs = [nodeready.PROGRAM, "join", "--yes", *flags], tokens.join_command(tokens.issue())
+    seconds = in_turn(
+        rounds,
+        lambda: until_a_pod_runs(lambda: guest.run(*ours)),
+        lambda: until_a_pod_runs(play, lambda: guest.run(*theirs)),
+    )
+    return Race(
+        "`join` on a stock host, until a pod runs", "the play, then `kubeadm join`", 0.5, *seconds
+    )
+
+
+def pull(flags: list[str], rounds: int) -> Race:
+    names = [f"noise{number}:1" for number in range(8)]
+    for name in names:
+        registry.push(images.noise(name, 256 << 10))
+    references = [f"{network.LAB_ADDRESS}:{SLOW_PORT}/{name}" for name in names]
+    ours = [
+        nodeready.PROGRAM,
+        "fix",
+        "--yes",
+        "--only=images.present",
+        *flags,
+        *(f"--image={each}" for each in references),
+    ]
+    theirs = [
+        "sh",
+        "-ec",
+        'for image; do ctr -n k8s.io images pull "$image"; done',
+        "-",
+        *references,
+    ]
+
+    def cold(argv: list[str]) -> float:
+        start_from("ready", at_rest=True)
+        seconds = measured(*argv)[0]
+        if missing := set(references) - set(
+            guest.run("ctr", "-n", "k8s.io", "images", "ls", "-q").split()
+        ):
+            raise LabError(f"{argv[0]} has not pulled {missing}")
+        return seconds
+
+    with slow_registry():
+        seconds = in_turn(rounds, lambda: cold(ours), lambda: cold(theirs))
+    return Race(f"pulling 8 images, {DELAY * 1000:.0f} ms away", "`ctr`, one by one", 0.5, *seconds)
+
+
+def scale(flags: list[str], rounds: int) -> Race:
+    for size in (1, 10):
+        start_from("ready", at_rest=True)
+        guest.shell(f"""
+            systemctl stop systemd-udevd-kernel.socket systemd-udevd-control.socket systemd-udevd
+            seq {25 * size} | sed 's/.*/link add veth&a type veth peer name veth&b/' | ip -batch -
+            rules=$(seq {200 * size} | sed 's/.*/-A INPUT -p tcp --dport & -j ACCEPT/')
+            printf '%s\\n' '*filter' "$rules" COMMIT | iptables-restore
+            mkdir /srv/0; mount -t tmpfs none /srv/0; mount --make-private /srv/0
+            for n in $(seq 19); do mkdir /srv/0/$n; mount -t tmpfs none /srv/0/$n; done
+            for n in $(seq {5 * size - 1}); do mkdir /srv/$n; mount --rbind /srv/0 /srv/$n; done
+        """)
+        guest.run(nodeready.PROGRAM, "check", *flags)
+        guest.save(f"scale{size}")
+
+    def at(size: int) -> float:
+        guest.restore(f"scale{size}")
+        guest.run(nodeready.PROGRAM, "check", *flags)
+        return measured(nodeready.PROGRAM, "check", *flags)[0]
+
+    seconds = in_turn(rounds, lambda: at(10), lambda: at(1))
+    return Race(
+        "`check` with 1,000 mounts, 500 links, 2,000 rules", "a tenth of each", 10, *seconds
+    )
+
+
+def footprint(flags: list[str]) -> dict[str, float]:
+    start_from("ready", at_rest=True)
+    command = [nodeready.PROGRAM, "check", *flags]
+    guest.run(
+        "strace", "-f", "--successful-only", "-e", "trace=execve", "-o", "/run/execs", *command
+    )
+    return {
+        "peak MiB of `check` (goal: 30)": max(measured(*command)[1] for _ in range(3)),
+        "MiB of the binary (goal: 15)": nodeready.binary().stat().st_size / (1 << 20),
+        "programs that `check` starts": guest.run("cat", "/run/execs").count("execve(") - 1,
+    }
+
+
+def timed(*steps: Callable[[], object]) -> float:
+    started = time.monotonic()
+    for step in steps:
+        step()
+    return time.monotonic() - started
+
+
+def play(changes: bool = True) -> None:
+    with tempfile.TemporaryDirectory() as name, contextlib.redirect_stdout(io.StringIO()):
+        variables = ansible.connection() | {"pause": registry.reference(images.PAUSE)}
+        ansible.write(Path(name, "inventory/hosts.json"), {"all": {"hosts": {HOSTNAME: variables}}})
+        done = ansible.playbook(Path(name), Path(__file__).with_name("play.yml"))
+    if done.returncode != 0 or (ansible.changes(done) > 0) != changes:
+        raise LabError(done.stdout + done.stderr)
+
+
+@contextlib.contextmanager
+def slow_registry() -> Iterator[None]:
+    """Each request is held back, and so is each connection."""
+
+    def carry(client: socket.socket) -> None:
+        time.sleep(DELAY)
+        with network.connect(registry.PORT) as server:
+            while chunk := (source := select.select([client, server], [], [])[0][0]).recv(1 << 16):
+                time.sleep(DELAY if source is client else 0)
+                (server if source is client else client).sendall(chunk)
+
+    with https.accepting(SLOW_PORT, carry):
+        yield
