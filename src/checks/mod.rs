@@ -41,6 +41,12 @@ pub struct Check {
     pub run: fn(&Facts, &Wanted) -> Known<Finding>,
 }
 
+impl Check {
+    pub fn area(&self) -> &'static str {
+        self.id.split('.').next().unwrap_or_default()
+    }
+}
+
 /// In the order of the report, which is also the order in which edits to one file are made.
 pub const CATALOGUE: &[Check] = &[
     cgroup::mounted::CHECK,

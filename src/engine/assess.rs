@@ -1,6 +1,7 @@
 //! One pass over the catalogue.
 
 use std::collections::HashMap;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use super::Engine;
 use crate::apply::{self, Run};
@@ -33,9 +34,15 @@ impl Assessed {
 }
 
 pub(super) fn all(engine: &Engine) -> Vec<Assessed> {
-    let findings: Vec<_> = std::thread::scope(|scope| {
-        let running: Vec<_> = CATALOGUE.iter().map(|check| scope.spawn(move || evaluate(engine, check))).collect();
-        running.into_iter().map(|check| check.join().unwrap_or_else(|_| View::unknown(BUG).into())).collect()
+    let guarded = |check| {
+        catch_unwind(AssertUnwindSafe(|| evaluate(engine, check))).unwrap_or_else(|_| View::unknown(BUG).into())
+    };
+    // A thread an area: the checks of one mostly wait for the same facts.
+    let findings: Vec<Finding> = std::thread::scope(|scope| {
+        let areas = CATALOGUE.chunk_by(|one, other| one.area() == other.area());
+        let running: Vec<_> =
+            areas.map(|area| scope.spawn(move || area.iter().map(guarded).collect::<Vec<_>>())).collect();
+        running.into_iter().flat_map(|area| area.join().unwrap_or_else(|panic| resume_unwind(panic))).collect()
     });
     let assessed = |(check, finding)| Assessed { check, finding, steps: Vec::new(), reverted_run: None };
     let mut all: Vec<_> = CATALOGUE.iter().zip(findings).map(assessed).collect();

@@ -31,7 +31,9 @@ impl Facts<'_> {
 
     /// Whether the host is itself a container.
     pub fn is_container(&self) -> bool {
-        ["/run/systemd/container", "/run/.containerenv", "/.dockerenv"].iter().any(|path| self.exists(path))
+        self.remember("is container", || {
+            ["/run/systemd/container", "/run/.containerenv", "/.dockerenv"].iter().any(|path| self.exists(path))
+        })
     }
 
     /// Whether a network link of this kind exists, such as a bridge, which unloading its module would destroy.

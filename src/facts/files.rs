@@ -106,19 +106,20 @@ impl Facts<'_> {
 
     /// The paths that match a pattern, sorted.
     pub(super) fn glob(&self, pattern: &str) -> Known<Vec<String>> {
+        let is_a_pattern = |part: &str| part.contains(['*', '?', '[']);
         let mut found = vec![String::new()];
         for part in pattern.split('/').filter(|part| !part.is_empty()) {
             let mut deeper = Vec::new();
             for folder in &found {
-                let names =
-                    if part.contains(['*', '?', '[']) { self.host.list(folder)? } else { vec![part.to_owned()] };
+                let names = if is_a_pattern(part) { self.host.list(folder)? } else { vec![part.to_owned()] };
                 deeper.extend(
                     names.iter().filter(|name| path::matches(part, name)).map(|name| format!("{folder}/{name}")),
                 );
             }
             found = deeper;
         }
-        found.retain(|path| self.host.has(path) != Ok(false));
+        // A name that a listing has given is there.
+        found.retain(|path| is_a_pattern(path::name(pattern)) || self.host.has(path) != Ok(false));
         Ok(found)
     }
 }

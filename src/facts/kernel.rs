@@ -95,7 +95,7 @@ impl Facts<'_> {
 
     /// The running kernel's arguments; none in an image.
     pub fn kernel_arguments(&self) -> Vec<String> {
-        boot::words(&self.kernel_file("/proc/cmdline").unwrap_or_default())
+        self.remember("kernel arguments", || boot::words(&self.kernel_file("/proc/cmdline").unwrap_or_default()))
     }
 
     pub(super) fn kernel_argument_with(&self, name: &str, value: &str) -> Option<Evidence> {

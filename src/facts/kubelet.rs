@@ -42,7 +42,7 @@ impl Facts<'_> {
 
     /// Whether the host has joined a cluster: the kubelet writes its kubeconfig once it has a certificate.
     pub fn is_member(&self) -> Known<bool> {
-        Ok(self.host.stat(&self.kubelet_kubeconfig())?.is_some())
+        self.remember("is member", || Ok(self.host.stat(&self.kubelet_kubeconfig())?.is_some()))
     }
 
     /// A flag that the kubelet has, or that the join will give it.
@@ -79,6 +79,10 @@ impl Facts<'_> {
 
     /// The KubeletConfiguration documents in effect, weakest first.
     pub(super) fn kubelet_configs(&self) -> Vec<Sourced<Value>> {
+        self.remember("kubelet configs", || self.read_kubelet_configs())
+    }
+
+    fn read_kubelet_configs(&self) -> Vec<Sourced<Value>> {
         if self.is_k3s() {
             return Vec::new();
         }

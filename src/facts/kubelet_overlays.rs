@@ -22,6 +22,10 @@ impl Facts<'_> {
 
     /// What is laid over the cluster's config or k3s's defaults, weakest first. A member's file has its patches in it.
     pub(super) fn kubelet_overlays(&self) -> Vec<Sourced<Value>> {
+        self.remember("kubelet overlays", || self.read_kubelet_overlays())
+    }
+
+    fn read_kubelet_overlays(&self) -> Vec<Sourced<Value>> {
         let mut files = match self.is_k3s() {
             true => self.merged_conf_files(self.k3s_kubelet_drop_ins()),
             false if self.is_member() == Ok(true) => Ok(Vec::new()),

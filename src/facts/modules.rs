@@ -87,16 +87,25 @@ struct Index {
     folder: String,
     exists: bool,
     built_in: HashSet<String>,
-    dependencies: HashMap<String, Vec<String>>,
+    /// The files that each needs, as modules.dep lists them: few of its thousands of lines are ever looked at.
+    dependencies: HashMap<String, String>,
 }
 
 /// A module's name from its name or file. Dashes and underscores are one.
 pub(super) fn normal_name(name: &str) -> String {
-    path::name(name).split(".ko").next().unwrap_or_default().replace('-', "_")
+    let name = path::name(name);
+    name.match_indices('.')
+        .find(|(at, _)| name[*at..].starts_with(".ko"))
+        .map_or(name, |(at, _)| &name[..at])
+        .replace('-', "_")
 }
 
 impl Facts<'_> {
     pub fn module(&self, name: &str) -> Known<Module> {
+        self.remember(name, || self.find_module(name))
+    }
+
+    fn find_module(&self, name: &str) -> Known<Module> {
         let index = self.module_index()?;
         let loaded = self.loaded_modules();
         let mut name = normal_name(name);
@@ -106,9 +115,10 @@ impl Facts<'_> {
             name = (*old).to_owned();
         }
         let (presence, evidence) = self.presence(&name, &index)?;
-        let needed = || [&name].into_iter().chain(index.dependencies.get(&name).into_iter().flatten());
+        let files = index.dependencies.get(&name).into_iter().flat_map(|files| files.split_whitespace());
+        let needed: Vec<_> = [name.clone()].into_iter().chain(files.map(normal_name)).collect();
         let mut bars = Vec::from_iter(self.alias_bar(&name)?);
-        for module in needed() {
+        for module in &needed {
             // A blacklist does not stop a module from being loaded as another's dependency.
             bars.extend(self.bars(module)?.into_iter().filter(|bar| *module == name || !bar.is_blacklist));
         }
@@ -116,7 +126,7 @@ impl Facts<'_> {
             presence,
             evidence,
             loaded: loaded.contains_key(&name),
-            brings: needed().filter(|module| !loaded.contains_key(*module)).cloned().collect(),
+            brings: needed.into_iter().filter(|module| !loaded.contains_key(module)).collect(),
             bars,
             listed: self.listed_for_boot(&name)?,
             probed: self.probed_by_a_unit(&name),
@@ -229,7 +239,7 @@ impl Facts<'_> {
             };
             let entry = |line: &str| {
                 let (module, needs) = line.split_once(':')?;
-                Some((normal_name(module), needs.split_whitespace().map(normal_name).collect()))
+                Some((normal_name(module), needs.to_owned()))
             };
             Ok(Arc::new(Index {
                 folder,

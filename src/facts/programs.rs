@@ -19,7 +19,7 @@ const PACKAGES: &[(&str, &[&str])] = &[
 impl Facts<'_> {
     /// Where a program is, given its name or its path.
     pub fn program(&self, name: &str) -> Option<String> {
-        self.program_in(name, Program::PATH)
+        self.remember(&format!("program {name}"), || self.program_in(name, Program::PATH))
     }
 
     pub fn program_in(&self, name: &str, search_path: &str) -> Option<String> {
@@ -35,10 +35,20 @@ impl Facts<'_> {
         })
     }
 
+    /// The same for what depends on the program's file alone, and so holds for later rounds while that stays.
+    pub(super) fn said_of_itself(&self, program: &str, args: &[&str]) -> Known<String> {
+        match self.host.stat(program)?.filter(|_| self.host.is_live()) {
+            Some(file) => self
+                .host
+                .once(format!("{program} {args:?} {} {}", file.modified, file.bytes), || self.output(program, args)),
+            None => self.output(program, args),
+        }
+    }
+
     /// A program's version by its own word, or under `--root` by the package database.
     pub fn version_of(&self, program: &str) -> Known<Version> {
         let args: &[&str] = if path::name(program) == "kubeadm" { &["version", "-o", "short"] } else { &["--version"] };
-        match self.output(program, args) {
+        match self.said_of_itself(program, args) {
             Ok(output) => Version::find(&output).ok_or_else(|| format!("{program} prints no version")),
             Err(why) if self.is_live() => Err(why),
             Err(_) => {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::Facts;
 use super::unit::UNIT_FOLDERS;
 use crate::host::{Processes, Program};
-use crate::values::{Evidence, Known};
+use crate::values::{Evidence, Known, path};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -107,13 +107,13 @@ impl Facts<'_> {
 
     /// The lasting links by which a target pulls in the units that match a pattern.
     pub(super) fn enabling_links(&self, pattern: &str) -> Known<Vec<String>> {
-        let mut links = Vec::new();
-        for folder in UNIT_FOLDERS.iter().filter(|folder| !folder.starts_with("/run/")) {
-            for kind in ["wants", "requires"] {
-                links.extend(self.glob(&format!("{folder}/*.{kind}/{pattern}"))?);
-            }
-        }
-        Ok(links)
+        let all = self.remember("enabling links", || {
+            let folders = UNIT_FOLDERS.iter().filter(|folder| !folder.starts_with("/run/"));
+            let lists =
+                folders.flat_map(|folder| ["wants", "requires"].map(|kind| self.glob(&format!("{folder}/*.{kind}/*"))));
+            lists.collect::<Known<Vec<_>>>().map(|lists| Arc::new(lists.concat()))
+        })?;
+        Ok(all.iter().filter(|link| path::matches(pattern, path::name(link))).cloned().collect())
     }
 
     /// The first line that passes a test among those run at boot: of udev's rules, and of the services that are enabled.

@@ -1,6 +1,9 @@
 //! One HTTP request, with each way of failing told apart.
 
+use std::collections::HashMap;
 use std::io::ErrorKind;
+use std::mem::discriminant;
+use std::sync::{LazyLock, Mutex};
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -13,12 +16,15 @@ use ureq::tls::{Certificate, ClientCert, PemItem, PrivateKey, RootCerts, TlsConf
 use ureq::{Agent, Body, Error, Proxy, Timeout};
 
 use super::proxy::Proxies;
+use super::recording::locked;
 use super::{Guard, Query, cause, operator};
 use crate::values::{Known, Secret, text};
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
 const DEADLINE: Duration = Duration::from_secs(15);
 const STALL_DEADLINE: Duration = Duration::from_secs(60);
+/// Shorter than servers keep a connection, so that none is closed just as it is used again.
+const IDLE: Duration = Duration::from_secs(2);
 const MAX_REPLY_BYTES: u64 = 8 << 20;
 
 /// Where distributions keep the CAs that the host trusts.
@@ -150,19 +156,7 @@ impl Get {
             uri.host().unwrap_or_default(),
             uri.port_u16().unwrap_or(if is_https { 443 } else { 80 }),
         );
-        let agent: Agent = Agent::config_builder()
-            .tls_config(self.tls()?)
-            .proxy(proxy.map(Proxy::new).transpose().map_err(|_| "the proxy's address is not a URL")?)
-            .https_only(is_https || matches!(self.trust, Trust::Ca { .. }))
-            .max_redirects(if matches!(self.trust, Trust::Public { .. }) { 5 } else { 0 })
-            .http_status_as_error(false)
-            .timeout_resolve(Some(CONNECT_DEADLINE))
-            .timeout_connect(Some(CONNECT_DEADLINE))
-            .timeout_per_read(Some(STALL_DEADLINE))
-            .timeout_global(deadline)
-            .user_agent(concat!("nodeready/", env!("CARGO_PKG_VERSION")))
-            .build()
-            .into();
+        let agent = self.agent(is_https, proxy, deadline)?;
         let mut request = Request::builder().method(&method).uri(uri).header("Accept", self.accept.unwrap_or("*/*"));
         if let Trust::Ca { credentials, .. } | Trust::Public { credentials, .. } = &self.trust {
             request = match credentials {
@@ -180,6 +174,35 @@ impl Get {
             (fault @ Fault::Certificate(_), _) | (fault, None) => fault,
             (fault, Some(proxy)) => Fault::Proxy { proxy: text::redact(proxy), fault: Box::new(fault) },
         }))
+    }
+
+    /// Requests that trust alike share one, and with it their connections and the parsed CAs.
+    fn agent(&self, is_https: bool, proxy: Option<&str>, deadline: Option<Duration>) -> Known<Agent> {
+        static AGENTS: LazyLock<Mutex<HashMap<String, Agent>>> = LazyLock::new(Mutex::default);
+        let peers = match &self.trust {
+            Trust::Unverified => ("", ""),
+            Trust::Ca { pem, credentials } | Trust::Public { pem, credentials } => {
+                (pem.as_str(), if let Credentials::Certificate { pem, .. } = credentials { pem.as_str() } else { "" })
+            }
+        };
+        let key = format!("{:?}", (discriminant(&self.trust), peers, is_https, proxy, deadline));
+        let mut agents = locked(&AGENTS);
+        if let Some(agent) = agents.get(&key) {
+            return Ok(agent.clone());
+        }
+        let config = Agent::config_builder()
+            .tls_config(self.tls()?)
+            .proxy(proxy.map(Proxy::new).transpose().map_err(|_| "the proxy's address is not a URL")?)
+            .https_only(is_https || matches!(self.trust, Trust::Ca { .. }))
+            .max_redirects(if matches!(self.trust, Trust::Public { .. }) { 5 } else { 0 })
+            .http_status_as_error(false)
+            .max_idle_age(IDLE)
+            .timeout_resolve(Some(CONNECT_DEADLINE))
+            .timeout_connect(Some(CONNECT_DEADLINE))
+            .timeout_per_read(Some(STALL_DEADLINE))
+            .timeout_global(deadline)
+            .user_agent(concat!("nodeready/", env!("CARGO_PKG_VERSION")));
+        Ok(agents.entry(key).or_insert(config.build().into()).clone())
     }
 
     fn tls(&self) -> Known<TlsConfig> {

@@ -30,7 +30,9 @@ mod space;
 mod stall;
 pub mod terminal;
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -43,7 +45,7 @@ pub use route::RouteTo;
 pub use space::{Space, SpaceAt};
 pub use stall::Watched;
 
-use self::recording::Tape;
+use self::recording::{Tape, locked};
 use crate::values::Known;
 
 /// A read that is not a file. Both sides serialise, so that an answer can be recorded and replayed.
@@ -58,8 +60,9 @@ pub struct Host {
     root: PathBuf,
     live: bool,
     tape: Tape,
+    lasting: Mutex<HashMap<String, String>>,
     #[cfg(test)]
-    recorded: std::collections::HashMap<String, serde_json::Value>,
+    recorded: HashMap<String, serde_json::Value>,
 }
 
 impl Host {
@@ -68,8 +71,9 @@ impl Host {
             root: "/".into(),
             live: true,
             tape: Tape::None,
+            lasting: Mutex::default(),
             #[cfg(test)]
-            recorded: std::collections::HashMap::new(),
+            recorded: HashMap::new(),
         }
     }
 
@@ -124,6 +128,12 @@ impl Host {
         let result = work();
         self.tape.note(name, &result);
         result
+    }
+
+    /// An answer that holds for the whole run. A failure is not kept.
+    pub fn once(&self, key: String, ask: impl FnOnce() -> Known<String>) -> Known<String> {
+        let known = locked(&self.lasting).get(&key).cloned();
+        known.map_or_else(|| ask().inspect(|answer| drop(locked(&self.lasting).insert(key, answer.clone()))), Ok)
     }
 
     /// The same host and recording, but nothing more is run or asked.

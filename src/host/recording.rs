@@ -55,8 +55,8 @@ pub(super) enum Tape {
     Plays(Recording),
 }
 
-pub(super) fn locked(recording: &Mutex<Recording>) -> MutexGuard<'_, Recording> {
-    recording.lock().unwrap_or_else(PoisonError::into_inner)
+pub(super) fn locked<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 pub(super) fn is_absence(error: &io::Error) -> bool {

@@ -26,7 +26,7 @@ pub fn write(page: &mut Page, outcome: &Outcome, verbose: bool) {
         }
         page.gap();
         if status == Status::Pass && !verbose {
-            let mut areas: Vec<_> = some.iter().filter_map(|one| one.check.id.split('.').next()).collect();
+            let mut areas: Vec<_> = some.iter().map(|one| one.check.area()).collect();
             areas.dedup();
             headline(page, status, &format!("{}: {} (-v lists them)", count(some.len(), "check"), areas.join(", ")));
             continue;

@@ -11,9 +11,8 @@ const PLACES: &[&str] =
     &["offline", "image-archive", "download-mirror", "package-repository", "gpu-toolkit-repository", "kubeadm-patches"];
 /// Each is `HOST=FILE`.
 const PER_HOST: &[&str] = &["registry-ca", "registry-auth"];
-const REPLACED: &[&str] = &[
-    "reboot",
-    "reboot-flag",
+/// They name files or commands of the operator's, or secrets, and so are never copied as they stand.
+pub(super) const REPLACED: &[&str] = &[
     "profile",
     "token",
     "token-file",
@@ -52,8 +51,12 @@ impl Settings {
             files.push((format!("{folder}/{name}"), text));
             format!("{folder}/{name}")
         };
-        for (at, Entry { key, text, listed, .. }) in
-            self.given.0.iter().enumerate().filter(|(_, own)| !REPLACED.contains(&own.key.as_str()))
+        for (at, Entry { key, text, listed, .. }) in self
+            .given
+            .0
+            .iter()
+            .enumerate()
+            .filter(|(_, own)| !REPLACED.contains(&own.key.as_str()) && !own.key.starts_with("reboot"))
         {
             let text = match text.split_once('=') {
                 Some((host, file)) if PER_HOST.contains(&key.as_str()) => {

@@ -1,29 +1,23 @@
 //! The settings that go with a snapshot, so that it is judged elsewhere as it was on its host.
 
+use super::portable::REPLACED;
 use super::{Entry, Settings, Source, profiles};
 use crate::host::Host;
 use crate::values::{Known, Secret, masking};
 
 const NOTE: &str = "settings";
-/// They name files or commands of the operator's, which the snapshot does not hold.
-const LEFT_OUT: &[&str] = &[
-    "profile",
-    "token",
-    "token-file",
-    "token-command",
-    "certificate-key",
-    "certificate-key-file",
-    "discovery-file",
-    "kubeadm-config",
-    "offline",
-];
 
 impl Settings {
     /// Notes them in a host that is being recorded, and gives the secrets that they hold.
     pub fn record(&self, host: &Host) -> Known<Vec<Secret>> {
         let token = self.token.as_ref().and_then(|token| token.get().ok());
-        let mut entries: Vec<_> =
-            self.given.0.iter().filter(|entry| !LEFT_OUT.contains(&entry.key.as_str())).cloned().collect();
+        let mut entries: Vec<_> = self
+            .given
+            .0
+            .iter()
+            .filter(|entry| !REPLACED.contains(&entry.key.as_str()) && entry.key != "offline")
+            .cloned()
+            .collect();
         let built_in = self.profiles.iter().filter(|name| profiles::is_built_in(name));
         entries.extend(built_in.map(|name| Entry::new("profile", name, Source::Assumed)));
         entries

@@ -27,6 +27,9 @@ pub fn join(folder: &str, path: &str) -> String {
 
 /// Whether a shell-style pattern matches, with `*` stopping at a slash.
 pub fn matches(pattern: &str, path: &str) -> bool {
+    if !pattern.contains(['*', '?', '[']) {
+        return pattern == path;
+    }
     let options = glob::MatchOptions { require_literal_separator: true, ..glob::MatchOptions::new() };
     glob::Pattern::new(pattern).is_ok_and(|pattern| pattern.matches_with(path, options))
 }

@@ -86,10 +86,10 @@ impl Facts<'_> {
 
     /// Those of the boot loader's default entry, and where they stand; failing that, today's.
     pub fn next_arguments(&self) -> (Vec<String>, Evidence) {
-        match self.boot() {
+        self.remember("next arguments", || match self.boot() {
             Ok(Boot { next: Entry { arguments, lines, .. }, .. }) if !lines.is_empty() => (arguments, lines[0].clone()),
             _ => (self.kernel_arguments(), Evidence::at("/proc/cmdline", 1, "")),
-        }
+        })
     }
 
     pub fn next_argument_with(&self, name: &str, value: &str) -> Option<Evidence> {

@@ -174,7 +174,7 @@ impl Facts<'_> {
             if self.has_embedded_runtime() {
                 return None;
             }
-            let Ok(defaults) = self.output(&installation.program, &["config", "default"]) else {
+            let Ok(defaults) = self.said_of_itself(&installation.program, &["config", "default"]) else {
                 let binary = self.host.read(&installation.program).ok()??;
                 let is_debians =
                     rules.major < 2 && binary.windows(DEBIANS.len()).any(|bytes| bytes == DEBIANS.as_bytes());

@@ -54,7 +54,7 @@ def foreseen() -> dict[str, int]:
 
 def test_capacity_with_reservations_and_huge_pages(foreseen: dict[str, int]) -> None:
     assert foreseen == cluster.allocatable(HOSTNAME) == nodeready.allocatable()
-    assert (foreseen["hugepages-2Mi"], foreseen["cpu"] < 1850) == (66 << 20, True)
+    assert (foreseen["hugepages-2Mi"], foreseen["cpu"]) == (66 << 20, 1850)
     fits = [nodeready.run("capacity", f"--fits=memory={foreseen['memory'] + n}") for n in (0, 1)]
     assert [report.code for report in fits] == [0, 1]
 

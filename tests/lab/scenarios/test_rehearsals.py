@@ -10,7 +10,13 @@ pytestmark = pytest.mark.extended
 REHEARSE = ["--rehearse", "--only", "rehearsal.*"]
 # It answers for its version, as a runc does that fails only on a real container.
 BROKEN_RUNC = """#!/bin/sh
-case " $* " in *" create "*) echo "cannot load seccomp filter" >&2; exit 1 ;; esac
+for word; do
+    [ "$last" != --log ] || log=$word
+    last=$word
+    [ "$word" = create ] || continue
+    echo '{"level": "error", "msg": "cannot load seccomp filter"}' >"$log"
+    exit 1
+done
 exec /usr/sbin/runc.real "$@"
 """
 
