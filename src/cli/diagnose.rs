@@ -32,6 +32,9 @@ pub fn run(common: &Common, Args { log }: &Args) -> Result<Exit, Stop> {
             .finish()
             .confirmed_by(&outcome.findings.iter().map(|one| (one.check.id, &one.finding)).collect::<Vec<_>>())
     };
+    if found.lines == 0 && !log.is_empty() {
+        return Err(format!("{} is empty", log.join(", ")).into());
+    }
     common.print(|| diagnosis::text(&found, common.quiet, &common.again(&[])), || diagnosis::json(&found))?;
     Ok(if found.is_clean() { Exit::Done } else { Exit::NotReady })
 }

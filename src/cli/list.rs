@@ -1,5 +1,5 @@
 use super::Stop;
-use super::flags::Common;
+use super::flags::{Common, Format};
 use crate::checks::CATALOGUE;
 use crate::engine::{Exit, Selection};
 use crate::report::catalogue;
@@ -8,6 +8,9 @@ use crate::settings::Settings;
 pub fn run(common: &Common) -> Result<Exit, Stop> {
     let selection = Selection::new(&Settings::from_flags(&common.entries())?)?;
     let checks: Vec<_> = CATALOGUE.iter().filter(|check| selection.selects(check)).collect();
-    common.print(|| catalogue::list_text(&checks), || catalogue::list_json(&checks))?;
+    match common.format {
+        Format::Markdown => common.deliver(&catalogue::list_markdown(&checks)),
+        _ => common.print(|| catalogue::list_text(&checks), || catalogue::list_json(&checks)),
+    }?;
     Ok(Exit::Done)
 }

@@ -7,8 +7,11 @@ use serde_json::Value;
 
 const MONTHS: [&str; 12] = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
 
-/// A line of `--output=json` as `short-iso` would have it. Any other is left as it is.
+/// A line of `--output=json` as `short-iso` would have it. One that was copied from a web page gets plain spaces.
 pub fn plain(line: &str) -> Cow<'_, str> {
+    if !line.is_ascii() && line.contains('\u{a0}') {
+        return plain(&line.replace('\u{a0}', " ")).into_owned().into();
+    }
     let Some(entry) = line.starts_with('{').then(|| line.parse::<Value>().ok()).flatten() else { return line.into() };
     let Some(message) = entry["MESSAGE"].as_str() else { return line.into() };
     let micros = entry["__REALTIME_TIMESTAMP"].as_str().and_then(|micros| micros.parse().ok());

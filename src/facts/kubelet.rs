@@ -10,6 +10,7 @@ use crate::values::{Known, Version};
 
 const KUBECONFIG: &str = "/etc/kubernetes/kubelet.conf";
 pub const CONFIG: &str = "/var/lib/kubelet/config.yaml";
+pub const FLAGS: &str = "/var/lib/kubelet/kubeadm-flags.env";
 
 impl Facts<'_> {
     /// The kubelet that its unit starts, or else the one on the path.

@@ -13,8 +13,8 @@ pub use watch::Watch;
 
 use crate::apply::{Event, Progress, Session};
 use crate::engine::{Consent, Engine, Exit, Mode, Operator, Outcome};
-use crate::facts::Facts;
-use crate::plan::{self, Change, Fix};
+use crate::facts::{Facts, kubelet};
+use crate::plan::{self, Action, Change, Fix, Service};
 use crate::settings::Settings;
 use crate::values::Known;
 
@@ -114,6 +114,9 @@ impl<'a> Join<'a> {
             return fixed.unfinished("the host is not ready, so the join was not tried").closing(session);
         }
         (self.progress)(Event::Started(format!("join {server}")));
+        if let Err(why) = silence_an_earlier_try(&engine.facts, &mut session) {
+            return fixed.failed(why).closing(session);
+        }
         // A log that cannot be read only costs the early stop.
         let watch = Watch::start(&engine.facts, engine.facts.node_service()).ok();
         if let Err(why) = self.target.delegate(&engine, &mut session, watch.as_ref(), self.progress) {
@@ -136,6 +139,16 @@ impl<'a> Join<'a> {
         (outcome.steps, outcome.fixed, outcome.joined) = (session.applied(), fixed.fixed, Some(server));
         outcome.closing(session)
     }
+}
+
+/// A service that is dying of the settings which this join replaces would mislead the watch.
+fn silence_an_earlier_try(facts: &Facts, session: &mut Session) -> Known<()> {
+    let has_settings = facts.is_k3s() || [kubelet::CONFIG, kubelet::FLAGS].iter().any(|file| facts.exists(file));
+    if has_settings && facts.activity(facts.node_service()).is_ok_and(|activity| activity.running || activity.starting)
+    {
+        take(facts, session, vec![Action::Stop(Service::new(facts.node_service(), facts.init())).into()])?;
+    }
+    Ok(())
 }
 
 fn take(facts: &Facts, session: &mut Session, changes: Vec<Change>) -> Known<()> {

@@ -18,6 +18,22 @@ pub fn list_json(checks: &[&Check]) -> String {
     super::document(&json!({"schema": SCHEMA, "checks": checks.iter().map(|check| entry(check)).collect::<Value>()}))
 }
 
+/// `docs/catalogue.md`.
+pub fn list_markdown(checks: &[&Check]) -> String {
+    let section = |check: &&Check| {
+        let needs = and_list(check.needs.iter().map(|need| format!("`{need}`")));
+        let needs = if check.needs.is_empty() { String::new() } else { format!(" Rests on {needs}.") };
+        let paragraphs = [format!("**{}.** For {}.{needs}", check.title, and_list(check.targets))]
+            .into_iter()
+            .chain(check.explain.lines().map(str::to_owned));
+        format!("\n## {}\n\n{}\n", check.id, paragraphs.collect::<Vec<_>>().join("\n\n"))
+    };
+    format!(
+        "# Why each check matters\n\nMade by `nodeready list --format markdown`, from the texts of `explain`.\n{}",
+        checks.iter().map(section).collect::<String>()
+    )
+}
+
 pub fn explain_text(check: &Check) -> String {
     let mut page = Page::default();
     page.hanging(0, BOLD, check.id, check.id.len() + 2, check.title);

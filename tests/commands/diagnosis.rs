@@ -24,7 +24,9 @@ fn a_log_is_read_in_each_form_that_people_save() {
     packer.write_all(short.as_bytes()).unwrap();
     let wide = format!("\u{feff}{short}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     let as_json = json!({"__REALTIME_TIMESTAMP": "1798182000000000", "MESSAGE": SWAP}).to_string();
-    for log in [short.into_bytes(), packer.finish().unwrap(), wide, as_json.into_bytes(), SWAP.into()] {
+    for log in
+        [short.into_bytes(), packer.finish().unwrap(), wide, as_json.into_bytes(), SWAP.replace(' ', "\u{a0}").into()]
+    {
         let (code, found) = diagnose(&log);
         assert_eq!((code, &found["causes"][0]["checks"]), (1, &json!(["host.swap"])), "{found}");
     }
@@ -35,7 +37,7 @@ fn what_is_not_known_is_said_to_be_so() {
     let (code, found) = diagnose(b"fine\nlevel=fatal msg=\"the moon is full\"\n");
     assert_eq!((code, &found["causes"], &found["unknown"]["first"]["line"]), (1, &json!([]), &json!(2)));
     assert_eq!(diagnose(b"\xff\x00fine").0, 0);
-    assert_eq!(run(&mut nodeready("diagnose --log /nowhere")).code, 2);
+    assert_eq!(["/nowhere", "/dev/null"].map(|log| run(&mut nodeready(&format!("diagnose --log {log}"))).code), [2, 2]);
 }
 
 #[test]

@@ -83,6 +83,12 @@ fn an_empty_tree_and_this_machine_both_get_a_report() {
 }
 
 #[test]
+fn the_catalogue_in_the_manual_is_current() {
+    let is_current = run(&mut nodeready("list --format markdown")).stdout == include_str!("../../docs/catalogue.md");
+    assert!(is_current, "run: cargo run -- list --format markdown --output docs/catalogue.md");
+}
+
+#[test]
 fn every_check_is_explained_and_documented() {
     let reference = include_str!("../../docs/checks.md");
     for id in ids() {

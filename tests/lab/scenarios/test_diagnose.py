@@ -46,3 +46,8 @@ def test_wrong_path_in_a_kubelet_flag(cluster_flags: list[str]) -> None:
 
     assert join.code == 1
     assert "/srv/pki/ca.crt" in join.findings["kubelet.service"]["evidence"][0]["text"]
+
+    # A kubelet that dies of that try's flags does not stop the next.
+    guest.shell("sed -i s/client-ca-file/gone/ /var/lib/kubelet/kubeadm-flags.env")
+    guest.run("systemctl", "start", "kubelet")
+    assert nodeready.run("join", "--yes", "--wait=registered", *cluster_flags).code == 0
