@@ -13,7 +13,7 @@ use crate::plan::{Action, Planned, Step};
 use crate::settings::Settings;
 use crate::values::Known;
 
-const PARALLEL_PULLS: usize = 6;
+const PARALLEL_PULLS: usize = 8;
 
 #[derive(Clone, Debug)]
 pub struct Failure {

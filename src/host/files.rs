@@ -1,23 +1,18 @@
-//! Reading files. Links are followed here, a part at a time, so that none leads out of a root.
+//! Reading files and folders.
 
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
-use std::path::PathBuf;
 
 use jiff::Timestamp;
-use nix::errno::Errno;
-use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
-use serde::{Deserialize, Serialize};
+use nix::fcntl::OFlag;
 
-use super::recording::{Entry, Kind, Tape, is_absence};
-use super::{Host, cause, stall};
-use crate::values::{Known, path};
+use super::recording::{Entry, Kind, is_absence};
+use super::{Content, Host, Node, cause};
+use crate::values::Known;
 
 /// Far above the largest file that is read, a package database.
 pub(super) const MAX_FILE_BYTES: u64 = 64 << 20;
-/// The kernel's own limit.
-const MAX_LINKS: usize = 40;
 const NOT_PLAIN: &str = "not a plain file";
 
 pub struct Stat {
@@ -25,66 +20,6 @@ pub struct Stat {
     pub is_executable: bool,
     pub bytes: u64,
     pub modified: Timestamp,
-}
-
-/// What lies at a path, with a last link not followed.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Node {
-    Absent,
-    Folder,
-    Link(String),
-    File(Content),
-}
-
-/// A file's bytes as editable text. Bytes that are not UTF-8 are held as Latin-1, which gives each one back.
-#[derive(Clone, Debug, Default, Eq, Serialize, Deserialize)]
-pub struct Content {
-    pub text: String,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    latin1: bool,
-    /// The permissions to give it. Without any, a file keeps its own, and a new one is readable by all.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub mode: Option<u32>,
-    /// User and group, unless root's. They are given back to a file that was removed.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(super) owner: Option<(u32, u32)>,
-}
-
-/// A `chmod` is no edit.
-impl PartialEq for Content {
-    fn eq(&self, other: &Self) -> bool {
-        (&self.text, self.latin1) == (&other.text, other.latin1)
-    }
-}
-
-impl Content {
-    pub(super) fn from_bytes(bytes: Vec<u8>) -> Self {
-        match String::from_utf8(bytes) {
-            Ok(text) => Self { text, ..Self::default() },
-            Err(error) => Self {
-                text: error.as_bytes().iter().map(|&byte| char::from(byte)).collect(),
-                latin1: true,
-                ..Self::default()
-            },
-        }
-    }
-
-    /// Other text, in this file's encoding.
-    pub fn with_text(&self, text: String) -> Self {
-        Self { mode: self.mode, ..Self::from_bytes(Self { text, ..*self }.to_bytes()) }
-    }
-
-    pub fn with_mode(self, mode: u32) -> Self {
-        Self { mode: Some(mode), ..self }
-    }
-
-    pub(super) fn to_bytes(&self) -> Vec<u8> {
-        match self.latin1 {
-            true => self.text.chars().map(|c| u8::try_from(c).unwrap_or(b'?')).collect(),
-            false => self.text.clone().into_bytes(),
-        }
-    }
 }
 
 impl Host {
@@ -160,7 +95,7 @@ impl Host {
         self.tape.bytes(resolved, true, || read_limited(open_plain_file(&self.outside(resolved))?))
     }
 
-    fn entry(&self, resolved: &str) -> io::Result<Entry> {
+    pub(super) fn entry(&self, resolved: &str) -> io::Result<Entry> {
         self.tape.entry(resolved, || {
             let place = self.outside(resolved);
             let metadata = fs::symlink_metadata(&place)?;
@@ -179,73 +114,6 @@ impl Host {
                 owner: (metadata.uid(), metadata.gid()),
             })
         })
-    }
-
-    /// The path with every link followed. It need not exist.
-    pub fn canonical(&self, path: &str) -> Known<String> {
-        self.resolve(path, true).map_err(|error| format!("cannot read {path}: {}", cause(&error)))
-    }
-
-    /// Where a path of the host lies for this process.
-    pub(super) fn locate(&self, path: &str, follow_last: bool) -> io::Result<PathBuf> {
-        Ok(self.outside(&self.resolve(path, follow_last)?))
-    }
-
-    fn outside(&self, resolved: &str) -> PathBuf {
-        self.root.join(resolved.trim_start_matches('/'))
-    }
-
-    fn resolve(&self, path: &str, follow_last: bool) -> io::Result<String> {
-        if let Some(plain) = self.without_links(path, follow_last) {
-            return Ok(plain);
-        }
-        let parts = |path: &str| path.rsplit('/').filter(|part| !matches!(*part, "" | ".")).map(String::from).collect();
-        let (mut done, mut pending): (Vec<String>, Vec<String>) = (Vec::new(), parts(path));
-        let mut links = 0;
-        while let Some(part) = pending.pop() {
-            if part == ".." {
-                done.pop();
-                continue;
-            }
-            done.push(part);
-            let so_far = format!("/{}", done.join("/"));
-            if !self.is_snapshot() {
-                stall::enter(&self.outside(&so_far))?;
-            }
-            if pending.is_empty() && !follow_last {
-                break;
-            }
-            let Some(target) = self.link_target(&so_far) else { continue };
-            links += 1;
-            if links > MAX_LINKS {
-                return Err(io::Error::other("too many levels of symbolic links"));
-            }
-            done.truncate(if target.starts_with('/') { 0 } else { done.len() - 1 });
-            pending.extend::<Vec<String>>(parts(&target));
-        }
-        Ok(format!("/{}", done.join("/")))
-    }
-
-    fn link_target(&self, resolved: &str) -> Option<String> {
-        if matches!(self.tape, Tape::None) {
-            return Some(fs::read_link(self.outside(resolved)).ok()?.to_string_lossy().into_owned());
-        }
-        if let Kind::Link(target) = self.entry(resolved).ok()?.kind { Some(target) } else { None }
-    }
-
-    /// Most paths have no link in them, which from Linux 5.6 on takes one call to see, and not one a part.
-    fn without_links(&self, path: &str, follow_last: bool) -> Option<String> {
-        if !matches!(self.tape, Tape::None) || path.contains("..") {
-            return None;
-        }
-        let plain = path::join("/", path);
-        let place = self.outside(&plain);
-        if stall::lies_in_a_served_mount(&place) {
-            return None;
-        }
-        let flags = if follow_last { OFlag::O_PATH } else { OFlag::O_PATH | OFlag::O_NOFOLLOW };
-        let how = OpenHow::new().flags(flags | OFlag::O_CLOEXEC).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
-        matches!(openat2(AT_FDCWD, &place, how), Ok(_) | Err(Errno::ENOENT)).then_some(plain)
     }
 }
 
@@ -274,9 +142,6 @@ fn found<T>(path: &str, result: io::Result<T>) -> Known<Option<T>> {
 
 #[cfg(test)]
 mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
     use crate::host::fixture::Fixture;
 
     #[test]
@@ -298,15 +163,5 @@ mod tests {
         let tree = Fixture::empty();
         nix::unistd::mkfifo(&tree.host().outside("fifo"), nix::sys::stat::Mode::S_IRWXU).unwrap();
         assert_eq!(tree.host().text("/fifo"), Err("cannot read /fifo: not a plain file".to_owned()));
-    }
-
-    proptest! {
-        #![proptest_config(crate::values::seeded())]
-        #[test]
-        fn any_bytes_survive_an_edit(bytes in any::<Vec<u8>>()) {
-            let content = Content::from_bytes(bytes.clone());
-            let edited = content.with_text(format!("{}\n", content.text));
-            prop_assert_eq!(edited.to_bytes(), [bytes, b"\n".to_vec()].concat());
-        }
     }
 }
