@@ -21,6 +21,7 @@ pub use outcome::{Exit, Mode, Outcome};
 pub use selection::Selection;
 
 use crate::apply::{self, Ending};
+use crate::checks;
 use crate::facts::cluster::Statement;
 use crate::facts::{Facts, Wanted};
 use crate::host::Host;
@@ -48,13 +49,14 @@ impl<'a> Engine<'a> {
         let history = apply::history(host).unwrap_or_default();
         let last_join = history.iter().rfind(|run| run.join.is_some());
         let resumes_a_join = last_join.is_some_and(|run| run.ending != Some(Ending::Done));
+        let wanted = Wanted { resumes_a_join, ..resolve_beside_slow_facts(&facts, &selection) };
         Ok(Self {
             needs_admission: false,
             cut_short: history.iter().filter(|run| run.is_loose()).map(|run| run.id).collect(),
             host,
             settings,
             selection,
-            wanted: Wanted { resumes_a_join, ..Wanted::resolve(&facts) },
+            wanted,
             facts,
         })
     }
@@ -73,4 +75,18 @@ impl<'a> Engine<'a> {
     pub fn check(&self, mode: Mode) -> Outcome {
         Outcome::new(self, mode, assess::all(self))
     }
+}
+
+/// While the cluster answers, the large programs start that the chosen checks will ask for their versions.
+fn resolve_beside_slow_facts(facts: &Facts, selection: &Selection) -> Wanted {
+    let is_chosen = |id| checks::find(id).is_some_and(|check| selection.evaluates(check));
+    std::thread::scope(|scope| {
+        if is_chosen("kubelet.installed") {
+            scope.spawn(|| facts.kubelet_version().ok());
+        }
+        if is_chosen("containerd.installed") {
+            scope.spawn(|| facts.containerd().ok());
+        }
+        Wanted::resolve(facts)
+    })
 }

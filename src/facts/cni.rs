@@ -39,7 +39,7 @@ impl Facts<'_> {
 
     /// A member's. Before the join, a config is a leftover.
     pub(super) fn installed_cni(&self) -> Option<Cni> {
-        let network = self.cni_network(&self.cni_folder()).ok()?.filter(|_| self.is_member() == Ok(true))?;
+        let network = (self.is_member() == Ok(true)).then(|| self.cni_network(&self.cni_folder()))?.ok()??;
         OF_A_CLUSTER.iter().find(|(plugin, _)| network.plugins.iter().any(|own| own == plugin))?.1
     }
 

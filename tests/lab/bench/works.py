@@ -2,7 +2,6 @@
 
 import contextlib
 import io
-import json
 import select
 import socket
 import tempfile
@@ -28,13 +27,19 @@ from lab.disks import HOSTNAME
 
 # On the guest, so that ssh is not in the figure.
 STOPWATCH = """
-import os, sys, time
-quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
+import subprocess, sys, time
 started = time.monotonic()
-child = os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet)
-_, status, used = os.wait4(child, 0)
-print([time.monotonic() - started, used.ru_maxrss / 1024])
-sys.exit(os.waitstatus_to_exitcode(status))
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(time.monotonic() - started)
+"""
+# The kernel's figure for an ended process is that of its largest child, so this looks on.
+PEAK = """
+import re, subprocess, sys
+child, peak = subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL), 0
+while child.poll() is None:
+    status = open(f"/proc/{child.pid}/status").read()
+    peak = max([peak, *map(int, re.findall(r"VmHWM:\\s*(\\d+)", status))])
+print(peak / 1024)
 """
 SLOW_PORT = 5004
 DELAY = 0.1
@@ -51,10 +56,8 @@ def set_up() -> list[str]:
     return flags
 
 
-def measured(*argv: str) -> tuple[float, float]:
-    """Seconds, and MiB at the peak."""
-    seconds, peak = json.loads(guest.run("python3", "-ISc", STOPWATCH, *argv))
-    return seconds, peak
+def measured(*argv: str, by: str = STOPWATCH) -> float:
+    return float(guest.run("python3", "-ISc", by, *argv))
 
 
 def start_from(saved: str, *, at_rest: bool = False) -> None:
@@ -71,7 +74,7 @@ def check(flags: list[str], rounds: int) -> Race:
     theirs = ["kubeadm", "join", "phase", "preflight", *tokens.join_command(tokens.issue())[2:]]
     for warming in (ours, theirs):
         guest.run(*warming)
-    seconds = in_turn(3 * rounds, lambda: measured(*ours)[0], lambda: measured(*theirs)[0])
+    seconds = in_turn(3 * rounds, lambda: measured(*ours), lambda: measured(*theirs))
     return Race("`check`", "`kubeadm join phase preflight`", 0.1, *seconds)
 
 
@@ -141,7 +144,7 @@ def pull(flags: list[str], rounds: int) -> Race:
 
     def cold(argv: list[str]) -> float:
         start_from("ready", at_rest=True)
-        seconds = measured(*argv)[0]
+        seconds = measured(*argv)
         if missing := set(references) - set(
             guest.run("ctr", "-n", "k8s.io", "images", "ls", "-q").split()
         ):
@@ -171,7 +174,7 @@ def scale(flags: list[str], rounds: int) -> Race:
     def at(size: int) -> float:
         guest.restore(f"scale{size}")
         guest.run(nodeready.PROGRAM, "check", *flags)
-        return measured(nodeready.PROGRAM, "check", *flags)[0]
+        return measured(nodeready.PROGRAM, "check", *flags)
 
     seconds = in_turn(rounds, lambda: at(10), lambda: at(1))
     return Race(
@@ -186,7 +189,7 @@ def footprint(flags: list[str]) -> dict[str, float]:
         "strace", "-f", "--successful-only", "-e", "trace=execve", "-o", "/run/execs", *command
     )
     return {
-        "peak MiB of `check` (goal: 30)": max(measured(*command)[1] for _ in range(3)),
+        "peak MiB of `check` (goal: 30)": max(measured(*command, by=PEAK) for _ in range(3)),
         "MiB of the binary (goal: 15)": nodeready.binary().stat().st_size / (1 << 20),
         "programs that `check` starts": guest.run("cat", "/run/execs").count("execve(") - 1,
     }
