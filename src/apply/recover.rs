@@ -16,7 +16,8 @@ pub fn all(hands: &Hands, progress: Progress) -> Known<Vec<u32>> {
     if !history.iter().any(|run| !run.rebooted_for.is_empty() && run.resumed.is_none()) {
         resume::remove_leftovers(hands)?;
     }
-    stage::clear(&hands.guard)?;
+    // A sandbox that will not go must not keep the runtime from being mended. Its note stays.
+    stage::clear(&hands.guard).ok();
     let mut seen = Vec::new();
     for run in history.iter().filter(|run| run.is_loose()) {
         progress(Event::Started(format!("clear up after run {}, which was cut short", run.id)));

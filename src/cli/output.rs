@@ -33,6 +33,8 @@ impl Common {
     pub fn deliver(&self, report: &str) -> Result<(), Stop> {
         match &self.output {
             Some(file) => operator::write(file, &anstream::adapter::strip_bytes(report.as_bytes()).into_vec(), None)
+                // It may tell of changes that have been made.
+                .inspect_err(|_| terminal::print(report))
                 .map_err(Stop::failed)?,
             None => terminal::print(report),
         }

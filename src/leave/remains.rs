@@ -76,8 +76,9 @@ impl Remains {
             // kube-proxy lets other hosts' packets reach 127.0.0.1, and only this chain keeps them out.
             let is_open = facts.sysctl(ROUTE_LOCALNET)?.is_some_and(|now| now.value == "1")
                 && facts.sysctl_at_boot(ROUTE_LOCALNET)?.is_none();
-            if is_open && saved.contains("\n:KUBE-FIREWALL ") && actions.is_empty() {
-                actions.push(Action::sysctl(ROUTE_LOCALNET, "0"));
+            let close = Action::sysctl(ROUTE_LOCALNET, "0");
+            if is_open && saved.contains("\n:KUBE-FIREWALL ") && !actions.contains(&close) {
+                actions.insert(0, close);
             }
             actions.extend(
                 chain_removal(&restore, &saved, &prefixes).map(|task| Action::Run(Task { undo: Vec::new(), ..task })),

@@ -14,8 +14,8 @@ use crate::values::{Evidence, Known};
 
 /// flannel's, where nothing states one.
 const USUAL_RANGE: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(10, 244, 0, 0), 16);
-/// A rule for the real bridge does not hold for the scratch one.
-const REAL_BRIDGE: &[&str] = &["cni0", "cni+", "cni*"];
+/// A rule for one of these does not hold for the scratch bridge.
+const REAL_LINKS: &[&str] = &["cni0", "cni+", "cni*", "cali+", "cali*", "lxc+", "lxc*", "cilium_"];
 
 pub fn run(facts: &Facts, wanted: &Wanted, stage: &Stage) -> Known<Finding> {
     if let Some(cni) = wanted.cni.filter(|cni| *cni != Cni::Flannel) {
@@ -41,7 +41,11 @@ pub fn run(facts: &Facts, wanted: &Wanted, stage: &Stage) -> Known<Finding> {
     if stage.guard.traffic_passes(ends(last, forwards))? {
         return Ok(View::pass(format!("traffic passes between two pods on a bridge, in {last}")).into());
     }
-    let view = judge(&facts.filter_rules(), stated.is_some() && (!wanted.ranges_are_assumed || wanted.is_k3s()));
+    let view = judge(
+        &facts.filter_rules(),
+        stated.is_some() && (!wanted.ranges_are_assumed || wanted.is_k3s()),
+        wanted.cni == Some(Cni::Flannel) || wanted.flannel.is_some(),
+    );
     Ok(Finding::from(view).advise("accept forwarded traffic from and to the pod range, before the rule that drops it"))
 }
 
@@ -56,33 +60,32 @@ fn ends(range: Ipv4Net, is_routed: bool) -> [End; 2] {
 }
 
 /// Why nothing got through. It fails only where real pods would fare no better.
-fn judge(rules: &[Evidence], range_is_known: bool) -> View {
+fn judge(rules: &[Evidence], range_is_known: bool, is_flannel: bool) -> View {
     let find = |test: &dyn Fn(&str) -> bool| rules.iter().find(|rule| test(&rule.text)).cloned();
-    let drops = |rule: &str| rule.contains("-j DROP") || rule.contains("-j REJECT");
+    if let Some(rule) = find(&|rule| REAL_LINKS.iter().any(|name| rule.contains(name))) {
+        return View::unknown("traffic on a scratch bridge is dropped, but the CNI's links have rules of their own")
+            .citing([rule]);
+    }
     let outright = find(&|rule| rule == "-A FORWARD -j DROP" || rule.starts_with("-A FORWARD -j REJECT"));
-    let explicit = find(&|rule| rule.starts_with("-A FORWARD") && drops(rule) && !rule.contains("INVALID"));
-    let in_nftables = find(&|rule| rule.contains("hook forward") && rule.contains("policy drop"));
-    let (status, summary, rule) = match (
-        find(&|rule| REAL_BRIDGE.iter().any(|name| rule.contains(name))),
-        find(&|rule| rule.starts_with(":FORWARD DROP")),
-    ) {
-        (Some(rule), _) => (
-            Status::Unknown,
-            "traffic on a scratch bridge is dropped, but the real one has rules of its own",
-            Some(rule),
-        ),
-        (_, Some(policy)) if explicit.is_none() => (
-            Status::Warn,
-            "forwarded traffic is dropped by policy: flannel and Calico allow their own, and a plain bridge does not",
-            Some(policy),
-        ),
-        _ => (
-            Status::fault(range_is_known || outright.is_some()),
-            "the host's filter rules drop traffic between pods",
-            outright.or(explicit).or(in_nftables),
-        ),
-    };
-    View::new(status, summary).citing(rule)
+    match find(&|rule| rule.starts_with(":FORWARD DROP")).filter(|_| outright.is_none()) {
+        Some(_) if is_flannel => View::new(Status::Skip, "FORWARD drops by policy, until flannel adds its own rules"),
+        Some(policy) => View::warn(
+            "FORWARD drops by policy: flannel and Calico allow their own traffic, and a plain bridge does not",
+        )
+        .citing([policy]),
+        None => {
+            let drops = |rule: &str| rule.contains("-j DROP") || rule.contains("-j REJECT");
+            let likeliest = || {
+                find(&|rule| rule.starts_with("-A FORWARD") && drops(rule) && !rule.contains("INVALID"))
+                    .or_else(|| find(&|rule| rule.contains("hook forward") && rule.contains("policy drop")))
+            };
+            View::new(
+                Status::fault(range_is_known || outright.is_some()),
+                "the host's filter rules drop traffic between pods",
+            )
+            .citing(outright.or_else(likeliest))
+        }
+    }
 }
 
 #[cfg(test)]
@@ -92,15 +95,13 @@ mod tests {
     #[test]
     fn a_drop_fails_only_where_real_pods_would_meet_it() {
         let status = |rules: &str, known| {
-            judge(&rules.lines().map(|rule| Evidence::new("", rule)).collect::<Vec<_>>(), known).status
+            judge(&rules.lines().map(|rule| Evidence::new("", rule)).collect::<Vec<_>>(), known, false).status
         };
         assert_eq!(status("-A FORWARD -j REJECT --reject-with icmp-host-prohibited", false), Status::Fail);
         assert_eq!(status("-A FORWARD -s 10.0.0.0/8 -j DROP", true), Status::Fail);
         assert_eq!(status("-A FORWARD -s 10.0.0.0/8 -j DROP", false), Status::Warn);
-        assert_eq!(
-            status(":FORWARD DROP [0:0]\n-A FORWARD -m conntrack --ctstate INVALID -j DROP", true),
-            Status::Warn
-        );
+        assert_eq!(status(":FORWARD DROP [0:0]\n-A FORWARD -o virbr0 -j REJECT", true), Status::Warn);
+        assert_eq!(judge(&[Evidence::new("", ":FORWARD DROP [0:0]")], true, true).status, Status::Skip);
         assert_eq!(status("-A FORWARD -i cni0 -j ACCEPT\n-A FORWARD -j DROP", true), Status::Unknown);
     }
 
