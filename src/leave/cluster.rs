@@ -58,15 +58,13 @@ impl<'a> Node<'a> {
             let metadata = &object["metadata"];
             let owner =
                 metadata["ownerReferences"].as_array().into_iter().flatten().find(|owner| owner["controller"] == true);
-            let stays = owner.is_some_and(|owner| owner["kind"] == "DaemonSet" || owner["kind"] == "Node")
-                || ["Succeeded", "Failed"].iter().any(|phase| object["status"]["phase"] == *phase);
+            let is_ending = metadata["deletionTimestamp"].is_string();
+            // An evicted pod ends a moment before its kubelet deletes it, and nothing else would.
+            let has_ended =
+                !is_ending && ["Succeeded", "Failed"].iter().any(|phase| object["status"]["phase"] == *phase);
+            let stays = has_ended || owner.is_some_and(|owner| owner["kind"] == "DaemonSet" || owner["kind"] == "Node");
             let (namespace, name) = (metadata["namespace"].as_str()?.to_owned(), metadata["name"].as_str()?.to_owned());
-            (!stays).then(|| Pod {
-                namespace,
-                name,
-                is_bare: owner.is_none(),
-                is_ending: metadata["deletionTimestamp"].is_string(),
-            })
+            (!stays).then(|| Pod { namespace, name, is_bare: owner.is_none(), is_ending })
         };
         Ok(self
             .admin
