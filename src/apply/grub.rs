@@ -2,14 +2,14 @@
 
 use super::perform::Hands;
 use crate::facts::boot::Entry;
-use crate::host::{Node, Program};
+use crate::host::{Node, Program, STAGED};
 use crate::plan::BootChange;
 use crate::values::{Known, path, text};
 
 pub fn regenerate(hands: &Hands, config: &str, meant: Option<&BootChange>) -> Known<()> {
     let facts = hands.facts();
     let generator = facts.grub_generator().ok_or("grub-mkconfig is not installed")?;
-    let (old, aside) = (facts.grub_by(config)?.next, path::join(path::parent(config), ".nodeready-grub.cfg"));
+    let (old, aside) = (facts.grub_by(config)?.next, path::join(path::parent(config), &format!("{STAGED}grub.cfg")));
     let result = hands.run_to_its_end(&Program::new(generator, ["-o", &aside])).and_then(|()| {
         let new = hands.facts().grub_by(&aside)?.next;
         meant.map_or(Ok(()), |meant| verify(&old, &new, meant))?;

@@ -1,7 +1,7 @@
 //! Rebuilding an initramfs, so that at no moment is there half of one for the boot loader to find.
 
 use super::perform::Hands;
-use crate::host::{Node, Program};
+use crate::host::{Node, Program, STAGED};
 use crate::values::{Known, path};
 
 /// Debian's hooks, which copy it to where a Raspberry Pi's firmware or systemd-boot reads it.
@@ -11,7 +11,7 @@ pub fn rebuild(hands: &Hands, release: &str) -> Known<()> {
     let facts = hands.facts();
     // Its kernel has been removed since.
     let Some(old) = facts.initramfs(release) else { return Ok(()) };
-    let aside = path::join(path::parent(&old.path), ".nodeready-initramfs");
+    let aside = path::join(path::parent(&old.path), &format!("{STAGED}initramfs"));
     // A run that was cut short may have left one.
     hands.guard.put(&aside, &Node::Absent).ok();
     facts.room_for_another(&old)?;

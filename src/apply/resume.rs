@@ -96,8 +96,12 @@ impl Resume {
         format!("{}/settings.toml", folder())
     }
 
+    pub fn run_file() -> String {
+        format!("{}/run.json", folder())
+    }
+
     pub fn pending(host: &Host) -> Known<Option<Self>> {
-        let path = format!("{}/run.json", folder());
+        let path = Self::run_file();
         host.text(&path)?
             .map(|text| serde_json::from_str(&text).map_err(|error| format!("{path}: {error}")))
             .transpose()
@@ -123,7 +127,7 @@ impl Resume {
     fn install(&self, hands: &Hands) -> Known<()> {
         let (facts, portable) = (hands.facts(), hands.settings.portable(&folder())?);
         let run = serde_json::to_string(self).map_err(|error| error.to_string())?;
-        let own = [(format!("{}/environment", folder()), environment()), (format!("{}/run.json", folder()), run)];
+        let own = [(format!("{}/environment", folder()), environment()), (Self::run_file(), run)];
         let files = portable.files.iter().map(|(path, text)| (path.clone(), text.expose().to_owned())).chain(own);
         let has_service = hands.settings.reboot_flag.is_none();
         let service = if has_service { service(&facts)?.to_vec() } else { Vec::new() };
@@ -177,7 +181,7 @@ pub(super) fn remove_leftovers(hands: &Hands) -> Known<()> {
 fn remove(hands: &Hands) -> Known<()> {
     let (facts, host) = (hands.facts(), hands.guard.host());
     let stored = host.list(&folder())?.into_iter().map(|name| path::join(&folder(), &name));
-    let service = service(&facts)?.into_iter().rev().map(|(path, _)| path);
+    let service = service(&facts).into_iter().flatten().rev().map(|(path, _)| path);
     for path in stored.chain([folder()]).chain(service).chain([program(&facts)]) {
         if host.node(&path) != Ok(Node::Absent) {
             hands.guard.put(&path, &Node::Absent)?;

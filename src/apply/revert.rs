@@ -49,7 +49,7 @@ pub fn inverse<'a>(steps: impl DoubleEndedIterator<Item = &'a Step>, same_boot: 
 
 /// What these steps leave behind for good: images and packages.
 pub fn remainders<'a>(steps: impl Iterator<Item = &'a Step>) -> Vec<String> {
-    steps.filter_map(|step| if let Step::Do { action, .. } = step { action.remainder() } else { None }).collect()
+    steps.filter_map(|step| step.action()?.remainder()).collect()
 }
 
 /// Takes as many of the steps as it can, whatever becomes of the others.

@@ -59,7 +59,7 @@ impl<'a> Undo<'a> {
         };
         let same_boot = run.boot_id == hands.facts().boot_id();
         let mut steps = revert::inverse(run.steps.iter().map(|planned| &planned.step), same_boot);
-        steps.retain(|step| host.is_live() || matches!(step, Step::Write { .. }));
+        steps.retain(|step| host.is_real() || matches!(step, Step::Write { .. }));
         let edits = start_from_the_present(host, &mut steps)?;
         Ok(if edits.is_empty() || force {
             Ok(Self { hands, run, steps })

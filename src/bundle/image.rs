@@ -20,7 +20,7 @@ pub fn members(facts: &Facts, image: &Image) -> Known<Vec<(String, Member)>> {
     } else {
         "application/vnd.oci.image.manifest.v1+json"
     };
-    let name = Image { tag: image.tag.clone().filter(|_| image.digest.is_none()), ..image.clone() };
+    let name = image.as_stored();
     let listing = json!({"schemaVersion": 2, "manifests": [{
         "mediaType": top.parse::<Value>().unwrap_or_default()["mediaType"].as_str().unwrap_or(usual),
         "digest": format!("sha256:{}", digest::sha256(top)),

@@ -35,7 +35,9 @@ pub fn run(common: &Common, Args { log }: &Args) -> Result<Exit, Stop> {
     if found.lines == 0 && !log.is_empty() {
         return Err(format!("{} is empty", log.join(", ")).into());
     }
-    common.print(|| diagnosis::text(&found, common.quiet, &common.again(&[])), || diagnosis::json(&found))?;
+    // The suggested command names its own checks.
+    let flags: Vec<_> = common.entries().into_iter().filter(|entry| entry.key != "only").collect();
+    common.print(|| diagnosis::text(&found, common.quiet, &common.again(&flags)), || diagnosis::json(&found))?;
     Ok(if found.is_clean() { Exit::Done } else { Exit::NotReady })
 }
 

@@ -259,7 +259,7 @@ impl Common {
     /// The host, for a command that changes it or reads its journal.
     pub fn host_as_root(&self, command: &str) -> Known<Host> {
         match self.host()? {
-            host if host.is_live() && !operator::is_root() => Err(format!("`{command}` needs root: run it with sudo")),
+            host if host.is_real() && !operator::is_root() => Err(format!("`{command}` needs root: run it with sudo")),
             host => Ok(host),
         }
     }

@@ -71,6 +71,7 @@ impl Common {
         let repeat = |entry: &Entry| match entry.key.as_str() {
             "token" | "token-command" => format!(" --{} …", entry.key),
             "strict" | "reboot" | "image-build" => format!(" --{}", entry.key),
+            "gpu-default-runtime" => format!(" --{}={}", entry.key, entry.text),
             "upgrade-to" | "rehearse" => String::new(),
             key => flag(key, &redact(&entry.text)),
         };

@@ -10,7 +10,7 @@ use crate::settings::Settings;
 pub fn run(common: &Common) -> Result<Exit, Stop> {
     let host = common.host_as_root("resume")?;
     let resume =
-        Resume::pending(&host)?.filter(|_| host.is_live()).ok_or("no run is waiting to be resumed".to_owned())?;
+        Resume::pending(&host)?.filter(|_| host.is_real()).ok_or("no run is waiting to be resumed".to_owned())?;
     let plain = Settings::from_flags(&[])?;
     Resume::wait_for_the_lock(&host, &plain);
     let outcome =

@@ -98,6 +98,10 @@ impl Outcome {
         }
     }
 
+    pub fn number(&self, status: Status) -> usize {
+        self.findings.iter().filter(|one| one.status() == status).count()
+    }
+
     /// The first reason given stands.
     pub fn unfinished(self, why: impl Into<String>) -> Self {
         Self { unfinished: self.unfinished.or(Some(why.into())), ..self }

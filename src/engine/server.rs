@@ -6,7 +6,7 @@ use super::Engine;
 use crate::apply::{Event, Progress};
 use crate::facts::Facts;
 use crate::facts::cluster::{TokenVerdict, Unreachable};
-use crate::host::clock;
+use crate::host::{clock, interrupt};
 
 /// A new cluster answers before its controller has signed for any token.
 const FIRST_SIGNING: Duration = Duration::from_secs(120);
@@ -25,7 +25,7 @@ impl Engine<'_> {
         let limit = settings.wait_for_server.unwrap_or(settings.timeout);
         if is_coming(&self.facts) {
             progress(Event::Started(format!("wait for the server to start, for up to {} s", limit.as_secs())));
-            clock::back_off(limit, || !is_coming(&Facts::new(host, settings)));
+            clock::back_off(limit, || interrupt::check().is_err() || !is_coming(&Facts::new(host, settings)));
             self.listen_again();
         }
         let is_unsigned = |facts: &Facts| {
@@ -37,7 +37,7 @@ impl Engine<'_> {
                 "wait for the cluster to know the token, for up to {} s",
                 limit.as_secs()
             )));
-            clock::back_off(limit, || !is_unsigned(&Facts::new(host, settings)));
+            clock::back_off(limit, || interrupt::check().is_err() || !is_unsigned(&Facts::new(host, settings)));
             self.listen_again();
         }
     }

@@ -4,11 +4,11 @@ use serde::Serialize;
 
 use super::Facts;
 use crate::settings::{Source, Sourced};
-use crate::values::{Known, Quantity, path};
+use crate::values::{Known, Quantity};
 
-const KUBE: (&str, &str) = ("kube-reserved", "kubeReserved");
-const SYSTEM: (&str, &str) = ("system-reserved", "systemReserved");
-const EVICTION: (&str, &str) = ("eviction-hard", "evictionHard");
+pub const KUBE: (&str, &str) = ("kube-reserved", "kubeReserved");
+pub const SYSTEM: (&str, &str) = ("system-reserved", "systemReserved");
+pub const EVICTION: (&str, &str) = ("eviction-hard", "evictionHard");
 pub const GPU: &str = "nvidia.com/gpu";
 
 /// Amounts are in millicores, in bytes, or whole things.
@@ -106,10 +106,7 @@ impl Facts<'_> {
     }
 
     fn storage_sum(&self) -> Known<Sum> {
-        let own = self.canonical(&self.kubelet_folder())?;
-        let mut folders =
-            std::iter::successors(Some(own.as_str()), |folder| (*folder != "/").then(|| path::parent(folder)));
-        let capacity = self.space(folders.find(|folder| self.exists(folder)).unwrap_or("/"))?.bytes;
+        let capacity = self.space_for(&self.kubelet_folder())?.bytes;
         let mut less = self.reservations("ephemeral-storage")?;
         less.extend(self.threshold("nodefs.available", capacity, if self.is_k3s() { "5%" } else { "10%" })?);
         Ok(Sum { capacity, less })
@@ -121,7 +118,8 @@ impl Facts<'_> {
         [KUBE, SYSTEM].into_iter().filter_map(one).collect()
     }
 
-    fn threshold(&self, signal: &str, capacity: u64, default: &str) -> Known<Option<Share>> {
+    /// What a hard eviction threshold keeps free; `None` where it is off.
+    pub fn threshold(&self, signal: &str, capacity: u64, default: &str) -> Known<Option<Share>> {
         let (flag, key) = EVICTION;
         // To name one threshold drops the defaults of all others, but drop-ins are laid over a file that has them.
         let replaces = match self.is_member() == Ok(true) {

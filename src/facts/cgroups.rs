@@ -98,12 +98,12 @@ impl Facts<'_> {
         Ok(rows.collect())
     }
 
-    /// Whether the kernel offers cgroup v2 at all.
     pub fn cgroups_of(&self, process: u64) -> Option<Vec<Evidence>> {
         let lines = self.lines(&format!("/proc/{process}/cgroup")).ok().filter(|lines| !lines.is_empty())?;
         Some(lines.into_iter().map(|line| line.evidence).collect())
     }
 
+    /// Whether the kernel offers cgroup v2 at all.
     pub fn has_cgroup2(&self) -> bool {
         self.kernel_file("/proc/filesystems").is_ok_and(|list| list.split_whitespace().any(|kind| kind == "cgroup2"))
     }

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::Facts;
+use super::containerd::CNI_CONF_DIR;
 use crate::settings::Cni;
 use crate::values::{Evidence, Known, path};
 
@@ -34,7 +35,7 @@ impl Network {
 
 impl Facts<'_> {
     pub fn cni_folder(&self) -> String {
-        self.containerd_config().map_or("/etc/cni/net.d".to_owned(), |config| config.settings.cni_conf_dir.clone())
+        self.containerd_config().map_or(CNI_CONF_DIR.to_owned(), |config| config.settings.cni_conf_dir.clone())
     }
 
     /// A member's. Before the join, a config is a leftover.

@@ -83,7 +83,7 @@ impl Facts<'_> {
         Some(self.distribution().k3s_policy?.replace("MAJOR", &major.to_string()))
     }
 
-    fn os_release(&self, key: &str) -> String {
+    pub(super) fn os_release(&self, key: &str) -> String {
         let files = ["/etc/os-release", "/usr/lib/os-release"];
         files.iter().find_map(|file| self.variable(file, key).ok()?).map(|found| found.value).unwrap_or_default()
     }

@@ -23,12 +23,14 @@ impl Facts<'_> {
             let Some((name, value)) = line.text.split_once('=') else { continue };
             let mut value = value.trim_start().to_owned();
             let quote = value.chars().next().filter(|c| "\"'".contains(*c));
-            while value.ends_with('\\') || quote.is_some_and(|quote| value.matches(quote).count() == 1) {
+            // Between double quotes, `\"` closes nothing.
+            let hiding = |value: &str| if quote == Some('"') { value.replace("\\\"", "\0") } else { value.to_owned() };
+            while value.ends_with('\\') || quote.is_some_and(|quote| hiding(&value).matches(quote).count() == 1) {
                 let Some(next) = lines.next() else { break };
                 value = format!("{} {}", value.trim_end_matches('\\'), next.text);
             }
             if let Some(quote) = quote {
-                value = value.split(quote).nth(1).unwrap_or_default().to_owned();
+                value = hiding(&value).split(quote).nth(1).unwrap_or_default().replace('\0', "\"");
             }
             variables.push(Variable { name: name.trim().to_owned(), value, evidence: line.evidence });
         }
@@ -43,9 +45,9 @@ impl Facts<'_> {
 
 #[test]
 fn reads_quotes_and_continued_lines() {
-    let file = "# note\r\nA = \"--x=1 \\\r\n  --y=2\"\r\nB='a b' \nC=c d\nA2=\n";
+    let file = "# note\r\nA = \"--x=1 \\\r\n  --y=2\"\r\nB='a b' \nC=c d\nA2=\nD=\"a=\\\"b\\\" c\"\n";
     super::fixture::Fixture::empty().file("/env", file).with_facts("", |facts| {
         let values: Vec<_> = facts.variables("/env").unwrap().into_iter().map(|variable| variable.value).collect();
-        assert_eq!(values, ["--x=1  --y=2", "a b", "c d", ""]);
+        assert_eq!(values, ["--x=1  --y=2", "a b", "c d", "", "a=\"b\" c"]);
     });
 }

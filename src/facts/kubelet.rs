@@ -9,7 +9,9 @@ use crate::settings::{Role, Source, Sourced};
 use crate::values::{Known, Version};
 
 const KUBECONFIG: &str = "/etc/kubernetes/kubelet.conf";
+pub const FOLDER: &str = "/var/lib/kubelet";
 pub const CONFIG: &str = "/var/lib/kubelet/config.yaml";
+const CERTIFICATE: &str = "/var/lib/kubelet/pki/kubelet-client-current.pem";
 pub const FLAGS: &str = "/var/lib/kubelet/kubeadm-flags.env";
 
 impl Facts<'_> {
@@ -41,9 +43,22 @@ impl Facts<'_> {
         unit::flag(&self.kubelet_words(), "--kubeconfig").map_or(KUBECONFIG.to_owned(), |word| word.text)
     }
 
-    /// Whether the host has joined a cluster: the kubelet writes its kubeconfig once it has a certificate.
+    /// Whether the host has joined a cluster, which the kubelet's kubeconfig shows.
     pub fn is_member(&self) -> Known<bool> {
-        self.remember("is member", || Ok(self.host.stat(&self.kubelet_kubeconfig())?.is_some()))
+        self.remember("is member", || {
+            Ok(self.host.stat(&self.kubelet_kubeconfig())?.is_some() && !self.has_never_got_a_certificate())
+        })
+    }
+
+    /// The kubelet writes its kubeconfig before it asks for one. A tree, whose services cannot be asked, may just
+    /// have had its keys taken out.
+    fn has_never_got_a_certificate(&self) -> bool {
+        let names_it = || self.value(&self.kubelet_kubeconfig()).is_some_and(|text| text.contains(CERTIFICATE));
+        self.host.has(CERTIFICATE) == Ok(false)
+            && self.exists(CONFIG)
+            && names_it()
+            && !self.pods_run()
+            && self.activity("kubelet").is_ok()
     }
 
     /// A flag that the kubelet has, or that the join will give it.
@@ -127,9 +142,15 @@ impl Facts<'_> {
         })
     }
 
+    /// Where it is told to.
+    pub fn kubelet_allows_cgroup_v1(&self) -> Option<Source> {
+        self.kubelet_setting("fail-cgroupv1", "failCgroupV1").filter(|set| set.value == "false").map(|set| set.source)
+    }
+
     /// What an earlier join has left that would stop this one, or have the kubelet show another cluster's certificate.
     pub fn join_leftovers(&self) -> Known<Vec<String>> {
         let mut files = self.glob("/etc/kubernetes/bootstrap-kubelet.conf")?;
+        files.extend(self.glob(KUBECONFIG)?);
         // A control-plane node may have been handed its CA beforehand.
         if self.settings.role == Role::Worker
             && self.settings.kubeadm_config.is_none()

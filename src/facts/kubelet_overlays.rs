@@ -25,11 +25,17 @@ impl Facts<'_> {
         self.remember("kubelet overlays", || self.read_kubelet_overlays())
     }
 
+    fn patches_and_drop_ins(&self) -> Known<Vec<String>> {
+        let mut files = self.glob(&format!("{}/kubeletconfiguration*", self.kubeadm_patches()))?;
+        files.retain(|file| file.ends_with(".yaml") || file.ends_with(".json"));
+        Ok([files, self.merged_conf_files(self.kubelet_flag("config-dir").map(|flag| flag.value))?].concat())
+    }
+
     fn read_kubelet_overlays(&self) -> Vec<Sourced<Value>> {
         let mut files = match self.is_k3s() {
             true => self.merged_conf_files(self.k3s_kubelet_drop_ins()),
             false if self.is_member() == Ok(true) => Ok(Vec::new()),
-            false => self.glob(&format!("{}/kubeletconfiguration*", self.kubeadm_patches())),
+            false => self.patches_and_drop_ins(),
         }
         .unwrap_or_default();
         files.retain(|file| !file.ends_with("/00-k3s-defaults.conf"));
@@ -88,4 +94,13 @@ impl Facts<'_> {
             _ => Ok((file.to_owned(), None)),
         }
     }
+}
+
+#[test]
+fn before_a_join_drop_ins_beat_patches_and_only_kubeadms_endings_count() {
+    let patched = |name: &str| super::fixture::Fixture::ready().file(&format!("{OUR_PATCHES}/{name}"), "maxPods: 20");
+    assert_eq!(patched("kubeletconfiguration.yaml").with_facts("", |facts| facts.max_pods()), 20);
+    assert_eq!(patched("kubeletconfiguration.yml").with_facts("", |facts| facts.max_pods()), 110);
+    let both = patched("kubeletconfiguration.yaml").file("/etc/k.d/a.conf", "maxPods: 30");
+    assert_eq!(both.with_facts("kubelet-arg = 'config-dir=/etc/k.d'", |facts| facts.max_pods()), 30);
 }

@@ -21,7 +21,7 @@ impl Facts<'_> {
         for file in files {
             logs.extend(self.host.lines_in(&file)?.map(|lines| (file, lines)));
         }
-        if !self.host.is_live() {
+        if !self.host.is_real() {
             return Ok(logs);
         }
         let (name, program) = match self.init() {

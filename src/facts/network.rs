@@ -15,7 +15,10 @@ impl Facts<'_> {
 
     /// The proxies that this host is meant to use: by the settings, our own environment, or /etc/environment.
     pub fn intended_proxies(&self) -> Proxies {
-        let in_file = || Proxies::from_variables(|name| Some(self.variable("/etc/environment", name).ok()??.value));
+        let variables = self.variables("/etc/environment").unwrap_or_default();
+        // pam_env takes a shell's `export` too.
+        let named = |name: &str| variables.iter().rfind(|own| own.name.trim_start_matches("export ") == name);
+        let in_file = || Proxies::from_variables(|name| Some(named(name)?.value.clone()));
         let mut proxies = self
             .is_live()
             .then(|| self.host.noted("own proxies", || Ok(Proxies::own())).ok())
@@ -37,5 +40,22 @@ impl Facts<'_> {
         };
         // k3s hands variables with this prefix to containerd alone.
         Ok(Proxies::from_variables(|name| value(&format!("CONTAINERD_{name}")).or_else(|| value(name))))
+    }
+}
+
+#[test]
+fn an_exported_proxy_counts() {
+    let host = super::fixture::Fixture::empty().file("/etc/environment", "export https_proxy=http://proxy:3128\n");
+    host.with_facts("", |facts| assert_eq!(facts.intended_proxies().https.as_deref(), Some("http://proxy:3128")));
+}
+
+#[test]
+fn a_proxy_for_all_services_reaches_the_runtime() {
+    for (file, text) in [
+        ("system.conf.d/proxy.conf", "[Manager]\nDefaultEnvironment=HTTPS_PROXY=http://proxy:3128\n"),
+        ("system/service.d/proxy.conf", "[Service]\nEnvironment=HTTPS_PROXY=http://proxy:3128\n"),
+    ] {
+        let host = super::fixture::Fixture::ready().file(&format!("/etc/systemd/{file}"), text);
+        assert!(host.with_facts("", |facts| facts.runtime_proxies().unwrap().https.is_some()), "{file}");
     }
 }

@@ -46,8 +46,12 @@ impl Facts<'_> {
 
     /// Whether networkd removes the routing rules that others have made, each time that it starts.
     pub fn networkd_drops_foreign_rules(&self) -> Known<bool> {
+        Ok(self.networkd_setting("ManageForeignRoutingPolicyRules")?.is_none_or(|switch| switch.is_on()))
+    }
+
+    pub(super) fn networkd_setting(&self, key: &str) -> Known<Option<Variable>> {
         let files = [vec!["/etc/systemd/networkd.conf".to_owned()], self.drop_ins("systemd/networkd.conf.d")?].concat();
-        Ok(self.ini_value(&files, "Network", "ManageForeignRoutingPolicyRules").is_none_or(|switch| switch.is_on()))
+        Ok(self.ini_value(&files, "Network", key))
     }
 
     /// The line by which udev gives each new virtual link an address of its own making.

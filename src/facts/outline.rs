@@ -5,9 +5,7 @@ use super::{Facts, Wanted};
 impl Facts<'_> {
     /// What is not known is left out.
     pub fn outline(&self, wanted: &Wanted) -> Vec<(&'static str, String)> {
-        let system = ["/etc/os-release", "/usr/lib/os-release"]
-            .iter()
-            .find_map(|file| self.variable(file, "PRETTY_NAME").ok()?);
+        let system = Some(self.os_release("PRETTY_NAME")).filter(|name| !name.is_empty());
         let version = |program: &str| Some(self.version_of(&self.program(program)?).ok()?.to_string());
         // These differ between any two hosts.
         let is_shared = |word: &String| {
@@ -17,7 +15,7 @@ impl Facts<'_> {
         let runtime = self.containerd_config().ok();
         let runtime = runtime.as_ref().map(|config| &config.settings);
         let lines = [
-            ("system", system.map(|name| name.value)),
+            ("system", system),
             ("kernel", self.kernel_release().ok()),
             (
                 "kernel arguments",

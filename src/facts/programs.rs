@@ -37,7 +37,7 @@ impl Facts<'_> {
 
     /// The same for what depends on the program's file alone, and so holds for later rounds while that stays.
     pub(super) fn said_of_itself(&self, program: &str, args: &[&str]) -> Known<String> {
-        match self.host.stat(program)?.filter(|_| self.host.is_live()) {
+        match self.host.stat(program)?.filter(|_| self.host.is_real()) {
             Some(file) => self
                 .host
                 .once(format!("{program} {args:?} {} {}", file.modified, file.bytes), || self.output(program, args)),

@@ -20,6 +20,11 @@ pub struct Resolvers {
 }
 
 impl Resolvers {
+    /// One such has k3s discard the whole file.
+    pub fn link_local(&self) -> Option<&(IpAddr, Evidence)> {
+        self.servers.iter().find(|(address, _)| matches!(address, IpAddr::V6(own) if own.is_unicast_link_local()))
+    }
+
     /// Within a pod, a loopback address is the pod itself.
     pub fn suit_pods(&self) -> bool {
         !self.servers.is_empty()
@@ -52,11 +57,14 @@ impl Facts<'_> {
 
     /// The file that the kubelet hands to pods.
     pub fn pods_resolv_conf(&self) -> Sourced<String> {
-        let of_k3s = self.k3s_setting("resolv-conf").ok().flatten().filter(|_| self.is_k3s());
+        let of_k3s = self.k3s_setting("resolv-conf").ok().flatten();
         let of_k3s =
             of_k3s.and_then(|mut set| Some(Sourced::new(set.values.pop()?, Source::Host(set.evidence.place()))));
         self.kubelet_setting("resolv-conf", "resolvConf").or(of_k3s).unwrap_or_else(|| {
-            let suits = |file| self.resolvers(file).is_ok_and(|found| found.is_some_and(|found| found.suit_pods()));
+            let suits = |file| {
+                self.resolvers(file)
+                    .is_ok_and(|found| found.is_some_and(|found| found.suit_pods() && found.link_local().is_none()))
+            };
             let is_running = || self.activity("systemd-resolved").map(|activity| activity.running);
             let takes_resolved = match self.is_k3s() {
                 true => !suits(RESOLV_CONF) && suits(RESOLVED),

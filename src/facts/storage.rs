@@ -1,7 +1,8 @@
 //! The folders that a node fills, and the file systems that they lie on.
 
 use super::mounts::Mount;
-use super::{Facts, fstab};
+use super::{Facts, fstab, kubelet};
+use crate::host::Space;
 use crate::values::{Known, Version, path};
 
 fn covers(point: &str, folder: &str) -> bool {
@@ -9,8 +10,16 @@ fn covers(point: &str, folder: &str) -> bool {
 }
 
 impl Facts<'_> {
+    /// Of the file system that a folder lies on, or would once it is made.
+    pub fn space_for(&self, folder: &str) -> Known<Space> {
+        let own = self.canonical(folder)?;
+        let mut folders =
+            std::iter::successors(Some(own.as_str()), |folder| (*folder != "/").then(|| path::parent(folder)));
+        self.space(folders.find(|folder| self.exists(folder)).unwrap_or("/"))
+    }
+
     pub fn kubelet_folder(&self) -> String {
-        self.kubelet_flag("root-dir").map_or("/var/lib/kubelet".to_owned(), |flag| flag.value)
+        self.kubelet_flag("root-dir").map_or(kubelet::FOLDER.to_owned(), |flag| flag.value)
     }
 
     /// Where images and containers' own files lie.

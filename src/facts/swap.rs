@@ -83,7 +83,7 @@ impl Facts<'_> {
         let is_systemd = self.init() == Init::Systemd;
         let listed: Vec<_> = self.fstab()?.into_iter().filter(|entry| entry.kind == "swap").collect();
         let reads_fstab = match self.init() {
-            Init::Systemd => !self.is_switched_off("systemd.swap"),
+            Init::Systemd => !self.is_switched_off("systemd.swap") && !self.is_masked("swap.target")?,
             Init::OpenRc => self.starts_at_boot("swap")?.is_some(),
             Init::Other => true,
         };
@@ -149,6 +149,7 @@ impl Facts<'_> {
         }
         let mains = ["/etc", "/usr/local/lib", "/usr/lib"].map(|prefix| format!("{prefix}/{ZRAM_CONFIG}"));
         let main = mains.into_iter().find(|path| self.host.read(path) != Ok(None));
+        let exceeds = |mib: u64| self.memory_kib("MemTotal").is_ok_and(|kib| kib / 1024 > mib);
         // Each device, and whether it is swap: a mount point or another file system makes it a disk.
         let mut devices: Vec<(String, Evidence, bool)> = Vec::new();
         for file in main.into_iter().chain(self.drop_ins(&format!("{ZRAM_CONFIG}.d"))?) {
@@ -165,6 +166,7 @@ impl Facts<'_> {
                     match (key.trim(), value.trim()) {
                         ("fs-type", kind) => devices[section].2 &= kind == "swap",
                         ("mount-point", _) | ("zram-size" | "host-memory-limit", "0") => devices[section].2 = false,
+                        ("host-memory-limit", limit) if limit.parse().is_ok_and(exceeds) => devices[section].2 = false,
                         _ => {}
                     }
                 }

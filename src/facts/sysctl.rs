@@ -1,6 +1,6 @@
 //! Kernel parameters: the value now, and the one that the next boot will set.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use super::Facts;
 use super::files::Line;
@@ -28,6 +28,8 @@ pub struct AtBoot {
     pub key: String,
     /// A file of sysctl.d with a later name would win.
     pub yields_to_drop_in: bool,
+    /// The name that such a file has to use, where systemd would drop the usual one as a repeat.
+    pub alias: Option<String>,
 }
 
 /// A key as a path under /proc/sys. Where its first separator is a dot, dots and slashes swap.
@@ -68,11 +70,14 @@ impl Facts<'_> {
             .into_iter()
             .chain(ALIASES.iter().filter(|(name, _)| *name == key).map(|(_, alias)| (*alias).into()))
             .collect();
+        let is_systemd = self.init() == Init::Systemd;
+        let drop_ins = if is_systemd { without_repeats(self.sysctl_d()?) } else { self.sysctl_d()? };
+        let is_named = is_systemd && last_assignment(&drop_ins, &names[..1]).is_some();
         // Each stage runs after the one before it, and overrides it.
-        let mut stages = vec![(self.sysctl_arguments(), true), (self.sysctl_d()?, true)];
+        let mut stages = vec![(self.sysctl_arguments(), true), (drop_ins, true)];
         let (of_tuned, yields) = self.tuned_sysctls()?;
         stages.insert(if yields { 1 } else { 2 }, (of_tuned, yields));
-        if self.init() != Init::Systemd {
+        if !is_systemd {
             stages.push((self.lines(SYSCTL_CONF)?, false));
         }
         stages.push((self.ufw_sysctls()?, false));
@@ -85,6 +90,7 @@ impl Facts<'_> {
             evidence: line.evidence.clone(),
             key: key.to_owned(),
             yields_to_drop_in,
+            alias: names.get(1).filter(|_| is_named && key_path(key) != names[0]).map(|alias| alias.replace('/', ".")),
         }))
     }
 
@@ -98,9 +104,7 @@ impl Facts<'_> {
         if self.starts_at_boot("systemd-networkd")?.is_none() {
             return Ok(None);
         }
-        let mut files = self.drop_ins("systemd/networkd.conf.d")?;
-        files.insert(0, "/etc/systemd/networkd.conf".to_owned());
-        let last = files.iter().rev().find_map(|file| self.variable(file, "IPv4Forwarding").ok().flatten());
+        let last = self.networkd_setting("IPv4Forwarding")?;
         Ok(last.filter(|setting| setting.is_on()).map(|setting| setting.evidence))
     }
 
@@ -143,6 +147,17 @@ impl Facts<'_> {
             _ => Ok(Vec::new()),
         }
     }
+}
+
+/// A line that says a key's value again does not move it in systemd's order of writing.
+fn without_repeats(mut lines: Vec<Line>) -> Vec<Line> {
+    let mut values = HashMap::new();
+    lines.retain(|line| {
+        let Some((key, value)) = line.text.split_once('=') else { return true };
+        let (key, value) = (key_path(key.trim().trim_start_matches('-')), value.trim().to_owned());
+        values.insert(key, value.clone()) != Some(value)
+    });
+    lines
 }
 
 /// The line, key and value that systemd-sysctl would write last to any of `names`.
@@ -205,5 +220,6 @@ mod tests {
         assert_eq!(file("net.ipv4.ip_forward=1\nnet.ipv4.conf.*.forwarding=0"), "0");
         assert_eq!(file("net.ipv4.ip_forward=1\nnet.ipv4.conf.*.forwarding=0\n-net.ipv4.conf.all.forwarding"), "1");
         assert_eq!(file("net.ipv4.ip_forward=1\nnet.ipv4.ip_f*=0"), "1");
+        assert_eq!(file("net.ipv4.ip_forward=1\nnet.ipv4.conf.all.forwarding=0\nnet.ipv4.ip_forward=1"), "0");
     }
 }

@@ -49,8 +49,13 @@ impl Unit {
     }
 }
 
-/// The value of the last `--name=value` or `--name value`.
+/// The one that has the last word.
 pub fn flag(words: &[Word], name: &str) -> Option<Word> {
+    flags(words, name).pop()
+}
+
+/// The value of each `--name=value` or `--name value`.
+pub fn flags(words: &[Word], name: &str) -> Vec<Word> {
     let value = |(at, word): (usize, &Word)| {
         let text = match word.text.strip_prefix(name)? {
             "" => {
@@ -60,7 +65,7 @@ pub fn flag(words: &[Word], name: &str) -> Option<Word> {
         };
         Some(Word { text: text.to_owned(), evidence: word.evidence.clone() })
     };
-    words.iter().enumerate().rev().find_map(value)
+    words.iter().enumerate().filter_map(value).collect()
 }
 
 impl Facts<'_> {
@@ -87,7 +92,21 @@ impl Facts<'_> {
     }
 
     fn drop_in_assignments(&self, name: &str) -> Known<Vec<Variable>> {
-        let files = self.merged_conf_files(UNIT_FOLDERS.map(|folder| format!("{folder}/{name}.d")))?;
+        // Those in `service.d` are for every service.
+        let kind = name.rsplit('.').next().unwrap_or(name);
+        let folders = [name, kind].map(|own| UNIT_FOLDERS.map(|folder| format!("{folder}/{own}.d")));
+        self.assignments_of_all(&self.merged_conf_files(folders.concat())?)
+    }
+
+    /// systemd's own settings.
+    fn manager(&self) -> Known<Arc<Unit>> {
+        self.remember("systemd", || {
+            let files = [vec!["/etc/systemd/system.conf".to_owned()], self.drop_ins("systemd/system.conf.d")?].concat();
+            Ok(Arc::new(Unit { path: String::new(), masked: false, assignments: self.assignments_of_all(&files)? }))
+        })
+    }
+
+    fn assignments_of_all(&self, files: &[String]) -> Known<Vec<Variable>> {
         Ok(files.iter().map(|file| self.assignments(file)).collect::<Known<Vec<_>>>()?.into_iter().flatten().collect())
     }
 
@@ -115,7 +134,7 @@ impl Facts<'_> {
     /// A unit's variables, weakest first.
     pub(super) fn environment(&self, unit: &Unit) -> Known<Vec<Variable>> {
         let mut variables = Vec::new();
-        for line in unit.values("Environment") {
+        for line in [self.manager()?.values("DefaultEnvironment"), unit.values("Environment")].concat() {
             for pair in split(&line.value) {
                 let (name, value) = pair.split_once('=').unwrap_or_default();
                 variables.push(Variable {

@@ -8,8 +8,8 @@ use ruzstd::decoding::{FrameDecoder, StreamingDecoder};
 use serde::Serialize;
 use serde_json::Value as Json;
 
-use super::Query;
-use super::guard::failed;
+use super::files::NOT_PLAIN;
+use super::{Query, failed};
 use crate::values::Known;
 
 const GZIP: &[u8] = &[0x1f, 0x8b];
@@ -31,7 +31,7 @@ impl Query for ImagesIn {
     fn ask(&self) -> Known<Vec<String>> {
         let read = || {
             if !fs::metadata(&self.archive)?.is_file() {
-                return Err(io::Error::other("not a plain file"));
+                return Err(io::Error::other(NOT_PLAIN));
             }
             let mut file = BufReader::new(File::open(&self.archive)?);
             let start = file.fill_buf()?;

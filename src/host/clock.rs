@@ -1,5 +1,6 @@
 //! Time: reading it, and waiting.
 
+use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
@@ -31,6 +32,13 @@ impl Query for Synchronised {
             _ => Ok(state.maxerror < 16_000_000),
         }
     }
+}
+
+/// For a call that cannot be cancelled: past the limit, its thread is left behind.
+pub(super) fn within<T: Send + 'static>(limit: Duration, call: impl FnOnce() -> T + Send + 'static) -> Option<T> {
+    let (sender, receiver) = mpsc::channel();
+    std::thread::Builder::new().spawn(move || sender.send(call()).is_ok()).ok()?;
+    receiver.recv_timeout(limit).ok()
 }
 
 /// Calls `attempt` until its result is `settled` or `limit` has passed, and returns the last result.
@@ -69,4 +77,11 @@ pub fn thrice<T, E>(mut attempt: impl FnMut() -> Result<T, E>, may_pass: impl Fn
         }
     }
     attempt()
+}
+
+#[test]
+fn a_call_that_hangs_is_left_behind() {
+    let (_never, receiver) = mpsc::channel::<()>();
+    assert_eq!(within(Duration::from_millis(1), move || receiver.recv()), None);
+    assert_eq!(within(Duration::from_secs(60), || 1), Some(1));
 }

@@ -7,10 +7,9 @@ use std::path::Path;
 use sha2::{Digest, Sha256};
 
 use super::archive::unpacked;
-use super::guard::failed;
 use super::http::{Fault, Get};
 use super::replace::{replace_file, settle};
-use super::{Guard, Program, STATE, cause, clock, process};
+use super::{Guard, Program, STATE, cause, clock, failed, process};
 use crate::values::{Known, digest, path, text};
 
 const MAX_DOWNLOAD_BYTES: u64 = 16 << 30;

@@ -8,12 +8,12 @@ use jiff::Timestamp;
 use nix::fcntl::OFlag;
 
 use super::recording::{Entry, Kind, is_absence};
-use super::{Content, Host, Node, cause};
+use super::{Content, Host, Node, failed};
 use crate::values::Known;
 
 /// Far above the largest file that is read, a package database.
 pub(super) const MAX_FILE_BYTES: u64 = 64 << 20;
-const NOT_PLAIN: &str = "not a plain file";
+pub(super) const NOT_PLAIN: &str = "not a plain file";
 
 pub struct Stat {
     pub is_dir: bool,
@@ -136,7 +136,7 @@ fn found<T>(path: &str, result: io::Result<T>) -> Known<Option<T>> {
     match result {
         Ok(value) => Ok(Some(value)),
         Err(error) if is_absence(&error) => Ok(None),
-        Err(error) => Err(format!("cannot read {path}: {}", cause(&error))),
+        Err(error) => Err(failed("read", path)(error)),
     }
 }
 

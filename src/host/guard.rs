@@ -9,8 +9,9 @@ use std::time::{Duration, UNIX_EPOCH};
 use nix::mount::{MsFlags, mount, umount};
 use tempfile::NamedTempFile;
 
+use super::files::NOT_PLAIN;
 use super::replace::{overwrite, replace_file, settle, sibling};
-use super::{Content, Host, Node, Output, Program, Query, cause, clock, failpoint, interrupt};
+use super::{Content, Host, Node, Output, Program, Query, clock, failed, failpoint, interrupt};
 use crate::values::{Known, path};
 
 pub const STATE: &str = "/var/lib/nodeready";
@@ -210,7 +211,7 @@ const NO_PROGRAMS: MsFlags = MsFlags::MS_NOSUID.union(MsFlags::MS_NODEV).union(M
 /// Opens a file of the state folder. In a tree, a FIFO or a device might lie in its place.
 fn open_to_append(place: &Path) -> io::Result<File> {
     if fs::metadata(place).is_ok_and(|found| !found.is_file()) {
-        return Err(io::Error::other("not a plain file"));
+        return Err(io::Error::other(NOT_PLAIN));
     }
     File::options().create(true).append(true).mode(0o600).open(place)
 }
@@ -220,11 +221,6 @@ fn make_private_folder(folder: &Path) -> io::Result<()> {
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
         made => made.and_then(|()| File::open(folder.parent().unwrap_or(folder))?.sync_all()),
     }
-}
-
-pub(super) fn failed(verb: &str, path: &str) -> impl Fn(io::Error) -> String {
-    let what = format!("cannot {verb} {path}");
-    move |error| format!("{what}: {}", cause(&error))
 }
 
 #[cfg(test)]

@@ -20,7 +20,7 @@ use super::recording::locked;
 use super::{Guard, Query, cause, operator};
 use crate::values::{Known, Secret, text};
 
-const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
+pub(super) const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
 const DEADLINE: Duration = Duration::from_secs(15);
 const STALL_DEADLINE: Duration = Duration::from_secs(60);
 /// Shorter than servers keep a connection, so that none is closed just as it is used again.

@@ -8,8 +8,7 @@ use std::sync::Arc;
 use flate2::bufread::MultiGzDecoder;
 
 use super::files::open_plain_file;
-use super::guard::failed;
-use super::{Host, Program};
+use super::{Host, Program, failed};
 use crate::values::Known;
 
 /// The rest of a longer line is passed over.

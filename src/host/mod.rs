@@ -96,7 +96,8 @@ impl Host {
         host.map(|host| Self { live: false, ..host }).map_err(|why| format!("{}: {why}", root.display()))
     }
 
-    pub fn is_live(&self) -> bool {
+    /// Whether it is this machine, and no tree or snapshot.
+    pub fn is_real(&self) -> bool {
         self.live
     }
 
@@ -155,4 +156,9 @@ fn cause(error: &std::io::Error) -> String {
     }
     let text = error.to_string();
     text.split(" (os error").next().unwrap_or_default().to_lowercase()
+}
+
+fn failed(verb: &str, path: &str) -> impl Fn(std::io::Error) -> String {
+    let what = format!("cannot {verb} {path}");
+    move |error| format!("{what}: {}", cause(&error))
 }

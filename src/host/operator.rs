@@ -5,9 +5,8 @@ use std::os::fd::AsFd;
 use std::path::Path;
 use std::time::Duration;
 
-use super::guard::failed;
 use super::replace::replace_file;
-use super::{cause, download, files, process};
+use super::{cause, download, failed, files, process};
 use crate::values::{Known, Secret};
 
 pub fn is_root() -> bool {
@@ -21,9 +20,7 @@ pub fn variable(name: &str) -> Option<String> {
 
 /// A file that the operator named. It may be a pipe, such as /dev/stdin.
 pub fn file(path: &str) -> Known<Vec<u8>> {
-    File::open(Path::new(path))
-        .and_then(files::read_limited)
-        .map_err(|error| format!("cannot read {path}: {}", cause(&error)))
+    File::open(Path::new(path)).and_then(files::read_limited).map_err(failed("read", path))
 }
 
 /// What the operator's command prints. It gets the caller's environment, and its complaints go to the terminal.
@@ -36,7 +33,7 @@ pub fn secret_from(program: &str, args: &[String]) -> Known<Secret> {
 /// The sum of a file that may be too large to hold.
 pub fn sha256(path: &str) -> Known<String> {
     let sum = File::open(path).and_then(|mut file| download::copy_hashing(&mut file, &mut std::io::sink()));
-    sum.map_err(|error| format!("cannot read {path}: {}", cause(&error)))
+    sum.map_err(failed("read", path))
 }
 
 /// Writes a file that the operator named, so that a reader sees all of the old one or all of the new.

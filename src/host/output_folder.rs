@@ -4,10 +4,9 @@ use std::fs::{self, File};
 use std::io::{self, Read, Seek};
 use std::path::PathBuf;
 
-use super::download;
-use super::guard::failed;
 use super::http::Get;
 use super::replace::replace_file;
+use super::{download, failed};
 use crate::values::Known;
 
 pub struct OutputFolder(PathBuf);

@@ -7,7 +7,7 @@ use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
 
 use super::recording::{Kind, Tape};
-use super::{Host, cause, stall};
+use super::{Host, failed, stall};
 use crate::values::{Known, path};
 
 /// The kernel's own limit.
@@ -16,7 +16,7 @@ const MAX_LINKS: usize = 40;
 impl Host {
     /// The path with every link followed. It need not exist.
     pub fn canonical(&self, path: &str) -> Known<String> {
-        self.resolve(path, true).map_err(|error| format!("cannot read {path}: {}", cause(&error)))
+        self.resolve(path, true).map_err(failed("read", path))
     }
 
     /// Where a path of the host lies for this process.

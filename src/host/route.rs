@@ -1,10 +1,12 @@
 //! Which of its addresses the host would use to reach another.
 
+use std::io::ErrorKind;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, ToSocketAddrs, UdpSocket};
 
 use serde::Serialize;
 
-use super::{Query, cause};
+use super::http::CONNECT_DEADLINE;
+use super::{Query, cause, clock};
 use crate::values::Known;
 
 #[derive(Serialize)]
@@ -19,7 +21,9 @@ impl Query for RouteTo {
 
     fn ask(&self) -> Known<(IpAddr, IpAddr)> {
         let route = || {
-            let theirs = self.destination.to_socket_addrs()?.next().ok_or(std::io::ErrorKind::NotFound)?;
+            let destination = self.destination.clone();
+            let found = clock::within(CONNECT_DEADLINE, move || destination.to_socket_addrs());
+            let theirs = found.ok_or(ErrorKind::TimedOut)??.next().ok_or(ErrorKind::NotFound)?;
             let any: IpAddr =
                 if theirs.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
             // Connecting a UDP socket picks a route, and sends nothing.

@@ -50,7 +50,7 @@ impl Host {
         let mut recording = locked(recording);
         // A short one would spoil ordinary words.
         let known = known.iter().map(Secret::expose).filter(|secret| secret.len() >= 8);
-        let scrub = |text: String| known.clone().fold(text, |text, secret| text.replace(secret, "hidden"));
+        let scrub = |text: String| known.clone().fold(text, |text, secret| text.replace(secret, masking::MASK));
         for answer in recording.answers.values_mut() {
             match answer {
                 Ok(value) => masking::json(value),

@@ -4,9 +4,9 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{LazyLock, OnceLock, mpsc};
+use std::sync::{LazyLock, OnceLock};
 use std::time::Duration;
-use std::{fs, io, thread};
+use std::{fs, io};
 
 const DEADLINE: Duration = Duration::from_secs(5);
 /// File systems whose names start like this depend on a server or a daemon.
@@ -36,11 +36,9 @@ pub(super) fn lies_in_a_served_mount(place: &Path) -> bool {
 /// Fails if `place` is a mount that hangs.
 pub(super) fn enter(place: &Path) -> io::Result<()> {
     let answers = || {
-        let (sender, receiver) = mpsc::channel();
         let place = place.to_owned();
         // Unlike stat, this is not answered from a cache.
-        thread::Builder::new().spawn(move || sender.send(nix::sys::statvfs::statvfs(&place).is_ok())).ok();
-        receiver.recv_timeout(DEADLINE) != Err(mpsc::RecvTimeoutError::Timeout)
+        super::clock::within(DEADLINE, move || nix::sys::statvfs::statvfs(&place).is_ok()).is_some()
     };
     if MOUNTS.get(place).is_none_or(|known| *known.get_or_init(answers)) {
         return Ok(());

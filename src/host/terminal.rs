@@ -1,12 +1,14 @@
 //! Standard output, standard error and the keyboard. Styles are stripped where they would not show.
 
 use std::io::{BufRead, IsTerminal, Write};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 pub use anstream::ColorChoice;
 use indicatif::{ProgressBar, ProgressStyle};
 use nix::sys::termios::{self, LocalFlags, SetArg, SpecialCharacterIndices};
+
+use super::recording::locked;
 
 /// A reader that has gone away, such as `head`, is no reason to stop.
 pub fn print(text: &str) {
@@ -75,7 +77,7 @@ pub struct Bar(Mutex<Option<ProgressBar>>);
 impl Bar {
     /// The bar goes away once all is done.
     pub fn set(&self, label: &'static str, done: usize, total: usize) {
-        let mut shown = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut shown = locked(&self.0);
         if done >= total {
             return shown.take().into_iter().for_each(|bar| bar.finish_and_clear());
         }
@@ -91,7 +93,7 @@ impl Bar {
 
     /// Prints above the bar.
     pub fn eprint(&self, text: &str) {
-        match &*self.0.lock().unwrap_or_else(PoisonError::into_inner) {
+        match &*locked(&self.0) {
             Some(bar) => bar.suspend(|| eprint(text)),
             None => eprint(text),
         }

@@ -4,15 +4,8 @@ use super::{k3s, kubeadm};
 use crate::settings::{Entry, Source};
 use crate::values::{Known, path};
 
-/// Settings that may come more than once, and whether commas part their values.
-const REPEATABLE: &[(&str, bool)] = &[
-    ("ca-cert-hash", true),
-    ("ignore-preflight", true),
-    ("node-label", false),
-    ("node-taint", false),
-    ("kubelet-arg", false),
-    ("k3s-arg", false),
-];
+/// Settings that may come more than once.
+const REPEATABLE: &[&str] = &["ca-cert-hash", "ignore-preflight", "node-label", "node-taint", "kubelet-arg", "k3s-arg"];
 
 #[derive(Default)]
 pub struct Pasted {
@@ -52,12 +45,10 @@ impl Pasted {
     }
 
     pub(super) fn set(&mut self, key: &str, value: &str) -> Known<()> {
-        let repeatable = REPEATABLE.iter().find(|(own, _)| *own == key);
-        if repeatable.is_none() && self.settings.iter().any(|other| other.key == key && other.text != value) {
+        if !REPEATABLE.contains(&key) && self.settings.iter().any(|other| other.key == key && other.text != value) {
             return Err(format!("the {key} is given twice, with different values"));
         }
-        let items = value.split(|c| c == ',' && repeatable.is_some_and(|(_, splits)| *splits));
-        self.settings.extend(items.map(|item| Entry::new(key, item, Source::Pasted)));
+        self.settings.push(Entry::new(key, value, Source::Pasted));
         Ok(())
     }
 }
@@ -82,7 +73,7 @@ mod tests {
 
     #[test]
     fn it_is_read_however_it_was_pasted() {
-        let expected = ["server=a:1", "token=t", "ca-cert-hash=x", "ca-cert-hash=y", "--v=5"];
+        let expected = ["server=a:1", "token=t", "ca-cert-hash=x,y", "--v=5"];
         let line = "sudo /usr/bin/kubeadm join a:1 --token t \\\r\n\t--discovery-token-ca-cert-hash=x,y --v 5 ";
         assert_eq!(parse(&[line]).unwrap(), expected);
         assert_eq!(parse(&line.split_whitespace().collect::<Vec<_>>()).unwrap(), expected);
@@ -116,6 +107,7 @@ mod tests {
             ("INSTALL_K3S_CHANNEL=stable sh -", "INSTALL_K3S_CHANNEL cannot"),
             ("kubeadm join a:1 --token", "no value"),
             ("kubeadm join a:1 --node-name theirs", "twice"),
+            ("K3S_TOKEN=t sh -s - --server https://a", "would make a server"),
             ("kubeadm init", "`kubeadm join`"),
         ] {
             assert!(parse(&[line]).unwrap_err().contains(error), "{line}");

@@ -103,7 +103,12 @@ impl<'a> Node<'a> {
         let eviction =
             json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"namespace": namespace, "name": name}});
         let reply = guard.request(Method::POST, &address, Some(&eviction))?;
-        if reply.status == NOT_YET { Ok(false) } else { Admin::body(reply).map(|_| true) }
+        match reply.status {
+            NOT_YET => Ok(false),
+            // The pod goes with its namespace.
+            403 if reply.body.contains("NamespaceTerminating") => Ok(true),
+            _ => Admin::body(reply).map(|_| true),
+        }
     }
 
     pub fn delete(&self, guard: &Guard) -> Known<()> {

@@ -1,6 +1,6 @@
 //! What a reset would destroy that is not Kubernetes' to destroy.
 
-use crate::facts::Facts;
+use crate::facts::{Facts, kubelet};
 use crate::values::text::and_list;
 use crate::values::{Known, path};
 
@@ -38,7 +38,7 @@ pub fn refusals(facts: &Facts, may_be_control_plane: bool) -> Known<Vec<String>>
 pub fn volumes(facts: &Facts) -> Known<Vec<String>> {
     let within = |folder: &str| facts.canonical(folder).map(|real| format!("{}/", path::join("/", &real)));
     // Whatever the kubelet is told, the resets empty the usual folder.
-    let folders = [within(&facts.kubelet_folder())?, within("/var/lib/kubelet")?];
+    let folders = [within(&facts.kubelet_folder())?, within(kubelet::FOLDER)?];
     let points = facts.mounts()?.iter().rev().map(|mount| mount.point.clone()).collect::<Vec<_>>();
     Ok(points.into_iter().filter(|point| folders.iter().any(|folder| point.starts_with(folder))).collect())
 }

@@ -102,6 +102,9 @@ impl<'a> Leave<'a> {
                 }
             }
         }));
+        if reset.is_some() && facts.is_k3s() && facts.program("tailscale").is_some() {
+            plan.losses.push("the routes that Tailscale advertises from here, which k3s's script clears".to_owned());
+        }
         if node.is_none() && facts.is_member()? {
             plan.commands = commands(&name);
         }

@@ -43,6 +43,8 @@ impl Remains {
             .into_iter()
             .map(|network| network.evidence.path)
             .chain(credentials)
+            // k3s's script leaves a data-dir that is not the usual one.
+            .chain(facts.is_k3s().then(|| facts.kubelet_kubeconfig()))
             .chain(FILES.iter().map(ToString::to_string));
         let has_an_engine =
             !others.is_empty() || ["podman", "nerdctl", "nomad"].iter().any(|engine| facts.program(engine).is_some());

@@ -1,4 +1,4 @@
-//! Edits: old text in, new text out. No edit moves a line, so several can name lines of one file.
+//! Edits: old text in, new text out. Those that name a line move none, so one file can take several.
 
 use super::{Syntax, TomlEdit, argument_line};
 use crate::facts::sysctl::key_path;

@@ -49,7 +49,7 @@ pub enum Change {
     Folder {
         path: String,
     },
-    /// Changes the running host, and does not outlast it.
+    /// Needs a running host.
     Live(Action),
 }
 

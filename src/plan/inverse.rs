@@ -50,7 +50,7 @@ pub fn of(action: &Action, facts: &Facts) -> Known<Vec<Action>> {
         Action::Pin { socket, image, .. } if facts.stored(image) == Ok(Stored::Yes) => {
             vec![Action::Pin { socket: socket.clone(), image: image.clone(), pinned: false }]
         }
-        // Images and packages are left; the rest occur only as inverses.
+        // Nothing takes these back.
         Action::Pull { .. }
         | Action::Import { .. }
         | Action::StepClock { .. }

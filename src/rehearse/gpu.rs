@@ -3,11 +3,11 @@
 use super::pod;
 use crate::apply::Stage;
 use crate::checks::{Finding, View};
+use crate::facts::gpu::HANDLER;
 use crate::facts::{Facts, Wanted};
 use crate::host::cri::Stored;
 use crate::values::{Evidence, Known, path, text};
 
-const HANDLER: &str = "nvidia";
 const LOG: &str = "gpu.log";
 const VARIABLES: &[(&str, &str)] = &[("NVIDIA_VISIBLE_DEVICES", "all"), ("NVIDIA_DRIVER_CAPABILITIES", "utility")];
 

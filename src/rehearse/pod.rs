@@ -3,7 +3,7 @@
 use crate::apply::Stage;
 use crate::checks::{self, Finding, Status, View};
 use crate::facts::containerd::Handler;
-use crate::facts::{Facts, Wanted};
+use crate::facts::{Facts, Wanted, gpu};
 use crate::host::cri::{Sandbox, Stored};
 use crate::settings::CgroupDriver;
 use crate::values::text::and_list;
@@ -22,7 +22,8 @@ pub fn run(facts: &Facts, wanted: &Wanted, stage: &Stage) -> Known<Finding> {
     let rehearse = |handler: &&Handler| {
         let name = &handler.name;
         // Only pods that name another handler would suffer from its fault.
-        let status = Status::fault(*name == settings.default_handler.value || name == "nvidia" && facts.is_gpu_node());
+        let status =
+            Status::fault(*name == settings.default_handler.value || name == gpu::HANDLER && facts.is_gpu_node());
         match start(facts, stage, name, driver) {
             Err(why) => View::new(status, format!("no sandbox starts on the handler {name}: {}", gist(&why)))
                 .citing([Evidence::new(facts.cri_socket(), why)]),

@@ -25,12 +25,7 @@ pub fn prometheus(outcome: &Outcome, now: Timestamp) -> String {
         text.extend(samples.iter().map(|(labels, value)| format!("nodeready_{name}{labels} {value}\n")));
     };
     let plain = |value: i64| vec![(String::new(), value)];
-    let number = |status| {
-        (
-            format!("{{status=\"{}\"}}", word(status)),
-            outcome.findings.iter().filter(|one| one.status() == status).count() as i64,
-        )
-    };
+    let number = |status| (format!("{{status=\"{}\"}}", word(status)), outcome.number(status) as i64);
     let judged = outcome.findings.iter().filter(|one| one.status() != Status::Skip);
     gauge("ready", "Whether nothing fails.", plain(outcome.is_ready().into()));
     gauge("reboot_required", "Whether a fault waits for a reboot.", plain(outcome.reboot_required().into()));
@@ -50,7 +45,7 @@ pub fn prometheus(outcome: &Outcome, now: Timestamp) -> String {
 
 /// One line, and the exit code: to it, any but 0 and 1 means unknown.
 pub fn npd(outcome: &Outcome) -> (String, Exit) {
-    let number = |status| outcome.findings.iter().filter(|one| one.status() == status).count();
+    let number = |status| outcome.number(status);
     let roots = super::findings::roots(outcome);
     let first = |test: &dyn Fn(Status) -> bool| {
         roots.iter().find(|one| test(one.status())).map(|one| format!("{}: {}", one.check.id, one.finding.summary()))

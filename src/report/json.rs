@@ -11,7 +11,7 @@ use crate::settings::Sourced;
 
 pub fn render(outcome: &Outcome) -> String {
     let wanted = &outcome.wanted;
-    let number = |status| outcome.findings.iter().filter(|one| one.status() == status).count();
+    let number = |status| outcome.number(status);
     let failure = outcome.failure.as_ref();
     super::document(&json!({
         "schema": SCHEMA,
@@ -87,9 +87,7 @@ fn finding(one: &Assessed) -> Value {
     let fix = finding.fix.as_ref().map(|fix| {
         let mut changes: Vec<_> = one.steps.iter().map(|planned| step(&planned.step)).collect();
         // Under --root these are no steps, but they are what the fix would do on the running host.
-        let is_planned = |action: &Action| {
-            one.steps.iter().any(|planned| matches!(&planned.step, Step::Do { action: own, .. } if own == action))
-        };
+        let is_planned = |action: &Action| one.steps.iter().any(|planned| planned.step.action() == Some(action));
         changes.extend(fix.changes.iter().filter_map(|change| match change {
             Change::Live(action) if !is_planned(action) => Some(live(action)),
             _ => None,

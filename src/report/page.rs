@@ -5,8 +5,8 @@ use std::fmt::Write;
 use anstyle::{AnsiColor, Style};
 
 use crate::checks::Status;
-use crate::plan::Step;
-use crate::values::text::printable;
+use crate::plan::{Planned, Step};
+use crate::values::text::{and_list, printable};
 
 const WIDTH: usize = 80;
 pub const LABEL_WIDTH: usize = 14;
@@ -68,6 +68,15 @@ impl Page {
     pub fn step(&mut self, step: &Step) {
         self.paragraph(2, &step.to_string());
         self.diff(step);
+    }
+
+    /// Steps that are yet to be taken, and what of them is for good.
+    pub fn plan(&mut self, steps: &[Planned]) {
+        steps.iter().for_each(|planned| self.step(&planned.step));
+        let lasting: Vec<_> = steps.iter().filter_map(|planned| planned.step.action()?.remainder()).collect();
+        if !lasting.is_empty() {
+            self.paragraph(2, &format!("`undo` would leave {}", and_list(lasting)));
+        }
     }
 
     pub fn diff(&mut self, step: &Step) {

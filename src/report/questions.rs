@@ -21,11 +21,7 @@ pub fn fix(preview: &Outcome, one: &Assessed, (place, total): (usize, usize)) ->
     page.line(0, BOLD, &format!("Fix {place} of {total}"));
     findings::fault(&mut page, preview, one);
     page.gap();
-    one.steps.iter().for_each(|planned| page.step(&planned.step));
-    let lasting: Vec<_> = one.steps.iter().filter_map(|planned| planned.step.action()?.remainder()).collect();
-    if !lasting.is_empty() {
-        page.paragraph(2, &format!("`undo` would leave {}", and_list(lasting)));
-    }
+    page.plan(&one.steps);
     let follows = |other: &&Assessed| other.causes(&preview.findings).any(|cause| cause.check.id == one.check.id);
     let waiting: Vec<_> = preview.findings.iter().filter(follows).map(|other| other.check.id).collect();
     if !waiting.is_empty() {

@@ -118,11 +118,7 @@ fn changes(page: &mut Page, outcome: &Outcome) {
     if outcome.mode == Mode::Preview && outcome.changed() {
         page.gap();
         page.line(0, BOLD, "The plan");
-        outcome.steps.iter().for_each(|planned| page.step(&planned.step));
-        let lasting: Vec<_> = outcome.steps.iter().filter_map(|planned| planned.step.action()?.remainder()).collect();
-        if !lasting.is_empty() {
-            page.paragraph(2, &format!("`undo` would leave {}", and_list(lasting)));
-        }
+        page.plan(&outcome.steps);
         if !outcome.deferred.is_empty() {
             page.paragraph(2, &format!("then look again at {}, and fix what that shows", and_list(&outcome.deferred)));
         }

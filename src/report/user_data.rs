@@ -7,7 +7,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use serde_json::json;
 
-use crate::host::STATE;
+use crate::apply::Resume;
 use crate::settings::Portable;
 use crate::values::Known;
 
@@ -65,7 +65,8 @@ impl UserData<'_> {
 fn after_the_reboot() -> String {
     format!(
         "#!/bin/sh\n# Carries on with the join after its reboot, so that cloud-init's status shows how it ends.\n\
-         [ -e {STATE}/resume/run.json ] || exit 0\nrm -f \"$0\"\nPATH=/usr/local/bin:$PATH:/opt/bin\nnodeready resume || [ $? = 3 ]\n"
+         [ -e {} ] || exit 0\nrm -f \"$0\"\nPATH=/usr/local/bin:$PATH:/opt/bin\nnodeready resume || [ $? = 3 ]\n",
+        Resume::run_file()
     )
 }
 

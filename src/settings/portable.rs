@@ -1,8 +1,9 @@
 //! The settings of this run as files that stand alone, for a run after a reboot or on another host.
 
 use super::layer::Entry;
+use super::registries::ForHost;
 use super::types::Location;
-use super::{DEFAULT_FILE, Settings, Token, profiles};
+use super::{DEFAULT_FILE, Settings, Token, profiles, reader};
 use crate::host::operator;
 use crate::values::{Known, Secret, path};
 
@@ -58,10 +59,14 @@ impl Settings {
             .enumerate()
             .filter(|(_, own)| !REPLACED.contains(&own.key.as_str()) && !own.key.starts_with("reboot"))
         {
-            let text = match text.split_once('=') {
-                Some((host, file)) if PER_HOST.contains(&key.as_str()) => {
-                    let copy = Secret::new(String::from_utf8_lossy(&operator::file(file)?));
-                    format!("{host}={}", store(&format!("{key}-{at}"), copy))
+            let text = match () {
+                _ if PER_HOST.contains(&key.as_str()) => {
+                    let copy = |(number, item): (usize, &str)| {
+                        let ForHost(host, file) = item.parse()?;
+                        let copy = Secret::new(String::from_utf8_lossy(&operator::file(&file)?));
+                        Ok(format!("{host}={}", store(&format!("{key}-{at}-{number}"), copy)))
+                    };
+                    reader::items(key, text).enumerate().map(copy).collect::<Known<Vec<_>>>()?.join(",")
                 }
                 _ if PLACES.contains(&key.as_str()) => text.parse::<Location>()?.to_string(),
                 _ => text.clone(),
@@ -103,4 +108,12 @@ fn the_copy_says_the_same_and_keeps_the_token_apart() {
     assert_eq!(copy.skip[0].value.reason.as_deref(), Some("ours, really"));
     assert_eq!((copy.skip.len(), copy.node_labels.len(), copy.modules.len()), (2, 2, 2));
     assert_eq!(copy.target.unwrap().source.to_string(), "profile k3s");
+}
+
+#[test]
+fn each_file_of_a_list_is_copied() {
+    let given = "registry-ca = 'a.example=/dev/null, b.example=file:///dev/null'";
+    let Portable { files, .. } = Settings::from_toml(given).unwrap().portable("/state").unwrap();
+    assert_eq!(files.len(), 3);
+    assert!(files[0].1.expose().contains(&format!("a.example={},b.example={}", files[1].0, files[2].0)));
 }

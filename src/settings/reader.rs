@@ -25,7 +25,16 @@ const COMMA_SEPARATED: &[&str] = &[
     "packages",
     "ports",
     "pod-resolver",
+    "leave-alone",
+    "ignore-preflight",
 ];
+
+/// The values in one entry of a list.
+pub(super) fn items<'a>(key: &str, text: &'a str) -> impl Iterator<Item = &'a str> + use<'a> {
+    // A reason may have commas of its own.
+    let splits = COMMA_SEPARATED.contains(&key) && !(matches!(key, "skip" | "leave-alone") && text.contains(':'));
+    text.split(move |c| splits && c == ',').map(str::trim).filter(|item| !item.is_empty())
+}
 
 /// The entries that were read and are the operator's. They may hold a token, so they are never printed.
 #[derive(Default)]
@@ -64,9 +73,7 @@ impl Reader<'_> {
     pub fn many<T: FromStr<Err: ToString>>(&mut self, key: &'static str) -> Known<Vec<Sourced<T>>> {
         let mut values = Vec::new();
         for entry in self.entries(key, true) {
-            // The reason for a skip may have commas of its own.
-            let splits = COMMA_SEPARATED.contains(&key) && !(key == "skip" && entry.text.contains(':'));
-            for item in entry.text.split(|c| splits && c == ',').map(str::trim).filter(|item| !item.is_empty()) {
+            for item in items(key, &entry.text) {
                 values.push(typed(&entry, item)?);
             }
         }

@@ -22,7 +22,7 @@ impl Settings {
         entries.extend(built_in.map(|name| Entry::new("profile", name, Source::Assumed)));
         entries
             .extend(self.gpus.expected.map(|is_expected| Entry::new("gpu", is_expected.to_string(), Source::Assumed)));
-        let look_alike = |token: &Secret| masking::token(token.expose()).unwrap_or("hidden".to_owned());
+        let look_alike = |token: &Secret| masking::token(token.expose()).unwrap_or(masking::MASK.to_owned());
         entries.extend(token.map(|token| Entry::new("token", look_alike(token), Source::Assumed)));
         host.noted(NOTE, || Ok(entries))?;
         let logins = self.registries.logins.iter().filter_map(|(_, login)| login.as_ref().ok());

@@ -6,6 +6,7 @@ use super::layer::{self, Source, Sourced};
 use super::reader::Reader;
 use super::types::{Location, RegistryHost};
 use crate::host::{Host, operator};
+use crate::values::masking::MASK;
 use crate::values::{Known, Secret};
 
 #[derive(Debug, Default)]
@@ -22,7 +23,7 @@ pub struct Registries {
 
 /// `HOST=VALUE`.
 #[derive(Debug)]
-struct ForHost(RegistryHost, Location);
+pub(super) struct ForHost(pub RegistryHost, pub Location);
 
 impl FromStr for ForHost {
     type Err = &'static str;
@@ -51,7 +52,7 @@ impl Registries {
     pub(super) fn load(&mut self, host: &Host) {
         let text = |Sourced { value: ForHost(_, path), source }: &Sourced<ForHost>| {
             let bytes = match source {
-                Source::File { .. } if !host.is_live() => {
+                Source::File { .. } if !host.is_real() => {
                     host.read(path)?.ok_or(format!("{source}: {path} does not exist"))?
                 }
                 _ => operator::file(path)?,
@@ -77,7 +78,7 @@ impl Registries {
         let noted_ca = |file: &Sourced<ForHost>| host.noted(&format!("the CA of {}", file.value.0), || ca(file));
         // A snapshot keeps only whether there was one.
         let noted_login = |file: &Sourced<ForHost>| {
-            let mut read = Secret::new("hidden:hidden");
+            let mut read = Secret::new(format!("{MASK}:{MASK}"));
             host.noted(&format!("the login at {}", file.value.0), || login(file).map(|login| read = login))
                 .map(|()| read)
         };

@@ -94,3 +94,10 @@ fn the_schema_and_the_manual_have_each_key() {
         assert!(include_str!("../../docs/settings.md").contains(&format!("`{key}`")), "{key}");
     }
 }
+
+#[test]
+fn commas_part_a_list_but_not_a_reason() {
+    let given = "leave-alone = ['/etc/a,/etc/b', '/etc/c: ours, really']\nignore-preflight = 'NumCPU, Mem'";
+    let settings = Settings::from_toml(given).unwrap();
+    assert_eq!((settings.leave_alone.len(), settings.ignore_preflight.len()), (3, 2));
+}

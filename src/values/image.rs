@@ -19,6 +19,11 @@ impl Image {
         self.name.split_once('/').unwrap_or_default()
     }
 
+    /// containerd stores a reference that has a digest without its tag.
+    pub fn as_stored(&self) -> Self {
+        Self { tag: self.tag.clone().filter(|_| self.digest.is_none()), ..self.clone() }
+    }
+
     /// The name less its last part, which kubeadm calls the image repository.
     pub fn repository(&self) -> &str {
         self.name.rsplit_once('/').map_or(&self.name, |(repository, _)| repository)

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::text::names_a_secret;
 
-const MASK: &str = "hidden";
+pub const MASK: &str = "hidden";
 /// `hidden:hidden`, for values that their readers decode.
 const MASK_IN_BASE64: &str = "aGlkZGVuOmhpZGRlbg==";
 const QUOTES: [char; 2] = ['"', '\''];

@@ -21,7 +21,10 @@ fn failpoints(tree: &Tree, command: &str) -> Vec<String> {
 }
 
 fn signalled(tree: &Tree, command: &str, signal: &str, point: &str) -> ExitStatus {
-    tree.command(command).env("FAILPOINT", format!("{signal}@{point}")).output().unwrap().status
+    // A shell has its background jobs ignore SIGINT, and nodeready would go along with that.
+    let (own, mut env) = (tree.command(command), Command::new("env"));
+    env.args(["--default-signal", "-i", &format!("FAILPOINT={signal}@{point}")]);
+    env.arg(own.get_program()).args(own.get_args()).output().unwrap().status
 }
 
 /// Kills `command` at each of its failpoints, and has `then` go on from there, on two threads.

@@ -19,8 +19,8 @@ pub const CHECK: Check = Check {
 };
 
 fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
-    if let Some(set) = facts.kubelet_setting("fail-cgroupv1", "failCgroupV1").filter(|set| set.value == "false") {
-        return Ok(View::pass(format!("the kubelet allows cgroup v1 ({})", set.source)).into());
+    if let Some(source) = facts.kubelet_allows_cgroup_v1() {
+        return Ok(View::pass(format!("the kubelet allows cgroup v1 ({source})")).into());
     }
     if !wanted.version_is_at_least(1, 35) {
         return Ok(View::pass("this version of Kubernetes runs on both cgroup v1 and v2").into());

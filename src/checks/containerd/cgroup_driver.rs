@@ -20,6 +20,9 @@ pub const CHECK: Check = Check {
 
 fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     let config = judging::config(facts)?;
+    if config.has_old_default_runtime() {
+        return Err("the old `default_runtime` table decides the default handler: move it under `runtimes`".to_owned());
+    }
     let told = wanted.cgroup_driver.value;
     let follows = follows(wanted, &config);
     if told == CgroupDriver::Systemd && !follows && facts.init() == Init::OpenRc {
@@ -114,7 +117,7 @@ fn judge(facts: &Facts, settings: &CriSettings, goal: CgroupDriver, follows: boo
 fn edits(config: &Config, handlers: &[&Handler], goal: CgroupDriver) -> Vec<Change> {
     let flag = || Scalar::Flag(goal == CgroupDriver::Systemd);
     let edit = |handler: &&Handler| match handler.runtime_type.value.as_str() {
-        "io.containerd.runtime.v1.linux" => writing::set(config, &writing::key(&["systemd_cgroup"]), flag()),
+        Handler::FIRST_SHIM => writing::set(config, &writing::key(&["systemd_cgroup"]), flag()),
         _ => writing::set_option(config, &handler.name, "SystemdCgroup", flag()),
     };
     handlers.iter().flat_map(edit).collect()

@@ -116,6 +116,25 @@ mod tests {
     }
 
     #[test]
+    fn a_relative_pattern_finds_nothing_in_early_releases() {
+        let with = |release| {
+            on(release)
+                .file(CONTAINERD_CONFIG, "version = 2\nimports = ['conf.d/*.toml']\n")
+                .file("/etc/containerd/conf.d/a.toml", "not TOML")
+        };
+        CHECK.on(with("1.6.20")).is(Status::Pass, "");
+        CHECK.on(with("1.7.24")).is(Status::Fail, "a.toml");
+    }
+
+    #[test]
+    fn an_empty_config_path_becomes_the_default_in_two_releases() {
+        let registry =
+            format!("[{CRI}.registry]\nconfig_path = ''\n[{CRI}.registry.mirrors.'a.io']\nendpoint = ['b']\n");
+        CHECK.on(on("2.2.1").append(CONTAINERD_CONFIG, &registry)).is(Status::Fail, "beside config_path");
+        assert_ne!(CHECK.on(on("2.2.3").append(CONTAINERD_CONFIG, &registry)).finding.status(), Status::Fail);
+    }
+
+    #[test]
     fn a_new_runtimes_table_hides_the_old_one() {
         let host = on("2.1.9").append(
             CONTAINERD_CONFIG,

@@ -1,5 +1,6 @@
 use super::judging;
 use super::rebasing::{self, header};
+use crate::checks::kubelet::configuring;
 use crate::checks::prelude::*;
 use crate::facts::k3s::Template;
 use crate::values::{path, text};
@@ -59,7 +60,7 @@ fn rebase(facts: &Facts, template: &Template) -> Known<Fix> {
     let mut changes = vec![change];
     if rebased.defaults_to_nvidia {
         let is_found = facts.k3s_detected_runtimes()?.iter().any(|(name, _)| name == "nvidia");
-        let default = crate::checks::gpu::runtime::as_k3s_default(facts).filter(|_| is_found);
+        let default = configuring::nvidia_as_k3s_default(facts).filter(|_| is_found);
         changes.push(default.ok_or("it makes nvidia the default, which this k3s cannot do by itself")?);
     }
     let hazard = facts.pods_run().then_some("the cgroup driver may change under running pods; drain the node first");

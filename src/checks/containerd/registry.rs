@@ -3,7 +3,7 @@ use serde_json::json;
 use super::{judging, writing};
 use crate::checks::prelude::*;
 use crate::facts::containerd::Fate;
-use crate::facts::registry::{CERTS_D, Endpoint, K3S_REGISTRIES};
+use crate::facts::registry::{CERTS_D, Endpoint};
 use crate::host::Node;
 use crate::host::http::basic;
 use crate::plan::{HEADER, Scalar, TomlEdit};
@@ -63,7 +63,7 @@ fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
 
 fn lacking(asked: &Endpoint, configured: &[Endpoint]) -> Option<String> {
     let host = asked.host();
-    let Some(own) = configured.iter().find(|own| own.url == asked.url) else {
+    let Some(own) = configured.iter().find(|own| own.api() == asked.api()) else {
         return Some(format!("the address {host}"));
     };
     let has_ca = asked.ca.as_ref().is_none_or(|pem| own.ca.as_ref().is_some_and(|own| own.contains(pem.trim())));
@@ -80,7 +80,9 @@ fn ca_file(endpoint: &Endpoint) -> String {
 fn for_containerd(facts: &Facts, asked: &[(&str, Vec<Endpoint>)]) -> Result<Fix, String> {
     let config = judging::config(facts)?;
     let is_old_style = |key: &[String]| {
-        key.len() > 2 && (key[1] == "mirrors" || key.get(3).is_some_and(|part| part == "tls")) && key[0] == "registry"
+        key.len() > 2
+            && (key[1] == "mirrors" || config.rules.major < 2 && key.get(3).is_some_and(|part| part == "tls"))
+            && key[0] == "registry"
     };
     if let Some(old) = config.cri.iter().find(|entry| entry.fate == Fate::InEffect && is_old_style(&entry.key)) {
         return Err(format!(
@@ -91,6 +93,9 @@ fn for_containerd(facts: &Facts, asked: &[(&str, Vec<Endpoint>)]) -> Result<Fix,
     let folder = facts.hosts_folders().into_iter().next().unwrap_or(CERTS_D.to_owned());
     let mut changes = Vec::new();
     for (registry, endpoints) in asked {
+        if let Some(hidden) = facts.hidden_by_a_hosts_file(registry)?.filter(|_| !endpoints.is_empty()) {
+            return Err(format!("write a hosts.toml for {registry} by hand: a new one hides what {hidden} gives it"));
+        }
         let file = facts
             .hosts_file(registry)
             .filter(|file| !file.contains("/_default/"))
@@ -114,9 +119,8 @@ fn for_containerd(facts: &Facts, asked: &[(&str, Vec<Endpoint>)]) -> Result<Fix,
         }
     }
     let write = Fix::new(format!("write them under {folder}"), changes);
-    // containerd 2's default is a list, which its own pull path does not split.
     let key = writing::key(&["registry", "config_path"]);
-    if config.in_effect(&key).and_then(|entry| entry.entry.value.as_str()) == Some(&folder) {
+    if !facts.hosts_folders().is_empty() {
         return Ok(write);
     }
     Ok(write.and(judging::then_restart(
@@ -128,7 +132,7 @@ fn for_containerd(facts: &Facts, asked: &[(&str, Vec<Endpoint>)]) -> Result<Fix,
 }
 
 fn for_k3s(facts: &Facts, asked: &[(&str, Vec<Endpoint>)]) -> Result<Fix, String> {
-    let file = facts.k3s_value("private-registry").unwrap_or(K3S_REGISTRIES.to_owned());
+    let file = facts.k3s_registries_file();
     if matches!(facts.node(&facts.canonical(&file)?)?, Node::File(content) if !content.text.starts_with(HEADER) && !content.text.trim().is_empty())
     {
         return Err(format!("add them to {file}, which is yours, then restart k3s"));
@@ -138,7 +142,8 @@ fn for_k3s(facts: &Facts, asked: &[(&str, Vec<Endpoint>)]) -> Result<Fix, String
         let mirrors: Vec<_> = endpoints
             .iter()
             .filter(|endpoint| endpoint.host() != Endpoint::of_registry(registry).host())
-            .map(|mirror| &mirror.url)
+            // k3s adds no /v2 to an address that has a path.
+            .map(|mirror| if mirror.has_path() { mirror.api() } else { mirror.url.clone() })
             .collect();
         if !mirrors.is_empty() {
             config["mirrors"][*registry] = json!({"endpoint": mirrors});
@@ -208,11 +213,48 @@ mod tests {
     }
 
     #[test]
+    fn no_hosts_file_is_written_that_hides_what_works() {
+        let with = |file: &str| {
+            with_files(Fixture::ready())
+                .append(
+                    CONTAINERD_CONFIG,
+                    &format!("[{CRI}.registry]\nconfig_path = '{CERTS_D}:/etc/docker/certs.d'\n"),
+                )
+                .file(&format!("{CERTS_D}/{file}"), "")
+        };
+        for file in ["registry.k8s.io/ca.crt", "_default/hosts.toml"] {
+            CHECK.with(with(file), ASKED).is(Status::Fail, "a new one hides").has_no_fix();
+        }
+        let fixed = CHECK.with(with("docker.io/ca.crt"), ASKED).risks(Risk::Safe).fixed();
+        assert!(fixed.text(CONTAINERD_CONFIG).contains(":/etc/docker/certs.d"));
+    }
+
+    #[test]
+    fn the_transfer_service_does_not_read_the_default_list() {
+        let host = |config: &str| {
+            Fixture::ready()
+                .containerd("2.2.3")
+                .file(CONTAINERD_CONFIG, &format!("version = 3\n[plugins.'io.containerd.cri.v1.images']\n{config}"))
+                .file(&format!("{CERTS_D}/docker.io/hosts.toml"), "[host.'https://hub.example']\n")
+        };
+        let asked = "registry-mirror = 'docker.io=https://hub.example'";
+        CHECK.with(host(""), asked).is(Status::Fail, "hub.example").fixed();
+        CHECK.with(host("use_local_image_pull = true"), asked).is(Status::Pass, "");
+    }
+
+    #[test]
+    fn a_mirror_with_a_path_is_given_to_k3s_as_the_root_of_its_api() {
+        let asked = "registry-mirror = 'docker.io=https://m.example/repository/hub'";
+        let host = CHECK.with(Fixture::ready_for_k3s(), asked).fixed();
+        assert!(host.text("/etc/rancher/k3s/registries.yaml").contains("/repository/hub/v2"));
+    }
+
+    #[test]
     fn k3s_gets_a_registries_file_unless_it_has_one() {
         let host = CHECK.with(with_files(Fixture::ready_for_k3s()), ASKED).is(Status::Fail, "").fixed();
-        assert_eq!(mode(&host, K3S_REGISTRIES), Some(0o600));
+        assert_eq!(mode(&host, "/etc/rancher/k3s/registries.yaml"), Some(0o600));
         CHECK
-            .with(with_files(Fixture::ready_for_k3s()).file(K3S_REGISTRIES, "mirrors: {}"), ASKED)
+            .with(with_files(Fixture::ready_for_k3s()).file("/etc/rancher/k3s/registries.yaml", "mirrors: {}"), ASKED)
             .is(Status::Fail, "which is yours")
             .has_no_fix();
         CHECK.with(Fixture::ready_for_k3s(), ASKED).is(Status::Unknown, "/ca.pem");

@@ -1,5 +1,5 @@
-use super::judging;
 use super::writing::{self, handler_key, key};
+use super::{cgroup_driver, judging};
 use crate::checks::prelude::*;
 use crate::facts::containerd::{Config, CriSettings, Handler};
 use crate::plan::Scalar;
@@ -164,7 +164,7 @@ fn repair(facts: &Facts, config: &Config, wanted: &Wanted, installed: &dyn Fn(&s
                 config,
                 name,
                 "SystemdCgroup",
-                Scalar::Flag(wanted.cgroup_driver.value == CgroupDriver::Systemd),
+                Scalar::Flag(cgroup_driver::of_the_kubelet(facts, wanted, config) == CgroupDriver::Systemd),
             ));
         }
         changes.extend(

@@ -1,4 +1,5 @@
 use crate::checks::prelude::*;
+use crate::facts::containerd::CRICTL;
 
 pub const CHECK: Check = Check {
     id: "containerd.sockets",
@@ -13,7 +14,6 @@ pub const CHECK: Check = Check {
 };
 
 const OTHERS: [&str; 2] = ["/run/crio/crio.sock", "/run/cri-dockerd.sock"];
-const CRICTL: &str = "/etc/crictl.yaml";
 
 fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
     facts.containerd()?;

@@ -83,10 +83,15 @@ pub fn spell(config: &Config, file: &str, key: &[String]) -> Vec<String> {
         let in_new_table = |entry: &&CriEntry| !entry.table.is_old() && entry.fate == Fate::InEffect;
         config.cri.iter().filter(in_new_table).any(|entry| CriEntry::group(&entry.key) == CriEntry::group(key))
     };
+    let is_in_old_table = || {
+        let is_old = |entry: &&CriEntry| entry.table.is_old() && entry.fate == Fate::InEffect && entry.file() == file;
+        config.cri.iter().filter(is_old).any(|entry| CriEntry::group(&entry.key) == CriEntry::group(key))
+    };
     let version = config.file(file).map_or(Some(version_to_state(config)), |file| file.version);
     let table = match config.rules.major {
         _ if in_file(Table::Short) => Table::Short,
         ..2 => Table::Grpc,
+        _ if version == Some(3) && !is_in_old_table() => Table::Runtime,
         _ if !config.reads_old_tables(version) || is_shadowed() || states_version_3(config, file) => Table::Runtime,
         _ => Table::Grpc,
     };

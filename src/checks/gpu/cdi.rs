@@ -34,7 +34,9 @@ fn run(facts: &Facts) -> Known<Finding> {
     let has_nodes = facts.gpu_device_nodes()?.iter().all(|node| facts.exists(&node.path));
     let (lasting, passing): (Vec<_>, Vec<_>) = specs.iter().partition(|spec| spec.outlasts_a_reboot());
     let faults = |specs: &[&Spec]| -> Vec<_> {
-        let fault = |at: usize| stale(facts, specs[at], &driver).or_else(|| clash(specs[at], &specs[..at]));
+        // If the earlier of two is stale, removing that is enough.
+        let sound = |at: usize| specs[..at].iter().copied().filter(|spec| stale(facts, spec, &driver).is_none());
+        let fault = |at: usize| stale(facts, specs[at], &driver).or_else(|| clash(specs[at], sound(at)));
         (0..specs.len()).filter_map(|at| Some((specs[at].path.clone(), fault(at)?))).collect()
     };
     let view = |specs: &[&Spec]| match specs {
@@ -90,18 +92,21 @@ fn stale(facts: &Facts, spec: &Spec, driver: &str) -> Option<View> {
     if let Some(gone) = spec.mounts.iter().chain(&spec.nodes).find(|path| !facts.exists(path)) {
         return fault(format!("names {gone}, which does not exist"), gone);
     }
+    let [uvm, _] = facts.uvm_device_nodes();
+    if let Some((major, _)) =
+        spec.uvm_major.zip(uvm.link).filter(|(major, link)| *link != format!("/dev/char/{major}:0"))
+    {
+        return fault(format!("gives nvidia-uvm the number {major}, which it no longer has"), &uvm.path);
+    }
     let uuids: Vec<_> = facts.driven_gpus().ok()?.iter().map(|card| facts.gpu_uuid(card)).collect::<Option<_>>()?;
     let gone = spec.devices.iter().find(|name| name.starts_with("GPU-") && !uuids.contains(name))?;
     fault(format!("is for {gone}, which this host does not have"), gone)
 }
 
-fn clash(spec: &Spec, earlier: &[&Spec]) -> Option<View> {
-    let (other, device) = earlier
-        .iter()
-        .find_map(|other| Some((other, spec.devices.iter().find(|name| other.devices.contains(name))?)))?;
-    // If the earlier one is the stale one, removing that is enough.
-    (spec.mounts == other.mounts)
-        .then(|| View::warn(format!("{} and {} both define the device {device}", other.path, spec.path)))
+fn clash<'a>(spec: &Spec, mut earlier: impl Iterator<Item = &'a Spec>) -> Option<View> {
+    let (other, device) =
+        earlier.find_map(|other| Some((other, spec.devices.iter().find(|name| other.devices.contains(name))?)))?;
+    Some(View::warn(format!("{} and {} both define the device {device}", other.path, spec.path)))
 }
 
 #[cfg(test)]
@@ -127,6 +132,17 @@ mod tests {
         CHECK.on(with(DRIVER, "GPU-9")).is(Status::Warn, "GPU-9, which this host does not have");
         CHECK.on(with(DRIVER, "0").file("/etc/cdi/z.json", &spec(DRIVER, "0"))).is(Status::Warn, "both define").fixed();
         CHECK.on(with(DRIVER, "0").unloaded(None)).is(Status::Unknown, "not loaded");
+    }
+
+    #[test]
+    fn the_number_of_nvidia_uvm_has_to_be_this_boots() {
+        let link = Fixture::gpu_node().with_facts("", |facts| facts.uvm_device_nodes()[0].link.clone()).unwrap();
+        let with = |major: &str| {
+            let nodes = format!("  deviceNodes:\n  - path: /dev/nvidia-uvm\n    major: {major}\n");
+            Fixture::gpu_node().file(SPEC, &(spec(DRIVER, "0") + &nodes))
+        };
+        CHECK.on(with(path::name(&link).trim_end_matches(":0"))).is(Status::Pass, "match");
+        CHECK.on(with("7")).is(Status::Warn, "the number 7");
     }
 
     #[test]

@@ -96,7 +96,8 @@ fn commands(facts: &Facts, wants_links: bool) -> Vec<Vec<String>> {
     let cards = facts.driven_gpus().unwrap_or_default();
     let minors: String = cards.iter().filter_map(|card| Some(format!(" -c {}", facts.gpu_node(card)?.1))).collect();
     let of_gpus = command("nvidia-modprobe", &format!("-c 255{minors}")).filter(|_| !minors.is_empty());
-    let of_uvm = command("nvidia-modprobe", "-u -c 0 -c 1")
+    // Here the number is that of the first of two nodes.
+    let of_uvm = command("nvidia-modprobe", "-u -c 0")
         .or_else(|| command("nvidia-ctk", "system create-device-nodes --control-devices --load-kernel-modules"));
     let links = command("nvidia-ctk", &format!("system {MAKES_LINKS} --create-all")).filter(|_| wants_links);
     match of_uvm {
@@ -116,7 +117,7 @@ mod tests {
         let trial = CHECK.on(host()).is(Status::Fail, "no /dev/nvidia-uvm").risks(Risk::Safe);
         assert_eq!(
             trial.actions()[1..3],
-            ["run `/usr/bin/nvidia-modprobe -c 255 -c 0`", "run `/usr/bin/nvidia-modprobe -u -c 0 -c 1`"]
+            ["run `/usr/bin/nvidia-modprobe -c 255 -c 0`", "run `/usr/bin/nvidia-modprobe -u -c 0`"]
         );
         CHECK.on(host().toolkit("1.17.8")).is(Status::Warn, "no /dev/nvidia-uvm");
         CHECK.on(Fixture::gpu_node().unloaded(None)).is(Status::Unknown, "has no GPU");

@@ -3,13 +3,10 @@
 use crate::checks::containerd::writing::{self, handler_key, key};
 use crate::checks::prelude::*;
 use crate::facts::containerd::{Config, CriEntry, CriSettings, Entry, Fate, Handler};
-use crate::facts::gpu::Toolkit;
+use crate::facts::gpu::{HANDLER, Toolkit};
 use crate::plan::{Scalar, TomlEdit};
 use crate::settings::CgroupDriver;
 use crate::values::path;
-
-pub const NAME: &str = "nvidia";
-const FIRST_SHIM: &str = "io.containerd.runtime.v1.linux";
 
 fn is_nvidias(program: &str) -> bool {
     path::name(program).starts_with(Toolkit::RUNTIME)
@@ -17,16 +14,16 @@ fn is_nvidias(program: &str) -> bool {
 
 /// The key by which the first shim, and so every handler on it, runs NVIDIA's runtime.
 fn first_shims_runtime(config: &Config) -> Option<&Entry> {
-    let tables = ["linux", FIRST_SHIM];
+    let tables = ["linux", Handler::FIRST_SHIM];
     let entry = config.entries().rfind(|entry| tables.iter().any(|table| entry.is(&["plugins", table, "runtime"])))?;
     let default = config.settings.handler(&config.settings.default_handler.value)?;
-    (default.runtime_type.value == FIRST_SHIM && entry.value.as_str().is_some_and(is_nvidias)).then_some(entry)
+    (default.runtime_type.value == Handler::FIRST_SHIM && entry.value.as_str().is_some_and(is_nvidias)).then_some(entry)
 }
 
 pub fn judge(facts: &Facts, config: &Config, settings: &CriSettings) -> View {
     let default = &settings.default_handler;
     let runs_nvidias = |handler: &Handler| handler.binary_name.as_ref().is_some_and(|name| is_nvidias(&name.value));
-    let Some(handler) = settings.handler(NAME) else {
+    let Some(handler) = settings.handler(HANDLER) else {
         return match (first_shims_runtime(config), settings.handlers.iter().find(|handler| runs_nvidias(handler))) {
             (Some(entry), _) => View::fail("NVIDIA's runtime is set on containerd's first shim, and has no handler")
                 .citing([entry.evidence.clone()]),
@@ -42,13 +39,15 @@ pub fn judge(facts: &Facts, config: &Config, settings: &CriSettings) -> View {
     let search_path = facts.containerd().map(|containerd| containerd.search_path).unwrap_or_default();
     let view = match (kind.value.as_str(), &handler.binary_name) {
         ("", _) => View::fail("the nvidia handler has no runtime_type"),
-        (FIRST_SHIM, _) => View::fail("the nvidia handler is on containerd's first shim, which cannot do cgroup v2"),
+        (Handler::FIRST_SHIM, _) => {
+            View::fail("the nvidia handler is on containerd's first shim, which cannot do cgroup v2")
+        }
         (_, Some(name)) if runs_nvidias(handler) && facts.program_in(&name.value, &search_path).is_none() => {
             View::fail(format!("the nvidia handler runs {}, which does not exist", name.value))
         }
         (_, None) => View::fail("the nvidia handler has no BinaryName, so it runs plain runc"),
         (_, Some(name)) if path::name(&name.value) == "runc" => View::fail("the nvidia handler runs plain runc"),
-        _ if facts.settings.gpus.is_default_runtime && default.value != NAME => {
+        _ if facts.settings.gpus.is_default_runtime && default.value != HANDLER => {
             return View::fail("nvidia is not the default handler").citing([default.evidence.clone()]);
         }
         (Handler::RUNC_V2, _) => View::pass("containerd has the nvidia handler"),
@@ -61,30 +60,34 @@ pub fn judge(facts: &Facts, config: &Config, settings: &CriSettings) -> View {
 
 pub fn edits(facts: &Facts, config: &Config, toolkit: &Toolkit, driver: CgroupDriver) -> Vec<Change> {
     let systemd = || Scalar::Flag(driver == CgroupDriver::Systemd);
-    let existing = config.settings.handler(NAME);
+    let existing = config.settings.handler(HANDLER);
     let mut changes = if existing.is_none() { copy_of_runc(config) } else { Vec::new() };
-    let moved = leave_the_first_shim(config, NAME, &mut changes);
+    let moved = leave_the_first_shim(config, HANDLER, &mut changes);
     let search_path = facts.containerd().map(|containerd| containerd.search_path).unwrap_or_default();
     let program = moved.or(existing.and_then(|handler| Some(handler.binary_name.clone()?.value)));
     if program.is_none_or(|name| path::name(&name) == "runc" || facts.program_in(&name, &search_path).is_none()) {
-        changes.extend(writing::set_option(config, NAME, "BinaryName", Scalar::Text(toolkit.runtime.clone())));
+        changes.extend(writing::set_option(config, HANDLER, "BinaryName", Scalar::Text(toolkit.runtime.clone())));
     }
     if existing.is_none_or(|handler| handler.runtime_type.value != Handler::RUNC_V2) {
-        changes.extend(writing::set_option(config, NAME, "SystemdCgroup", systemd()));
+        changes.extend(writing::set_option(config, HANDLER, "SystemdCgroup", systemd()));
     }
     let default = config.settings.default_handler.value.as_str();
     let was_everywhere = first_shims_runtime(config).is_some();
-    if was_everywhere && default != NAME {
+    if was_everywhere && default != HANDLER {
         leave_the_first_shim(config, default, &mut changes);
         changes.extend(writing::set_option(config, default, "SystemdCgroup", systemd()));
     }
     let becomes_default = was_everywhere || facts.settings.gpus.is_default_runtime;
     if becomes_default {
-        changes.extend(writing::set(config, &key(&["containerd", "default_runtime_name"]), Scalar::Text(NAME.into())));
+        changes.extend(writing::set(
+            config,
+            &key(&["containerd", "default_runtime_name"]),
+            Scalar::Text(HANDLER.into()),
+        ));
     }
     // Beside a default handler of today's type, this key keeps CRI from loading.
     changes.extend(
-        config.in_effect(&["systemd_cgroup"]).filter(|_| becomes_default || default == NAME).map(writing::remove),
+        config.in_effect(&["systemd_cgroup"]).filter(|_| becomes_default || default == HANDLER).map(writing::remove),
     );
     // On containerd 1, a first handler drops the built-in runc.
     if config.rules.major < 2 && config.in_effect(&["containerd", "runtimes"]).is_none() {
@@ -104,7 +107,7 @@ fn copy_of_runc(config: &Config) -> Vec<Change> {
         let rest = entry.key.strip_prefix(&handler_key("runc", &[])[..])?;
         let value =
             Scalar::of(&entry.entry.value).filter(|_| rest.last().is_some_and(|name| !OWN.contains(&name.as_str())))?;
-        Some(writing::set(config, &[&handler_key(NAME, &[]), rest].concat(), value))
+        Some(writing::set(config, &[&handler_key(HANDLER, &[]), rest].concat(), value))
     };
     let given = config.cri.iter().filter(|entry| entry.fate == Fate::InEffect && entry.entry.says_something());
     given.filter_map(copy).flatten().collect()

@@ -1,10 +1,10 @@
 use super::{handler, scope};
 use crate::checks::containerd::{cgroup_driver, judging};
+use crate::checks::kubelet::configuring;
 use crate::checks::prelude::*;
-use crate::facts::containerd::CriSettings;
-use crate::facts::gpu::Toolkit;
+use crate::facts::containerd::{CriSettings, Handler};
+use crate::facts::gpu::{HANDLER, Toolkit};
 
-const K3S_DROP_IN: &str = "/etc/rancher/k3s/config.yaml.d/91-nodeready-gpu.yaml";
 /// By minor release of Kubernetes: the `+k3s1` that fails to start beside NVIDIA's runtime.
 const BROKEN_K3S: &[(u32, u32)] = &[(25, 15), (26, 10), (27, 7), (28, 3)];
 
@@ -34,14 +34,14 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     let toolkit = facts.gpu_toolkit().ok_or("the container toolkit is not installed")?;
     let config = judging::config(facts)?;
     let rule = |settings: &CriSettings| handler::judge(facts, &config, settings);
-    let finding = judging::both_views(facts, &config, &[handler::NAME], rule);
+    let finding = judging::both_views(facts, &config, &[HANDLER], rule);
     if facts.has_embedded_runtime() {
         return for_k3s(facts, wanted, finding);
     }
     let driver = cgroup_driver::of_the_kubelet(facts, wanted, &config);
     let summary = "give containerd the nvidia handler in today's form";
     let fix = judging::mend(facts, &finding, summary, || handler::edits(facts, &config, &toolkit, driver));
-    let is_legacy = config.settings.handlers.iter().any(|handler| handler.runtime_type.value.ends_with("v1.linux"));
+    let is_legacy = config.settings.handlers.iter().any(|handler| handler.runtime_type.value == Handler::FIRST_SHIM);
     let hazard = (is_legacy && facts.pods_run()).then_some("running pods stay on the old shim; drain the node first");
     Ok(finding.fix(fix.risking(Risk::Destructive, hazard)))
 }
@@ -65,12 +65,12 @@ fn for_k3s(facts: &Facts, wanted: &Wanted, finding: Finding) -> Known<Finding> {
     let (set, mut changes) = (facts.k3s_setting("default-runtime")?, Vec::new());
     let later = match set {
         _ if !facts.settings.gpus.is_default_runtime => View::pass("k3s finds NVIDIA's runtime when it starts"),
-        Some(set) if set.values.last().is_some_and(|name| name == handler::NAME) => {
+        Some(set) if set.values.last().is_some_and(|name| name == HANDLER) => {
             View::pass("k3s makes nvidia the default").citing([set.evidence])
         }
         _ => {
             let is_a_flag = set.as_ref().is_some_and(|set| !set.evidence.path.starts_with("/etc/rancher/"));
-            changes.extend(as_k3s_default(facts).filter(|_| !is_a_flag));
+            changes.extend(configuring::nvidia_as_k3s_default(facts).filter(|_| !is_a_flag));
             View::fail("nvidia is not k3s's default runtime").citing(set.map(|set| set.evidence))
         }
     };
@@ -82,13 +82,6 @@ fn for_k3s(facts: &Facts, wanted: &Wanted, finding: Finding) -> Known<Finding> {
             finding.fix(judging::restart(facts, "restart k3s, which then finds it".to_owned(), changes, false))
         }
     })
-}
-
-/// `None` for a k3s that has no such setting.
-pub fn as_k3s_default(facts: &Facts) -> Option<Change> {
-    facts
-        .k3s_has(&[(26, 12), (27, 9), (28, 5)])
-        .then(|| Change::edit(K3S_DROP_IN, Edit::ours("default-runtime: nvidia\n")))
 }
 
 #[cfg(test)]
@@ -181,7 +174,11 @@ mod tests {
             .on(k3s().file(&format!("{folder}/config.toml.tmpl"), "version = 2\n"))
             .is(Status::Fail, "containerd.k3s-template");
         let fixed = CHECK.with(k3s(), "gpu-default-runtime = true").is(Status::Fail, "default").fixed();
-        assert!(fixed.text(K3S_DROP_IN).ends_with("default-runtime: nvidia\n"));
+        assert!(
+            fixed
+                .text("/etc/rancher/k3s/config.yaml.d/91-nodeready-gpu.yaml")
+                .ends_with("default-runtime: \"nvidia\"\n")
+        );
         CHECK.with(k3s(), "kubernetes-version = '1.28.3+k3s1'").is(Status::Fail, "+k3s2");
     }
 }

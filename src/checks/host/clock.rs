@@ -27,6 +27,7 @@ fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
     }
     let daemon = facts.time_daemon();
     let kept = daemon.map(|name| daemons::keep_running(facts, name, Status::Warn)).transpose()?.flatten();
+    let keeps_time = is_synchronised == Ok(true) && !facts.is_image();
     let now = match (is_synchronised, facts.clock_predates_the_system()) {
         _ if facts.is_image() => View::unknown("an image has no clock"),
         (Ok(true), _) => View::pass("the clock is synchronised"),
@@ -41,8 +42,7 @@ fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
     Ok(match (kept, daemon) {
         (Some(kept), Some(name)) if kept.fix.is_some() || !now.is_fault() => {
             // Something else, such as a hypervisor's agent, may be keeping the time.
-            let is_kept_otherwise =
-                now.summary.ends_with("is synchronised") && kept.now.as_ref().is_some_and(View::is_fault);
+            let is_kept_otherwise = keeps_time && kept.now.as_ref().is_some_and(View::is_fault);
             if is_kept_otherwise {
                 now.into()
             } else {

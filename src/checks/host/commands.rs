@@ -31,6 +31,7 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
             if is_there { View::pass("") } else { View::fail(format!("the package {package} is not installed")) }
         })));
     }
+    packages.sort();
     packages.dedup();
     // crictl comes from the repository that installing kubeadm adds.
     let cause = (missing.contains(&&"crictl") && facts.program("kubeadm").is_none()).then_some("kubelet.installed");

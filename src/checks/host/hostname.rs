@@ -22,10 +22,7 @@ fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
         return Ok(Finding::skip("a clone gets its own name"));
     }
     let is_member = facts.is_member()?;
-    let pinned = facts
-        .kubelet_flag(FLAG)
-        .map(|flag| flag.value)
-        .or_else(|| facts.k3s_value("node-name").filter(|_| facts.is_k3s()));
+    let pinned = facts.kubelet_flag(FLAG).map(|flag| flag.value).or_else(|| facts.k3s_value("node-name"));
     let pin = |finding: Finding, name: &str| match configuring::flag(facts, FLAG, "node-name", name) {
         Ok(changes) => finding.fix(Fix::new(format!("pin the node's name as {name}"), changes)),
         Err(why) => finding.advise(format!("pass --node-name {name}, or set the host's name for good; {why}")),

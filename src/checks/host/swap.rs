@@ -169,6 +169,13 @@ mod tests {
     }
 
     #[test]
+    fn a_masked_target_starts_nothing_of_fstab() {
+        let listed = || Fixture::ready().file("/etc/fstab", "/dev/vdb none swap sw 0 0\n");
+        CHECK.on(listed()).is(Status::Warn, "fstab:1");
+        CHECK.on(listed().link("/etc/systemd/system/swap.target", "/dev/null")).is(Status::Pass, "");
+    }
+
+    #[test]
     fn zram_counts_only_as_swap() {
         let zram = |config| {
             Fixture::ready()
@@ -176,6 +183,7 @@ mod tests {
                 .file("/usr/lib/systemd/zram-generator.conf", config)
         };
         CHECK.on(zram("[zram0]\n")).is(Status::Warn, "zram-generator.conf:1").fixed();
+        CHECK.on(zram("[zram0]\nhost-memory-limit = 512\n")).is(Status::Pass, "");
         CHECK.on(zram("[zram0]\nmount-point = /tmp\n")).is(Status::Pass, "");
         CHECK.on(zram("[zram0]\n").file("/etc/systemd/zram-generator.conf", "")).is(Status::Pass, "");
     }

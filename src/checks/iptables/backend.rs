@@ -16,7 +16,7 @@ pub const CHECK: Check = Check {
 };
 
 fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
-    if wanted.is_k3s() && facts.k3s_switch("prefer-bundled-bin") {
+    if facts.k3s_switch("prefer-bundled-bin") {
         return Ok(Finding::skip("k3s is set to prefer its bundled iptables"));
     }
     let Some((selected, evidence)) = facts.iptables_backend("iptables")? else {

@@ -20,7 +20,7 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     let status = Status::fault(
         matches!(wanted.proxy_mode.value, ProxyMode::Iptables | ProxyMode::Ipvs) || !wanted.version_is_at_least(1, 32),
     );
-    let mut views = Vec::new();
+    let (mut views, mut is_missing) = (Vec::new(), false);
     for command in ["iptables"].into_iter().chain(wanted.ipv6.then_some("ip6tables")) {
         let link = ["/usr/sbin", "/sbin"]
             .map(|folder| format!("{folder}/{command}"))
@@ -36,11 +36,14 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
                     Evidence::new(&link, format!("leads to {}, which does not exist", facts.canonical(&link)?));
                 View::new(status, format!("{command} is a broken link")).citing([evidence])
             }
-            (None, None) => View::new(status, format!("{command} is not installed")),
+            (None, None) => {
+                is_missing = true;
+                View::new(status, format!("{command} is not installed"))
+            }
         });
     }
     let finding = Finding::from(View::combined(views, "iptables is installed"));
-    match installing::online_manager(facts).filter(|_| finding.summary().ends_with("not installed")) {
+    match installing::online_manager(facts).filter(|_| is_missing) {
         Some(manager) => {
             Ok(finding.fix(installing::packages(facts, CHECK.id, manager, vec!["iptables".to_owned()], &[])))
         }

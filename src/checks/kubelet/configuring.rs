@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use crate::checks::prelude::*;
+use crate::facts::gpu;
 use crate::facts::kubelet_overlays::EXTRA_ARGS;
 use crate::plan::{Service, Syntax};
 use crate::values::Arguments;
@@ -11,6 +12,11 @@ use crate::values::Arguments;
 pub fn of_k3s(name: &str, key: &str, value: impl Into<Value>) -> Change {
     let file = format!("/etc/rancher/k3s/config.yaml.d/91-nodeready-{name}.yaml");
     Change::edit(file, Edit::ours(&format!("{key}: {}\n", value.into())))
+}
+
+/// `None` for a k3s that has no such setting.
+pub fn nvidia_as_k3s_default(facts: &Facts) -> Option<Change> {
+    facts.k3s_has(&[(26, 12), (27, 9), (28, 5)]).then(|| of_k3s("gpu", "default-runtime", gpu::HANDLER))
 }
 
 /// A flag, where it has the last word. For k3s, its own key of the same meaning.

@@ -69,6 +69,19 @@ mod tests {
     }
 
     #[test]
+    fn a_kubeconfig_whose_certificate_never_came_is_one() {
+        let certificate = "/var/lib/kubelet/pki/kubelet-client-current.pem";
+        let asked = || {
+            Fixture::ready().service_is("kubelet", "active").file("/var/lib/kubelet/config.yaml", "").file(
+                "/etc/kubernetes/kubelet.conf",
+                &format!("users:\n- user:\n    client-certificate: {certificate}\n"),
+            )
+        };
+        CHECK.on(asked()).is(Status::Fail, "kubelet.conf").risks(Risk::Destructive);
+        CHECK.on(asked().file(certificate, "")).is(Status::Skip, "member");
+    }
+
+    #[test]
     fn our_own_unfinished_join_is_safe_to_clear() {
         let finding = Fixture::ready()
             .file(CA, "")

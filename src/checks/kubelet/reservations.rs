@@ -2,10 +2,8 @@ use serde_json::{Value, json};
 
 use super::configuring;
 use crate::checks::prelude::*;
+use crate::facts::capacity::{EVICTION, KUBE, SYSTEM};
 
-const KUBE: (&str, &str) = ("kube-reserved", "kubeReserved");
-const SYSTEM: (&str, &str) = ("system-reserved", "systemReserved");
-const EVICTION: (&str, &str) = ("eviction-hard", "evictionHard");
 /// The share that is reserved of each further stretch: in MiB and percent, and in CPUs and hundredths of a percent.
 const OF_MEMORY: &[(u64, u64)] = &[(4 << 10, 25), (4 << 10, 20), (8 << 10, 10), (112 << 10, 6), (u64::MAX, 2)];
 const OF_CPUS: &[(u64, u64)] = &[(1, 600), (1, 100), (2, 50), (u64::MAX, 25)];

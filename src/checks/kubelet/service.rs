@@ -1,4 +1,5 @@
 use crate::checks::prelude::*;
+use crate::facts::kubelet;
 use crate::plan::Service;
 
 pub const CHECK: Check = Check {
@@ -24,14 +25,29 @@ pub const CHECK: Check = Check {
 };
 
 /// Flags that stop the kubelet from these minor versions on.
-const REMOVED: &[(&str, u32)] =
-    &[("network-plugin", 24), ("cni-bin-dir", 24), ("cni-conf-dir", 24), ("container-runtime", 27)];
+const REMOVED: &[(&str, u32)] = &[
+    ("network-plugin", 24),
+    ("cni-bin-dir", 24),
+    ("cni-conf-dir", 24),
+    ("container-runtime", 27),
+    ("keep-terminated-pod-volumes", 31),
+    ("cloud-config", 34),
+    (PAUSE_FLAG, 35),
+];
+const PAUSE_FLAG: &str = "pod-infra-container-image";
 
 fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
+    // `kubeadm upgrade` takes that one out of its own file.
+    let goes_with_the_upgrade = |name: &str, place: &str| {
+        name == PAUSE_FLAG
+            && place.contains(kubelet::FLAGS)
+            && !facts.kubelet_version().is_ok_and(|own| own.series() >= (1, 35))
+    };
     let removed = REMOVED
         .iter()
         .filter(|(_, minor)| wanted.version_is_at_least(1, *minor))
-        .find_map(|(name, _)| Some((name, facts.kubelet_flag(name)?)));
+        .filter_map(|(name, _)| Some((*name, facts.kubelet_flag(name)?)))
+        .find(|(name, flag)| !goes_with_the_upgrade(name, &flag.source.to_string()));
     if let Some((name, flag)) = removed {
         let view = View::fail(format!("the kubelet no longer has --{name}, and exits when it is given"))
             .citing([Evidence::new(flag.source.to_string(), format!("--{name}={}", flag.value))]);
@@ -89,6 +105,7 @@ fn cause(facts: &Facts, wanted: &Wanted) -> Option<&'static str> {
         (facts.is_booted() && !facts.exists("/dev/kmsg") && facts.exists("/dev/null"), "host.kmsg"),
         (
             wanted.version_is_at_least(1, 35)
+                && facts.kubelet_allows_cgroup_v1().is_none()
                 && facts.cgroups().is_ok_and(|cgroups| cgroups.mode != Some(crate::facts::cgroups::Mode::V2)),
             "cgroup.version",
         ),
@@ -135,6 +152,9 @@ mod tests {
         CHECK.on(Fixture::ready()).is(Status::Skip, "not joined");
         let flags = |flags: &str| Fixture::ready().file("/etc/default/kubelet", &format!("KUBELET_EXTRA_ARGS={flags}"));
         CHECK.on(flags("--container-runtime=remote")).is(Status::Fail, "/etc/default/kubelet:1");
+        let pause = || flags("--pod-infra-container-image=pause");
+        CHECK.with(pause(), "kubernetes-version = '1.35'").is(Status::Fail, "--pod-infra-container-image");
+        CHECK.with(pause(), "kubernetes-version = '1.34'").is(Status::Skip, "");
         CHECK.on(flags("--container-runtime-endpoint=unix:///a")).is(Status::Skip, "");
     }
 }

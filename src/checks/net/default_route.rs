@@ -14,14 +14,14 @@ pub const CHECK: Check = Check {
     run,
 };
 
-fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
+fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
     if facts.is_image() {
         return Ok(Finding::skip("a clone will have its own network"));
     }
     let (route, own) = (facts.default_route()?, facts.addresses()?);
     let given = (facts.settings.node_ip.as_ref().map(ToString::to_string))
         .or_else(|| Some(facts.kubelet_flag("node-ip")?.value))
-        .or_else(|| facts.k3s_value("node-ip").filter(|_| wanted.is_k3s()));
+        .or_else(|| facts.k3s_value("node-ip"));
     let given: Vec<IpAddr> =
         given.iter().flat_map(|list| list.split(',')).filter_map(|address| address.trim().parse().ok()).collect();
     if let Some(foreign) = given.iter().find(|address| !address.is_unspecified() && !own.contains(address)) {

@@ -26,7 +26,7 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     if facts.is_image() {
         return Ok(Finding::skip("a clone will have its own network"));
     }
-    let link = match facts.k3s_value("flannel-iface").filter(|_| wanted.is_k3s()) {
+    let link = match facts.k3s_value("flannel-iface") {
         Some(link) => link,
         None => facts.default_route()?.ok_or("there is no default route to go by")?.link,
     };

@@ -34,11 +34,15 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     let by =
         (chosen.source != Source::Assumed).then(|| Evidence::new(chosen.source.to_string(), format!("names {file}")));
     let found = facts.resolvers(file)?;
+    let has_a_fallback = wanted.is_k3s() && by.is_none();
+    if let Some((address, line)) = found.as_ref().and_then(|found| found.link_local()).filter(|_| has_a_fallback) {
+        let view = View::warn(format!("{file} names {address}, so k3s sends pods to 8.8.8.8")).citing([line.clone()]);
+        return Ok(Finding::from(view).advise("give k3s a `resolv-conf` without it"));
+    }
     if let Some(found) = found.as_ref().filter(|found| found.suit_pods()) {
         return Ok(Finding::from(lesser_faults(facts, file, found))
             .advise("give the kubelet a file without them, by --resolv-conf"));
     }
-    let has_a_fallback = wanted.is_k3s() && by.is_none();
     let view = match &found {
         None => View::new(
             Status::fault(!has_a_fallback),
@@ -124,6 +128,9 @@ mod tests {
             format!("KUBELET_EXTRA_ARGS=\"--v=2 --resolv-conf={RESOLVED}\"\n")
         );
         CHECK.on(Fixture::ready_for_k3s().file(RESOLV_CONF, "nameserver ::1\n")).is(Status::Warn, "8.8.8.8");
+        let routers = "nameserver 10.0.0.1\nnameserver fe80::1%eth0\n";
+        CHECK.on(Fixture::ready_for_k3s().file(RESOLV_CONF, routers)).is(Status::Warn, "fe80::1");
+        CHECK.on(with(routers)).is(Status::Pass, "");
     }
 
     #[test]

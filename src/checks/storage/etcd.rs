@@ -17,8 +17,14 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     if facts.settings.role != Role::ControlPlane || facts.is_member()? {
         return Ok(Finding::skip("the host is not about to get an etcd"));
     }
-    let folder =
-        if wanted.is_k3s() { format!("{}/server/db/etcd", facts.k3s_data_dir()) } else { "/var/lib/etcd".to_owned() };
+    let etcd = facts.statement().map(|stated| stated.etcd.clone()).unwrap_or_default();
+    if etcd["external"].is_object() {
+        return Ok(Finding::skip("the cluster's etcd is external"));
+    }
+    let folder = match etcd["local"]["dataDir"].as_str().filter(|folder| !folder.is_empty()) {
+        _ if wanted.is_k3s() => format!("{}/server/db/etcd", facts.k3s_data_dir()),
+        stated => stated.unwrap_or("/var/lib/etcd").to_owned(),
+    };
     let mut names = facts.names_in(&folder)?;
     names.retain(|name| !wanted.is_k3s() || name == "member");
     if !names.is_empty() {

@@ -1,5 +1,4 @@
 use crate::checks::prelude::*;
-use crate::values::path;
 
 /// Less than this does not hold a CNI's and a few pods' images.
 const LEAST_BYTES: u64 = 1 << 30;
@@ -20,27 +19,14 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     if facts.is_image() {
         return Ok(Finding::skip("a clone may have another size"));
     }
-    let is_set = facts.kubelet_setting("eviction-hard", "evictionHard").is_some()
-        && facts.kubelet_setting("", "mergeDefaultEvictionSettings").is_none_or(|merges| merges.value != "true");
     let threshold = |signal: &str, of_kubeadm: &str, of_k3s: &str, total: u64| {
-        let usual = if is_set {
-            "0"
-        } else if wanted.is_k3s() {
-            of_k3s
-        } else {
-            of_kubeadm
-        };
-        amount(
-            &facts.kubelet_item("eviction-hard", "evictionHard", signal).map_or(usual.to_owned(), |set| set.value),
-            total,
-        )
+        let share = facts.threshold(signal, total, if wanted.is_k3s() { of_k3s } else { of_kubeadm })?;
+        Known::Ok(share.map_or(0, |share| share.amount))
     };
     let mut views = Vec::new();
     for (folder, kind, usual) in [(facts.runtime_folder(), "imagefs", "15%"), (facts.kubelet_folder(), "nodefs", "10%")]
     {
-        let nearest =
-            std::iter::successors(Some(folder.as_str()), |folder| (*folder != "/").then(|| path::parent(folder)));
-        let space = facts.space(nearest.into_iter().find(|folder| facts.exists(folder)).unwrap_or("/"))?;
+        let space = facts.space_for(&folder)?;
         let place = facts.mount_of(&folder).map_or(folder.clone(), |mount| mount.point);
         let free = format!(
             "{place} has {} MiB free ({}%)",
@@ -51,10 +37,10 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
             .kubelet_setting("image-gc-high-threshold", "imageGCHighThresholdPercent")
             .and_then(|set| set.value.parse().ok());
         views.push(match () {
-            _ if space.free_bytes < threshold(&format!("{kind}.available"), usual, "5%", space.bytes) => {
+            _ if space.free_bytes < threshold(&format!("{kind}.available"), usual, "5%", space.bytes)? => {
                 View::fail(format!("{free}, so the kubelet evicts pods"))
             }
-            _ if space.free_inodes < threshold(&format!("{kind}.inodesFree"), "5%", "0", space.inodes)
+            _ if space.free_inodes < threshold(&format!("{kind}.inodesFree"), "5%", "0", space.inodes)?
                 && space.inodes > 0 =>
             {
                 View::fail(format!("{place} has only {} inodes free, so the kubelet evicts pods", space.free_inodes))
@@ -74,20 +60,6 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
         .advise("free some space there"))
 }
 
-/// A share of `total`, or a Kubernetes quantity. 100% turns a threshold off.
-fn amount(text: &str, total: u64) -> u64 {
-    let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
-    let power =
-        |unit: &str| "kMGT".find(&unit.replace('K', "k")).filter(|_| unit.len() == 1).map_or(0, |at| at as i32 + 1);
-    let factor = match unit.strip_suffix('i') {
-        _ if text == "100%" => 0.0,
-        _ if unit == "%" => total as f64 / 100.0,
-        Some(binary) => 1024_f64.powi(power(binary)),
-        None => 1000_f64.powi(power(unit)),
-    };
-    (number.parse::<f64>().unwrap_or_default() * factor) as u64
-}
-
 #[test]
 fn the_thresholds_are_the_kubelets_own() {
     use crate::checks::harness::*;
@@ -104,6 +76,9 @@ fn the_thresholds_are_the_kubelets_own() {
     CHECK.on(with(Fixture::ready_for_k3s(), 12, 500)).is(Status::Warn, "unused images");
     CHECK
         .with(with(Fixture::ready(), 20, 10), "kubelet-arg = 'eviction-hard=nodefs.available<25Gi'")
+        .is(Status::Fail, "MiB free");
+    CHECK
+        .with(with(Fixture::ready(), 20, 500), "kubelet-arg = 'eviction-hard=nodefs.available<25e9'")
         .is(Status::Fail, "MiB free");
     CHECK.on(Fixture::ready()).is(Status::Unknown, "running host");
 }

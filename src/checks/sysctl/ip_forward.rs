@@ -108,6 +108,13 @@ mod tests {
     }
 
     #[test]
+    fn an_alias_is_beaten_under_its_own_name_where_the_key_would_be_a_repeat() {
+        let host = Fixture::ready().file("/etc/sysctl.d/85-cis.conf", "net.ipv4.conf.all.forwarding = 0\n");
+        let host = CHECK.on(host).is(Status::Warn, "85-cis.conf:1").fixed();
+        assert!(host.text("/etc/sysctl.d/90-nodeready.conf").contains("net.ipv4.conf.all.forwarding"));
+    }
+
+    #[test]
     fn files_that_no_drop_in_beats_are_edited() {
         let linked =
             Fixture::ready().file("/etc/sysctl.conf", OFF).link("/etc/sysctl.d/99-sysctl.conf", "../sysctl.conf");

@@ -15,11 +15,11 @@ pub const CHECK: Check = Check {
     run,
 };
 
-fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
+fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
     let of_kubelet = facts
         .kubelet_setting("protect-kernel-defaults", "protectKernelDefaults")
         .is_some_and(|set| set.value == "true");
-    if !(of_kubelet || wanted.is_k3s() && facts.k3s_switch("protect-kernel-defaults")) {
+    if !(of_kubelet || facts.k3s_switch("protect-kernel-defaults")) {
         return Ok(Finding::skip("the kubelet sets these by itself"));
     }
     let panics_on_oops = facts.kernel_config().is_ok_and(|config| config.built("PANIC_ON_OOPS") == Built::In);

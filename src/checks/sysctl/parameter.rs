@@ -16,7 +16,7 @@ pub fn lasting(key: &str, value: &str, winner: Option<&AtBoot>) -> Change {
     };
     let wins = |file: &&str| winner.yields_to_drop_in && path::name(file) > path::name(&winner.evidence.path);
     match [DROP_IN, LATE_DROP_IN].into_iter().find(wins) {
-        Some(file) if winner.evidence.path != DROP_IN => set(file, key),
+        Some(file) if winner.evidence.path != DROP_IN => set(file, winner.alias.as_deref().unwrap_or(key)),
         _ => set(&winner.evidence.path, &winner.key),
     }
 }

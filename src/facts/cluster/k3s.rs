@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::statement::{Flannel, Statement};
 use super::{Identity, TokenVerdict, Unreachable, certificates, token};
 use crate::facts::Facts;
-use crate::host::http::{Credentials, Fault, Get, Reply, Trust};
+use crate::host::http::{Credentials, Fault, Reply, Trust};
 use crate::settings::{ProxyMode, Repository, Role, Server, Source};
 use crate::values::{Known, Secret, digest};
 
@@ -63,7 +63,10 @@ impl Facts<'_> {
             let trust = Trust::Ca { pem: ca.clone(), credentials: Credentials::Anonymous };
             if Some(&server) != self.server()?.as_ref() {
                 faults.extend(
-                    self.host.ask(&Get::new(format!("{server}/ping"), trust))?.err().map(|fault| (server, fault)),
+                    self.host
+                        .ask(&self.as_the_node_would(format!("{server}/ping"), trust))?
+                        .err()
+                        .map(|fault| (server, fault)),
                 );
             }
         }
@@ -151,6 +154,8 @@ impl Facts<'_> {
             source: Source::Cluster,
             server_version: version.clone(),
             installed_version: version,
+            etcd: Value::Null,
+            dns: Value::Null,
             image_repository: config["SystemDefaultRegistry"]
                 .as_str()
                 .and_then(|registry| registry.parse::<Repository>().ok())

@@ -48,7 +48,11 @@ impl Facts<'_> {
     pub(super) fn member(&self) -> Known<Option<Access>> {
         self.remember("member", || {
             let file = self.kubelet_kubeconfig();
-            self.host.text(&file)?.map(|text| self.access(&file, &text)).transpose()
+            self.host
+                .text(&file)?
+                .filter(|_| self.is_member() != Ok(false))
+                .map(|text| self.access(&file, &text))
+                .transpose()
         })
     }
 

@@ -19,7 +19,8 @@ pub use token::TokenVerdict;
 
 use super::Facts;
 use crate::host::http::{Credentials, Fault, Get, Reply, Trust};
-use crate::settings::Server;
+use crate::host::proxy::Proxies;
+use crate::settings::{Role, Server};
 use crate::values::Known;
 
 impl Facts<'_> {
@@ -30,14 +31,21 @@ impl Facts<'_> {
         }
         let Some(access) = self.member()?.or(self.discovery_file()?) else { return Ok(None) };
         // A k3s agent's kubeconfig names its own load balancer, which is gone when the agent is.
-        let configured =
-            self.k3s_value("server").filter(|_| self.is_k3s()).and_then(|server| server.parse::<Server>().ok());
+        let configured = self.k3s_value("server").and_then(|server| server.parse::<Server>().ok());
         Ok(Some(configured.map_or(access.server, |server| format!("https://{server}"))))
     }
 
     fn get(&self, path: &str, trust: Trust) -> Known<Result<Reply, Fault>> {
         let server = self.server()?.ok_or("no server is given, and the host has not joined a cluster")?;
-        self.host.ask(&Get::new(format!("{server}{path}"), trust))
+        self.host.ask(&self.as_the_node_would(format!("{server}{path}"), trust))
+    }
+
+    /// A k3s agent's load balancer uses no proxy unless it is told to.
+    fn as_the_node_would(&self, url: String, trust: Trust) -> Get {
+        let is_direct =
+            self.is_k3s() && self.settings.role == Role::Worker && !self.k3s_switch("agent-http-proxy-allowed");
+        let get = Get::new(url, trust);
+        if is_direct { Get { proxies: Proxies::default(), ..get } } else { get }
     }
 
     /// A request with credentials: a member's certificate, or a token that the server has shown it knows.

@@ -24,12 +24,7 @@ impl Facts<'_> {
         if self.is_member()? {
             return self.member_name();
         }
-        let given = self
-            .settings
-            .node_name
-            .as_ref()
-            .map(ToString::to_string)
-            .or_else(|| self.k3s_value("node-name").filter(|_| self.is_k3s()));
+        let given = self.settings.node_name.as_ref().map(ToString::to_string).or_else(|| self.k3s_value("node-name"));
         let name = given.or_else(|| Some(self.kubelet_flag("hostname-override")?.value)).or_else(|| self.host_name());
         Ok(name
             .ok_or("the host has no name")?

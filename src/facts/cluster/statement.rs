@@ -27,6 +27,9 @@ pub struct Statement {
     /// Whether further control-plane nodes can join.
     pub has_stable_endpoint: bool,
     pub flannel: Option<Flannel>,
+    /// Those parts of kubeadm's ClusterConfiguration.
+    pub etcd: Value,
+    pub dns: Value,
     /// The KubeletConfiguration that a joining node gets.
     pub(in crate::facts) kubelet: Option<Value>,
 }
@@ -60,6 +63,8 @@ impl Statement {
             proxy_mode: (cluster["proxy"]["disabled"] == true).then_some(ProxyMode::None),
             has_stable_endpoint: cluster["controlPlaneEndpoint"].as_str().is_some_and(|endpoint| !endpoint.is_empty()),
             flannel: None,
+            etcd: cluster["etcd"].clone(),
+            dns: cluster["dns"].clone(),
             kubelet: None,
         })
     }

@@ -79,7 +79,7 @@ impl Facts<'_> {
                 ClusterInfo::from_reply(&reply.map_err(|fault| fault.to_string())?)
                     .ok_or_else(|| "the server stopped answering".into())
             };
-            let patience = if self.host.is_live() { SIGNING_DELAY } else { Duration::ZERO };
+            let patience = if self.host.is_real() { SIGNING_DELAY } else { Duration::ZERO };
             let info =
                 clock::retry(patience, fetch, |info| info.as_ref().map_or(true, |info| info.data.contains_key(&key)))?;
             // A snapshot has no token to sign with.

@@ -82,12 +82,12 @@ pub fn merged_version(files: &[ConfigFile], rules: &Version) -> i64 {
     if rules.major < 2 { stated.next().unwrap_or(1) } else { stated.find(|version| *version > 1).unwrap_or(3) }
 }
 
-/// From 2.3 each file is migrated on its own; before, the merged version decides for all.
+/// From 2.3 each file is migrated on its own, one of version 3 too; before, the merged version decides for all.
 pub fn reads_old_tables(merged: i64, own: Option<i64>, rules: &Version) -> bool {
     match rules.series() {
         (..2, _) => true,
         (2, ..3) => merged < 3,
-        _ => own.unwrap_or(1) < 3,
+        _ => own.unwrap_or(1) < 4,
     }
 }
 

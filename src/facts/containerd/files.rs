@@ -7,7 +7,7 @@ use toml::de::{DeTable, DeValue};
 
 use super::{Edited, Installation};
 use crate::facts::Facts;
-use crate::values::{Evidence, Known, path, text};
+use crate::values::{Evidence, Known, Version, path, text};
 
 const MAX_FILES: usize = 10_000;
 
@@ -115,6 +115,11 @@ impl ConfigFile {
     }
 }
 
+/// These start a relative pattern at their working folder, and not at the file that has it.
+fn globs_from_the_top(version: &Version) -> bool {
+    !(version.at_least(1, 7, 16) || version.series() == (1, 6) && version.at_least(1, 6, 29))
+}
+
 fn flatten(
     places: &DeTable,
     values: &toml::Table,
@@ -167,7 +172,7 @@ impl Facts<'_> {
             let from_k3s =
                 if by.is_none() && self.has_embedded_runtime() { self.next_k3s_config(installation)? } else { None };
             let text = || edited.get(&path).map_or_else(|| self.host.text(&path), |text| Ok(Some(text.clone())));
-            let file = match if from_k3s.is_some() {
+            let mut file = match if from_k3s.is_some() {
                 from_k3s
             } else {
                 text()?.map(|text| ConfigFile::parse(&path, &text, None))
@@ -177,7 +182,14 @@ impl Facts<'_> {
                 None if by.is_none() && !installation.config_is_named => break,
                 None => return Ok((files, Some(LoadError::Missing { path, by }))),
             };
-            if let Some(entry) = file.entry(&["imports"]) {
+            if let Some(entry) = file.entry(&["imports"]).cloned() {
+                if installation.version.as_ref().is_ok_and(globs_from_the_top) {
+                    for (import, written) in
+                        file.imports.iter_mut().zip(entry.strings()).filter(|(_, written)| written.contains('*'))
+                    {
+                        *import = path::join("/", written);
+                    }
+                }
                 for (import, written) in file.imports.iter().zip(entry.strings()) {
                     let paths = if import.contains('*') { self.glob(import)? } else { vec![import.clone()] };
                     pending.extend(

@@ -11,13 +11,14 @@ use std::sync::Arc;
 
 pub use effective::{CriEntry, Fate, Table};
 pub use files::{ConfigFile, Entry, LoadError};
-pub use settings::{CriSettings, Handler};
+pub use settings::{CNI_CONF_DIR, CriSettings, Handler};
 
 use super::{Facts, unit, yaml};
 use crate::host::Program;
 use crate::values::{Known, Version, path};
 
 const DEFAULT_CONFIG: &str = "/etc/containerd/config.toml";
+pub const CRICTL: &str = "/etc/crictl.yaml";
 pub const DEFAULT_SOCKET: &str = "/run/containerd/containerd.sock";
 
 /// Text by path.
@@ -56,6 +57,12 @@ impl Config {
     /// Whether the CRI tables of version 2 and before count in a file of this version.
     pub fn reads_old_tables(&self, version: Option<i64>) -> bool {
         effective::reads_old_tables(self.merged_version(), version, &self.rules)
+    }
+
+    /// On containerd 1, that table beats `default_runtime_name`.
+    pub fn has_old_default_runtime(&self) -> bool {
+        let kind = self.in_effect(&["containerd", "default_runtime", "runtime_type"]);
+        self.rules.major < 2 && kind.is_some_and(|kind| kind.entry.says_something())
     }
 
     pub fn file(&self, path: &str) -> Option<&ConfigFile> {
@@ -138,14 +145,7 @@ impl Facts<'_> {
                 .map(str::to_owned)
         };
         (self.settings.cri_socket.as_ref().map(ToString::to_string))
-            .or_else(|| {
-                Some(
-                    self.k3s_value("container-runtime-endpoint")
-                        .filter(|_| self.is_k3s())?
-                        .trim_start_matches("unix://")
-                        .to_owned(),
-                )
-            })
+            .or_else(|| Some(self.k3s_value("container-runtime-endpoint")?.trim_start_matches("unix://").to_owned()))
             .or_else(|| self.containerd().ok()?.address)
             .or_else(configured)
             .unwrap_or(DEFAULT_SOCKET.to_owned())
@@ -153,7 +153,7 @@ impl Facts<'_> {
 
     /// The socket that crictl is told to use.
     pub fn crictl_endpoint(&self) -> Option<String> {
-        let config = yaml::parse("crictl.yaml", &self.host.text("/etc/crictl.yaml").ok()??).ok()?;
+        let config = yaml::parse(CRICTL, &self.host.text(CRICTL).ok()??).ok()?;
         config["runtime-endpoint"].as_str().filter(|endpoint| !endpoint.is_empty()).map(str::to_owned)
     }
 

@@ -9,7 +9,7 @@ use super::effective::{CriEntry, Fate};
 use crate::facts::releases;
 use crate::values::{Evidence, Version};
 
-const RUNC_V2: &str = "io.containerd.runc.v2";
+pub const CNI_CONF_DIR: &str = "/etc/cni/net.d";
 
 #[derive(Clone, Debug)]
 pub struct Setting<T> {
@@ -30,12 +30,12 @@ pub struct Handler {
 }
 
 impl Handler {
-    pub const RUNC_V2: &str = RUNC_V2;
+    pub const RUNC_V2: &str = "io.containerd.runc.v2";
+    pub const FIRST_SHIM: &str = "io.containerd.runtime.v1.linux";
 
     /// Whether it runs runc, or something with runc's command line, and so has `SystemdCgroup`.
     pub fn is_runc_based(&self) -> bool {
-        [RUNC_V2, "io.containerd.runc.v1", "io.containerd.runtime.v1.linux", ""]
-            .contains(&self.runtime_type.value.as_str())
+        [Handler::RUNC_V2, "io.containerd.runc.v1", Handler::FIRST_SHIM, ""].contains(&self.runtime_type.value.as_str())
     }
 }
 
@@ -94,7 +94,7 @@ impl CriSettings {
         };
         if !has_own {
             default("containerd.runtimes.runc", toml::Table::new().into());
-            default("containerd.runtimes.runc.runtime_type", RUNC_V2.into());
+            default("containerd.runtimes.runc.runtime_type", Handler::RUNC_V2.into());
             default("containerd.runtimes.runc.options", toml::Table::new().into());
         }
         if let Some(dirs) = cni_dirs {
@@ -121,7 +121,7 @@ impl CriSettings {
             let runtime_type = text(&own(&["runtime_type"]))
                 .unwrap_or(Setting { value: String::new(), evidence: table.evidence.clone() });
             // The shim of containerd 1.0 has its driver at the top of the CRI table.
-            let is_legacy = runtime_type.value == "io.containerd.runtime.v1.linux";
+            let is_legacy = runtime_type.value == Handler::FIRST_SHIM;
             let systemd_cgroup =
                 match if is_legacy { get(&["systemd_cgroup"]) } else { get(&own(&["options", "SystemdCgroup"])) } {
                     Some(setting) => {
@@ -159,7 +159,7 @@ impl CriSettings {
                 value: vec!["/opt/cni/bin".to_owned()],
                 evidence: unset("bin_dir", "/opt/cni/bin"),
             }),
-            cni_conf_dir: text(&["cni", "conf_dir"]).map_or("/etc/cni/net.d".to_owned(), |dir| dir.value),
+            cni_conf_dir: text(&["cni", "conf_dir"]).map_or(CNI_CONF_DIR.to_owned(), |dir| dir.value),
             snapshotter: text(&["containerd", "snapshotter"]).map_or("overlayfs".to_owned(), |name| name.value),
         }
     }

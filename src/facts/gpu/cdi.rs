@@ -12,10 +12,11 @@ const KIND: &str = "nvidia.com/gpu";
 pub struct Spec {
     pub path: String,
     pub error: Option<String>,
-
     pub devices: Vec<String>,
     pub nodes: Vec<String>,
     pub mounts: Vec<String>,
+    /// Newer specs state it, though the kernel may pick another at each boot.
+    pub uvm_major: Option<u64>,
     text: String,
 }
 
@@ -58,7 +59,9 @@ fn spec(path: String, text: String, document: &Value, error: Option<String>) -> 
         items.filter_map(|item| item["hostPath"].as_str().or(item["path"].as_str())).map(str::to_owned).collect()
     };
     let name = |device: &Value| device["name"].as_str().map_or(device["name"].to_string(), str::to_owned);
+    let mut shared = document["containerEdits"]["deviceNodes"].as_array().into_iter().flatten();
     Spec {
+        uvm_major: shared.find(|node| node["path"] == "/dev/nvidia-uvm").and_then(|node| node["major"].as_u64()),
         devices: devices().map(name).collect(),
         nodes: paths("deviceNodes"),
         mounts: paths("mounts"),

@@ -23,6 +23,9 @@ pub use toolkit::Toolkit;
 use super::Facts;
 use crate::settings::Operated;
 
+/// The runtime handler that gives containers their GPUs.
+pub const HANDLER: &str = "nvidia";
+
 impl Facts<'_> {
     /// Whether the GPU checks apply.
     pub fn is_gpu_node(&self) -> bool {

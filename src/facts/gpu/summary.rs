@@ -1,6 +1,6 @@
 //! The GPUs at a glance, for the report.
 
-use super::Card;
+use super::{Card, HANDLER};
 use crate::facts::Facts;
 use crate::host::nvml::Gpu;
 
@@ -29,14 +29,14 @@ impl Facts<'_> {
                 state.as_ref().and_then(|gpu| gpu.model.clone()).or_else(|| self.gpu_information(&card, "Model"));
             Row { card, model, state }
         };
-        let is_default = self.k3s_value("default-runtime").is_some_and(|name| self.is_k3s() && name == "nvidia");
+        let is_default = self.k3s_value("default-runtime").is_some_and(|name| name == HANDLER);
         Summary {
             driver: self.loaded_gpu_driver().map(|driver| (driver.version, driver.is_open)),
             toolkit: self.gpu_toolkit().and_then(|toolkit| Some(toolkit.version.ok()?.to_string())),
             rows: self.gpu_cards().into_iter().flatten().chain(self.lent_gpu_cards()).map(row).collect(),
             needs_runtime_class: self.containerd_config().is_ok_and(|config| {
                 let settings = &config.settings;
-                !is_default && settings.handler("nvidia").is_some() && settings.default_handler.value != "nvidia"
+                !is_default && settings.handler(HANDLER).is_some() && settings.default_handler.value != HANDLER
             }),
         }
     }

@@ -51,9 +51,13 @@ impl Facts<'_> {
 
     /// systemd then applies each container's own list of devices again, and the hook's are not on it.
     pub fn reload_takes_gpus_away(&self) -> bool {
+        // `docker --gpus` calls the hook itself, to which `auto` still means legacy.
+        let docker_runs = || self.processes().is_ok_and(|all| all.iter().any(|name| name == "dockerd"));
         self.init() == Init::Systemd
             && self.loaded_gpu_driver().is_some()
             && self.containers_run() != Ok(false)
-            && self.gpu_toolkit().is_some_and(|toolkit| toolkit.uses_legacy_hook())
+            && self
+                .gpu_toolkit()
+                .is_some_and(|toolkit| toolkit.uses_legacy_hook() || toolkit.mode() == "auto" && docker_runs())
     }
 }

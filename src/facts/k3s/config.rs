@@ -19,11 +19,15 @@ pub struct Setting {
 }
 
 impl Facts<'_> {
+    /// What a k3s has left says nothing about a kubeadm node.
     pub fn k3s_setting(&self, key: &str) -> Known<Option<Setting>> {
+        if !self.is_k3s() {
+            return Ok(None);
+        }
         let from_files = self.k3s_files()?.get(key).cloned();
         let unit = ["k3s-agent.service", "k3s.service"].iter().find_map(|name| self.unit(name).ok().flatten());
         let Some(unit) = unit else { return Ok(from_files) };
-        let flag = unit::flag(&self.command_line(&unit).unwrap_or_default(), &format!("--{key}"));
+        let flags = unit::flags(&self.command_line(&unit).unwrap_or_default(), &format!("--{key}"));
         let variable = || {
             let name = if key == "server" {
                 "K3S_URL".to_owned()
@@ -37,11 +41,15 @@ impl Facts<'_> {
                 .rfind(|variable| variable.name == name && !variable.value.is_empty())?;
             Some(Setting { values: vec![variable.value], evidence: variable.evidence })
         };
-        // The files are turned into flags, which beat variables.
-        Ok(flag
-            .map(|word| Setting { values: vec![word.text], evidence: word.evidence })
-            .or(from_files)
-            .or_else(variable))
+        // The files are turned into flags before the unit's own, and flags beat variables.
+        let of_unit = flags.last().map(|last| {
+            let earlier = from_files.iter().flat_map(|set| set.values.clone());
+            Setting {
+                values: earlier.chain(flags.iter().map(|word| word.text.clone())).collect(),
+                evidence: last.evidence.clone(),
+            }
+        });
+        Ok(of_unit.or(from_files).or_else(variable))
     }
 
     pub fn k3s_value(&self, key: &str) -> Option<String> {
@@ -54,7 +62,10 @@ impl Facts<'_> {
 
     /// Where the first file that k3s cannot parse goes wrong.
     pub fn k3s_config_fault(&self) -> Known<Option<String>> {
-        Ok(self.k3s_texts()?.iter().find_map(|(path, file)| yaml::parse(path, file).err()))
+        Ok(self.k3s_texts()?.iter().find_map(|(path, file)| match yaml::parse(path, file) {
+            Ok(Value::String(_)) => Some(format!("{path}: expected lines of `key: value`")),
+            parsed => parsed.err(),
+        }))
     }
 
     fn k3s_texts(&self) -> Known<Vec<(String, String)>> {
@@ -114,4 +125,14 @@ fn drop_ins_replace_or_append_and_flags_win() {
         assert_eq!(facts.k3s_value("node-name").unwrap(), "flag");
         assert!(facts.has_embedded_runtime());
     });
+}
+
+#[test]
+fn repeated_flags_add_to_the_files_list() {
+    let host = crate::facts::fixture::Fixture::ready_for_k3s()
+        .file(CONFIG, "kubelet-arg: [a=1]\n")
+        .service("k3s-agent", "ExecStart=/usr/local/bin/k3s agent --kubelet-arg=b=2 --kubelet-arg c=3\n");
+    let values = host.with_facts("", |facts| facts.k3s_setting("kubelet-arg").unwrap().unwrap().values);
+    assert_eq!(values, ["a=1", "b=2", "c=3"]);
+    assert!(host.file(CONFIG, "node-name:a\n").with_facts("", |facts| facts.k3s_config_fault().unwrap().is_some()));
 }

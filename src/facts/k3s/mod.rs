@@ -24,6 +24,13 @@ impl Facts<'_> {
         }
     }
 
+    /// A unit that is called k3s may be either.
+    pub fn runs_a_k3s_agent(&self, service: &str) -> bool {
+        let words =
+            self.unit(&format!("{service}.service")).ok().flatten().and_then(|unit| self.command_line(&unit).ok());
+        words.is_some_and(|words| words.iter().any(|word| word.text == "agent"))
+    }
+
     /// The service that runs containerd.
     pub fn runtime_service(&self) -> &'static str {
         if self.has_embedded_runtime() { self.node_service() } else { "containerd" }

@@ -106,6 +106,9 @@ type Asked<T> = Result<T, Known<Fault>>;
 
 impl Conversation<'_> {
     fn resolve(mut self) -> Asked<Manifest> {
+        if self.endpoint.has_client_certificate {
+            return Err(Err(format!("{} takes a client certificate, which was not tried", self.endpoint.host())));
+        }
         let reference = self.image.digest.as_ref().or(self.image.tag.as_ref()).cloned().unwrap_or_default();
         let (mut text, mut index) = (self.manifest(&reference)?, None);
         let architecture = self.facts.architecture();

@@ -3,12 +3,12 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use toml::Value;
 
-use crate::facts::containerd::Fate;
+use crate::facts::containerd::{Config, Fate};
 use crate::facts::{Facts, yaml};
 use crate::values::{Known, Secret, path};
 
 pub const CERTS_D: &str = "/etc/containerd/certs.d";
-pub const K3S_REGISTRIES: &str = "/etc/rancher/k3s/registries.yaml";
+const K3S_REGISTRIES: &str = "/etc/rancher/k3s/registries.yaml";
 
 #[derive(Clone, Debug, Default)]
 pub struct Endpoint {
@@ -20,6 +20,7 @@ pub struct Endpoint {
     pub login: Option<Secret>,
     /// The URL's path is the API's root, with no `/v2` to be added.
     pub overrides_path: bool,
+    pub has_client_certificate: bool,
 }
 
 impl Endpoint {
@@ -43,7 +44,17 @@ impl Endpoint {
         self.url.split('/').nth(2).unwrap_or_default()
     }
 
-    pub(super) fn api(&self) -> String {
+    /// As the older `mirrors` and k3s read an address: any path is the API's root.
+    fn of_mirror(url: &str) -> Self {
+        let mirror = Self::at(url);
+        Self { overrides_path: mirror.has_path(), ..mirror }
+    }
+
+    pub fn has_path(&self) -> bool {
+        self.url.matches('/').count() > 2
+    }
+
+    pub fn api(&self) -> String {
         if self.overrides_path || self.url.ends_with("/v2") { self.url.clone() } else { format!("{}/v2", self.url) }
     }
 }
@@ -90,7 +101,7 @@ impl Facts<'_> {
                 mirrors
                     .into_iter()
                     .flat_map(|entry| entry.strings())
-                    .map(Endpoint::at)
+                    .map(Endpoint::of_mirror)
                     .chain([Endpoint::of_registry(registry)])
                     .collect()
             }
@@ -99,6 +110,10 @@ impl Facts<'_> {
             let host = endpoint.host().to_owned();
             let login = login_of(["username", "password", "auth"].map(|key| text(&["configs", &host, "auth", key])));
             endpoint.login = endpoint.login.take().or(login);
+            // containerd 2 has no `tls` there.
+            if config.rules.major >= 2 {
+                continue;
+            }
             endpoint.ca = endpoint
                 .ca
                 .take()
@@ -116,12 +131,22 @@ impl Facts<'_> {
             .in_effect(&["registry", "config_path"])
             .and_then(|entry| entry.entry.value.as_str())
             .filter(|path| !path.is_empty());
-        let has_mirrors = config
-            .cri
-            .iter()
-            .any(|entry| entry.fate == Fate::InEffect && entry.key.len() > 2 && entry.key[1] == "mirrors");
-        let default = (config.rules.series() >= (2, 2) && !has_mirrors).then_some(CERTS_D);
-        stated.or(default).into_iter().flat_map(|list| list.split(':')).map(str::to_owned).collect()
+        let has_default = config.rules.series() >= (2, 2) && !has_table(&config, "mirrors");
+        let list = stated.or(has_default.then_some("/etc/containerd/certs.d:/etc/docker/certs.d"));
+        // The transfer service takes a list for the name of one folder.
+        let list = list.filter(|list| !list.contains(':') || !pulls_by_transfer_service(&config));
+        list.into_iter().flat_map(|list| list.split(':')).map(str::to_owned).collect()
+    }
+
+    /// The folder whose settings a new hosts.toml for this registry would put out of effect.
+    pub fn hidden_by_a_hosts_file(&self, registry: &str) -> Known<Option<String>> {
+        let Some(file) = self.hosts_file(registry) else { return Ok(None) };
+        let folder = path::parent(&file);
+        let hides = match self.exists(&file) {
+            true => path::name(folder) == "_default",
+            false => !self.glob(&format!("{folder}/*.c*rt"))?.is_empty(),
+        };
+        Ok(hides.then(|| folder.to_owned()))
     }
 
     /// The hosts.toml that counts for a registry. It need not exist, if its folder does.
@@ -149,17 +174,21 @@ impl Facts<'_> {
             .filter(|pem| !pem.is_empty())
         };
         // Without the file, the folder is read as Docker's: any certificate in it is a CA.
-        let Some(text) = self.host.text(file)? else {
-            return Ok(vec![Endpoint {
-                ca: read_all(self.glob(&format!("{}/*.crt", path::parent(file)))?),
-                ..Endpoint::of_registry(registry)
-            }]);
+        let as_dockers = || {
+            let named = |ending| self.glob(&format!("{}/*.{ending}", path::parent(file)));
+            let (ca, has_client_certificate) = (read_all(named("crt")?), !named("cert")?.is_empty());
+            Ok(vec![Endpoint { ca, has_client_certificate, ..Endpoint::of_registry(registry) }])
         };
+        let Some(text) = self.host.text(file)? else { return as_dockers() };
         let top: Value = text
             .trim_start_matches('\u{feff}')
             .parse::<toml::Table>()
             .map_err(|error| format!("{file}: {}", error.message()))?
             .into();
+        // Older releases log "invalid `host` tree", and go on without the file.
+        if top.get("host").is_none() && self.containerd_config().is_ok_and(|config| !config.rules.at_least(1, 7, 32)) {
+            return as_dockers();
+        }
         let strings = |value: Option<&Value>| {
             let items =
                 value.map_or(&[][..], |value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice));
@@ -176,6 +205,7 @@ impl Facts<'_> {
                 ca: read_all(strings(table.get("ca"))),
                 skips_verification: is_on("skip_verify"),
                 overrides_path: is_on("override_path"),
+                has_client_certificate: table.get("client").is_some(),
                 login: login_of([
                     None,
                     None,
@@ -194,11 +224,18 @@ impl Facts<'_> {
         Ok(hosts.chain([endpoint(server, &top)]).collect())
     }
 
+    pub fn k3s_registries_file(&self) -> String {
+        self.k3s_value("private-registry").unwrap_or(K3S_REGISTRIES.to_owned())
+    }
+
     fn k3s_endpoints(&self, registry: &str) -> Known<Vec<Endpoint>> {
-        let file = self.k3s_value("private-registry").unwrap_or(K3S_REGISTRIES.to_owned());
+        let file = self.k3s_registries_file();
         let config = yaml::parse(&file, &self.host.text(&file)?.unwrap_or_default())?;
+        if [registry, "*"].iter().any(|name| config["mirrors"][name]["rewrite"].is_object()) {
+            return Err(format!("{file} rewrites the names of images, which only k3s can follow"));
+        }
         let mirrors = [registry, "*"].iter().find_map(|name| config["mirrors"][name]["endpoint"].as_array());
-        let mirrors = mirrors.into_iter().flatten().filter_map(|url| url.as_str()).map(Endpoint::at);
+        let mirrors = mirrors.into_iter().flatten().filter_map(|url| url.as_str()).map(Endpoint::of_mirror);
         let complete = |endpoint: Endpoint| {
             let own = Some(&config["configs"][endpoint.host()]).filter(|own| !own.is_null());
             let own = own.unwrap_or(
@@ -208,12 +245,27 @@ impl Facts<'_> {
                 ca: own["tls"]["ca_file"].as_str().and_then(|file| self.host.text(file).ok()?),
                 skips_verification: own["tls"]["insecure_skip_verify"] == true,
                 login: login_of(["username", "password", "auth"].map(|key| own["auth"][key].as_str())),
-                overrides_path: endpoint.url.matches('/').count() > 2,
                 ..endpoint
             }
         };
         Ok(mirrors.chain([Endpoint::of_registry(registry)]).map(complete).collect())
     }
+}
+
+fn has_table(config: &Config, name: &str) -> bool {
+    config.cri.iter().any(|entry| entry.fate == Fate::InEffect && entry.key.len() > 2 && entry.key[1] == name)
+}
+
+/// From 2.1 CRI does, unless the config has something that only its own puller knows.
+fn pulls_by_transfer_service(config: &Config) -> bool {
+    let differs = |key: &[&str], usual: Value| config.in_effect(key).is_some_and(|entry| entry.entry.value != usual);
+    let pulls_itself = ["mirrors", "configs", "auths"].iter().any(|name| has_table(config, name))
+        || differs(&["use_local_image_pull"], false.into())
+        || differs(&["image_pull_with_sync_fs"], false.into())
+        || differs(&["max_concurrent_downloads"], 3.into())
+        || differs(&["containerd", "discard_unpacked_layers"], false.into())
+        || differs(&["containerd", "disable_snapshot_annotations"], true.into());
+    config.rules.series() >= (2, 1) && !pulls_itself
 }
 
 /// From a user and a password, or the two in base64.

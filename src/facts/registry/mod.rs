@@ -6,4 +6,4 @@ mod endpoints;
 #[cfg(test)]
 pub use client::MANIFEST_TYPES;
 pub use client::{Fault, Kind, Manifest};
-pub use endpoints::{CERTS_D, Endpoint, K3S_REGISTRIES};
+pub use endpoints::{CERTS_D, Endpoint};

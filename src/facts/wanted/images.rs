@@ -69,7 +69,15 @@ pub fn own_images(
         names.extend(["kube-apiserver", "kube-controller-manager", "kube-scheduler"]);
         // Only kubeadm knows the tags of etcd and CoreDNS.
         let others = kubeadms_images(facts, repository, version).unwrap_or_default().into_iter();
-        images.extend(others.filter(|image| image.name.ends_with("/etcd") || image.name.ends_with("/coredns")));
+        // Those that the cluster names otherwise are left for kubeadm to pull.
+        let (etcd, dns) = facts.statement().map(|stated| (stated.etcd.clone(), stated.dns.clone())).unwrap_or_default();
+        let is_usual = |part: &serde_json::Value| {
+            ["imageRepository", "imageTag"].iter().all(|key| part[key].as_str().is_none_or(str::is_empty))
+        };
+        let (etcd, dns) = (!etcd["external"].is_object() && is_usual(&etcd["local"]), is_usual(&dns));
+        images.extend(
+            others.filter(|image| etcd && image.name.ends_with("/etcd") || dns && image.name.ends_with("/coredns")),
+        );
     }
     let versioned: Option<Vec<Image>> =
         names.iter().map(|name| format!("{repository}/{name}:v{tag}").parse().ok()).collect();

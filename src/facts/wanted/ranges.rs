@@ -9,7 +9,7 @@ use crate::settings::Ranges;
 pub fn resolve(facts: &Facts) -> (Vec<IpNet>, Vec<IpNet>, bool) {
     let (cluster, settings) = (facts.statement().ok(), facts.settings);
     let known = |stated: Option<&Vec<IpNet>>, given: &Vec<IpNet>, key_of_k3s| {
-        let of_k3s = facts.k3s_value(key_of_k3s).filter(|_| facts.is_k3s()).and_then(|list| list.parse().ok());
+        let of_k3s = facts.k3s_value(key_of_k3s).and_then(|list| list.parse().ok());
         [stated.cloned(), Some(given.clone()), of_k3s.map(|Ranges(ranges)| ranges)]
             .into_iter()
             .flatten()

@@ -118,8 +118,7 @@ impl Guard<'_> {
     /// Sets the label by which CRI knows a pinned image. Unlike a pull, this needs no registry.
     pub fn pin(&self, socket: &str, image: &Image, pinned: bool) -> Known<()> {
         self.running()?;
-        // containerd stores a reference that has a digest without its tag.
-        let name = Image { tag: image.tag.clone().filter(|_| image.digest.is_none()), ..image.clone() }.to_string();
+        let name = image.as_stored().to_string();
         let labels = pinned.then(|| (PIN_LABEL.to_owned(), "pinned".to_owned())).into_iter().collect();
         let request = UpdateImageRequest {
             image: Some(LabelledImage { name, labels, target: Some(Empty {}) }),

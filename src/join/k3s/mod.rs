@@ -37,7 +37,10 @@ impl Target for K3s {
     fn delegate(&self, engine: &Engine, session: &mut Session, _: Option<&Watch>, _: Progress) -> Known<()> {
         let facts = &engine.facts;
         let server = facts.server()?.unwrap_or_default();
-        let service = if engine.settings.role == Role::Worker { "k3s-agent" } else { "k3s" };
+        let service = match engine.settings.role {
+            Role::Worker if !facts.runs_a_k3s_agent(facts.node_service()) => "k3s-agent",
+            _ => facts.node_service(),
+        };
         // The installer would rewrite a unit that is there, and drop the operator's flags with it.
         let installer = facts.definition(service)?.is_none().then(|| Self::installer(facts)).transpose()?;
         let config = Edit::ours(&drop_in::text(engine.settings, &server, TOKEN_FILE));
@@ -68,13 +71,16 @@ impl K3s {
     fn install(facts: &Facts, role: Role) -> Known<impl Fn(String) -> Program> {
         let (binary, version) = (facts.program("k3s").ok_or("k3s is not installed")?, facts.kubelet_version()?);
         let (proxies, is_offline) = (facts.intended_proxies(), facts.settings.installing.offline.is_some());
+        // For its policy it adds a repository, whatever SELinux's mode.
+        let enforces = facts.selinux_enforces().or(facts.selinux_will_enforce()).is_some();
+        let fetches_policy = enforces && !is_offline && facts.has_selinux_module("k3s") != Ok(true);
         Ok(move |script: String| {
             let program = Program::new("sh", [script.as_str(), if role == Role::Worker { "agent" } else { "server" }])
                 .clean()
                 .within(INSTALLER_DEADLINE)
                 .with("INSTALL_K3S_VERSION", format!("v{version}"))
                 .with("INSTALL_K3S_BIN_DIR", path::parent(&binary))
-                .with("INSTALL_K3S_SKIP_DOWNLOAD", if is_offline { "true" } else { "binary" })
+                .with("INSTALL_K3S_SKIP_DOWNLOAD", if fetches_policy { "binary" } else { "true" })
                 // Its own start would wait for ever, and first flush every KUBE- rule from iptables.
                 .with("INSTALL_K3S_SKIP_START", "true");
             proxies

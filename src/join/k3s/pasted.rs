@@ -35,6 +35,12 @@ pub fn read(pasted: &mut Pasted, variables: &[(&str, &str)], words: &[&str]) -> 
     let mut words = words.iter().copied().peekable();
     if let Some(command) = words.next_if(|word| ["agent", "server"].contains(word)) {
         pasted.set("role", if command == "agent" { "worker" } else { "control-plane" })?;
+    } else if words.clone().any(|word| word.starts_with("--server"))
+        && variables.iter().all(|(name, _)| *name != "K3S_URL")
+    {
+        return Err(
+            "of that line, k3s's installer would make a server: put `agent` or `server` before its flags".to_owned()
+        );
     }
     while let Some(word) = words.next() {
         let (flag, attached) = word.split_once('=').map_or((word, None), |(flag, value)| (flag, Some(value)));

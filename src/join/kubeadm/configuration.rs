@@ -5,6 +5,8 @@ use serde_json::{Map, Value, json};
 use crate::settings::{Role, Settings};
 use crate::values::{Secret, Version};
 
+const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
+
 pub fn document(
     settings: &Settings,
     kubeadm: &Version,
@@ -23,7 +25,11 @@ pub fn document(
         registration["name"] = name.to_string().into();
     }
     if !settings.node_taints.is_empty() {
-        registration["taints"] = settings.node_taints.iter().map(|text| taint(text)).collect();
+        // kubeadm adds its own only where none is given.
+        let lacks_own = settings.role == Role::ControlPlane
+            && !settings.node_taints.iter().any(|text| text.starts_with(CONTROL_PLANE));
+        let own = lacks_own.then(|| taint(&format!("{CONTROL_PLANE}:NoSchedule")));
+        registration["taints"] = settings.node_taints.iter().map(|text| taint(text)).chain(own).collect();
     }
     let mut document = json!({
         "apiVersion": if is_v1beta4 { "kubeadm.k8s.io/v1beta4" } else { "kubeadm.k8s.io/v1beta3" },
@@ -93,4 +99,11 @@ fn only_a_control_plane_node_gets_that_section() {
     let expected =
         json!({"localAPIEndpoint": {"advertiseAddress": "10.0.0.2", "bindPort": null}, "certificateKey": "ab"});
     assert_eq!(section("role = 'control-plane'\nadvertise-address = '10.0.0.2'\ncertificate-key = 'ab'"), expected);
+}
+
+#[test]
+fn a_taint_does_not_cost_a_control_plane_node_its_own() {
+    let settings = Settings::from_toml("role = 'control-plane'\nnode-taint = 'zone=b:PreferNoSchedule'").unwrap();
+    let taints = document(&settings, &Version::new(1, 34), None, "/s", &[])["nodeRegistration"]["taints"].clone();
+    assert_eq!((&taints[0]["key"], &taints[1]["key"]), (&json!("zone"), &json!(CONTROL_PLANE)));
 }

@@ -59,10 +59,8 @@ impl Target for Kubeadm {
         let kubeadm = facts.program("kubeadm").ok_or("kubeadm is not installed")?;
         let token = settings.token.as_ref().map(|token| token.get().cloned()).transpose()?;
         let mut ignored: Vec<_> = settings.ignore_preflight.iter().map(ToString::to_string).collect();
-        if system_verification_errs(engine) {
-            progress(Event::Finished(
-                "have kubeadm ignore SystemVerification, which needs a kernel config that this host lacks".to_owned(),
-            ));
+        if let Some(why) = why_system_verification_errs(engine) {
+            progress(Event::Finished(format!("have kubeadm ignore SystemVerification, which {why}")));
             ignored.push("SystemVerification".to_owned());
         }
         let mut config = configuration::document(
@@ -112,14 +110,21 @@ impl Target for Kubeadm {
     }
 }
 
-/// kubeadm stops where it finds no kernel config, though the running kernel shows that it has what the check is after.
-fn system_verification_errs(engine: &Engine) -> bool {
-    let facts = &engine.facts;
+/// Where that check of kubeadm's would stop the join, though the running kernel shows that it has what the kubelet needs.
+fn why_system_verification_errs(engine: &Engine) -> Option<&'static str> {
+    let (facts, is_at_least) = (&engine.facts, |minor| engine.wanted.version_is_at_least(1, minor));
     let is_usable = |name: &&str| matches!(facts.controller(name), Ok((Controller::Usable, _)));
-    // The same check is the one that refuses cgroup v1.
-    let refuses_v1 = engine.wanted.version_is_at_least(1, 35)
-        && !facts.cgroups().is_ok_and(|cgroups| cgroups.mode == Some(Mode::V2));
-    facts.kernel_config().is_err() && ["cpu", "cpuset", "memory", "pids"].iter().all(is_usable) && !refuses_v1
+    let is_el8 =
+        || facts.kernel_release().is_ok_and(|release| release.starts_with("4.18.") && release.contains(".el8"));
+    match () {
+        _ if !["cpu", "cpuset", "memory", "pids"].iter().all(is_usable) => None,
+        _ if is_at_least(35) && !facts.cgroups().is_ok_and(|cgroups| cgroups.mode == Some(Mode::V2)) => {
+            facts.kubelet_allows_cgroup_v1().map(|_| "refuses the cgroup v1 that the kubelet is told to allow")
+        }
+        _ if facts.kernel_config().is_err() => Some("needs a kernel config that this host lacks"),
+        _ if is_at_least(32) && !is_at_least(34) && is_el8() => Some("goes by the number of this backported kernel"),
+        _ => None,
+    }
 }
 
 /// The lines of kubeadm's output that say what went wrong.
@@ -138,10 +143,11 @@ mod tests {
     fn system_verification_is_ignored_only_with_proof_that_it_errs() {
         let errs = |host: Fixture, version: &str| {
             let settings = Settings::from_toml(&format!("kubernetes-version = '{version}'")).unwrap();
-            system_verification_errs(&Engine::new(host.host(), &settings).unwrap())
+            why_system_verification_errs(&Engine::new(host.host(), &settings).unwrap()).is_some()
         };
         assert!(errs(Fixture::ready().remove(KERNEL_CONFIG), "1.35"));
         assert!(!errs(Fixture::ready(), "1.35"));
+        assert!(errs(Fixture::ready_on_v1(), "1.35'\nkubelet-arg = 'fail-cgroupv1=false"));
         assert!(errs(Fixture::ready_on_v1().remove(KERNEL_CONFIG), "1.34"));
         assert!(!errs(Fixture::ready_on_v1().remove(KERNEL_CONFIG), "1.35"));
         assert!(!errs(Fixture::ready_on_v1().remove(KERNEL_CONFIG).drop_lines(MOUNTS, "pids"), "1.34"));

@@ -5,6 +5,7 @@ import time
 import pytest
 
 from lab import cluster, guest, nodeready, tokens
+from lab.commands import wait_for
 from lab.disks import HOSTNAME
 
 pytestmark = pytest.mark.extended
@@ -37,6 +38,27 @@ def test_join_names_a_skipped_fault_and_the_next_try_succeeds(cluster_flags: lis
     assert cluster.is_ready(HOSTNAME)
     healed = nodeready.run("diagnose")
     assert (healed.code, {cause["past"] for cause in healed.document["causes"]}) == (0, {True})
+
+
+def test_a_node_whose_certificate_never_came_is_no_member(cluster_flags: list[str]) -> None:
+    assert nodeready.run("fix", "--yes", *cluster_flags).code == 0
+    binding = ("clusterrolebinding", "kubeadm:node-autoapprove-bootstrap")
+    subject = '[{{"op": "replace", "path": "/subjects/0/name", "value": "{}"}}]'
+    approved = cluster.kubectl("get", *binding, "-o=jsonpath={.subjects[0].name}").strip()
+    cluster.kubectl("patch", *binding, "--type=json", "-p", subject.format("nobody"))
+    try:
+        guest.run("systemd-run", "--unit=joining", *tokens.join_command(tokens.issue()))
+        asked = ("test", "-e", "/etc/kubernetes/kubelet.conf")
+        wait_for("the kubelet's kubeconfig", lambda: guest.attempt(*asked).returncode == 0, 120)
+        guest.run("systemctl", "stop", "joining")
+        assert nodeready.run("check", *cluster_flags).status("kubelet.leftovers") == "fail"
+        guest.run("systemctl", "stop", "kubelet")
+    finally:
+        cluster.kubectl("patch", *binding, "--type=json", "-p", subject.format(approved))
+
+    join = nodeready.run("join", "--yes", "--allow", "kubelet.leftovers", *cluster_flags)
+
+    assert (join.code, cluster.is_ready(HOSTNAME)) == (0, True)
 
 
 def test_wrong_path_in_a_kubelet_flag(cluster_flags: list[str]) -> None:

@@ -4,10 +4,9 @@ use super::super::writing::{self, SNAPSHOTTERS, handler_key};
 use super::{Flaw, Harm};
 use crate::checks::prelude::*;
 use crate::facts::containerd::schema::{self, Kind};
-use crate::facts::containerd::{Config, CriEntry, Entry, Fate, Table};
+use crate::facts::containerd::{Config, CriEntry, Entry, Fate, Handler, Table};
 use crate::plan::{Scalar, TomlEdit};
 
-const LEGACY_SHIM: &str = "io.containerd.runtime.v1.linux";
 const TOP_LEVEL: &[(&str, Kind)] = &[
     ("root", Kind::Text),
     ("state", Kind::Text),
@@ -76,9 +75,9 @@ fn unknown_snapshotter(config: &Config) -> Option<Flaw> {
 fn legacy_shim_keys(config: &Config) -> Vec<Flaw> {
     let settings = &config.settings;
     let is_modern =
-        |name: &str| settings.handler(name).is_some_and(|handler| handler.runtime_type.value != LEGACY_SHIM);
+        |name: &str| settings.handler(name).is_some_and(|handler| handler.runtime_type.value != Handler::FIRST_SHIM);
     let mut keys = Vec::new();
-    if is_modern(&settings.default_handler.value) {
+    if is_modern(&settings.default_handler.value) && !config.has_old_default_runtime() {
         keys.extend([writing::key(&["systemd_cgroup"]), writing::key(&["containerd", "no_pivot"])]);
     }
     for handler in settings.handlers.iter().filter(|handler| is_modern(&handler.name)) {
@@ -94,9 +93,9 @@ fn legacy_shim_keys(config: &Config) -> Vec<Flaw> {
 
 fn registry_conflict(config: &Config) -> Option<Flaw> {
     let config_path = config.in_effect(&["registry", "config_path"]);
-    // 2.2.0 and 2.2.1 have a default path, which clashes all the same.
+    // 2.2.0 and 2.2.1 have a default path, which clashes all the same, and which an old table's empty one becomes.
     let has_default = config.rules.series() == (2, 2) && !config.rules.at_least(2, 2, 2);
-    if !config_path.map_or(has_default, |entry| entry.entry.says_something()) {
+    if !config_path.map_or(has_default, |entry| entry.entry.says_something() || has_default && entry.table.is_old()) {
         return None;
     }
     let conflicts = |entry: &&CriEntry| match entry.key.iter().map(String::as_str).collect::<Vec<_>>()[..] {
