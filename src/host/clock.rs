@@ -9,6 +9,8 @@ use serde::Serialize;
 use super::Query;
 use crate::values::Known;
 
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+
 pub fn now() -> Timestamp {
     Timestamp::now()
 }
@@ -42,17 +44,33 @@ pub(super) fn within<T: Send + 'static>(limit: Duration, call: impl FnOnce() -> 
 }
 
 /// Calls `attempt` until its result is `settled` or `limit` has passed, and returns the last result.
-pub fn retry<T>(limit: Duration, mut attempt: impl FnMut() -> T, settled: impl Fn(&T) -> bool) -> T {
+pub fn retry<T>(limit: Duration, attempt: impl FnMut() -> T, settled: impl Fn(&T) -> bool) -> T {
+    follow(limit, attempt, settled, |_| false)
+}
+
+/// The same, but `has_waited` may wait for news in place of a pause.
+pub fn follow<T>(
+    limit: Duration,
+    mut attempt: impl FnMut() -> T,
+    settled: impl Fn(&T) -> bool,
+    has_waited: impl Fn(&T) -> bool,
+) -> T {
     let started = Instant::now();
-    let mut pause = Duration::from_millis(100);
+    let mut pause = FIRST_PAUSE;
     loop {
         let result = attempt();
         let left = limit.saturating_sub(started.elapsed());
         if settled(&result) || left.is_zero() {
             return result;
         }
-        std::thread::sleep(pause.min(left));
-        pause = (pause * 2).min(Duration::from_secs(1));
+        let asked = Instant::now();
+        if has_waited(&result) {
+            // A watch that ends at once, again and again, must not make this a busy loop.
+            std::thread::sleep(FIRST_PAUSE.saturating_sub(asked.elapsed()));
+        } else {
+            std::thread::sleep(pause.min(left));
+            pause = (pause * 2).min(Duration::from_secs(1));
+        }
     }
 }
 
@@ -84,4 +102,11 @@ fn a_call_that_hangs_is_left_behind() {
     let (_never, receiver) = mpsc::channel::<()>();
     assert_eq!(within(Duration::from_millis(1), move || receiver.recv()), None);
     assert_eq!(within(Duration::from_secs(60), || 1), Some(1));
+}
+
+#[test]
+fn news_that_never_settles_makes_no_busy_loop() {
+    let mut attempts = 0;
+    follow(FIRST_PAUSE * 2, || attempts += 1, |()| false, |()| true);
+    assert!(attempts <= 4, "{attempts}");
 }

@@ -1,7 +1,7 @@
 //! One HTTP request, with each way of failing told apart.
 
 use std::collections::HashMap;
-use std::io::ErrorKind;
+use std::io::{BufRead, BufReader, ErrorKind, Read};
 use std::mem::discriminant;
 use std::sync::{LazyLock, Mutex};
 use std::time::Duration;
@@ -109,6 +109,24 @@ impl Query for Get {
 
     fn ask(&self) -> Known<Self::Answer> {
         Ok(self.send(Some(DEADLINE))?.and_then(whole))
+    }
+}
+
+/// The first line of a reply that goes on, such as a watch. It is empty where the reply ends without one.
+#[derive(Serialize)]
+pub struct FirstLine(pub Get);
+
+impl Query for FirstLine {
+    type Answer = String;
+
+    fn ask(&self) -> Known<String> {
+        let reply = self.0.send(Some(DEADLINE))?.map_err(|fault| fault.to_string())?;
+        if reply.status() != 200 {
+            return Err(format!("the server answers {}", reply.status()));
+        }
+        let (mut body, mut line) =
+            (BufReader::new(reply.into_body().into_reader().take(MAX_REPLY_BYTES)), String::new());
+        body.read_line(&mut line).map(|_| line).map_err(|error| cause(&error))
     }
 }
 

@@ -1,5 +1,7 @@
 //! Waiting for the Node.
 
+use std::time::Duration;
+
 use super::watch::Watch;
 use crate::apply::{Event, Progress};
 use crate::checks::{Finding, Status};
@@ -12,6 +14,9 @@ use crate::values::Known;
 
 /// What need not hold yet, where the operator does not wait for Ready.
 const STILL_COMING: &[&str] = &["cluster.node-ready", "net.cni-plugins"];
+
+/// How long a signal, or a cause in the log, may go unseen.
+const WATCH: Duration = Duration::from_secs(2);
 
 fn own_state(facts: &Facts) -> Known<NodeState> {
     if facts.is_member()? {
@@ -37,11 +42,14 @@ pub fn for_node(engine: &mut Engine, watch: Option<&Watch>, mode: Mode, progress
         progress(Event::Started(format!("{goal}, for up to {} s", timeout.as_secs())));
         let look = || {
             let facts = Facts::new(engine.host, engine.settings);
-            (own_state(&facts), watch.and_then(Watch::cause))
+            (own_state(&facts), watch.and_then(Watch::cause), facts)
         };
-        (state, cause) = clock::retry(timeout, look, |(state, cause)| {
-            is_there(state) || cause.is_some() || interrupt::check().is_err()
-        });
+        (state, cause, _) = clock::follow(
+            timeout,
+            look,
+            |(state, cause, _)| is_there(state) || cause.is_some() || interrupt::check().is_err(),
+            |(_, _, facts)| facts.watch_node(WATCH).is_ok(),
+        );
         if is_there(&state) {
             progress(Event::Finished(goal));
         }

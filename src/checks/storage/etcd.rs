@@ -56,3 +56,15 @@ fn it_has_to_be_empty_before_the_join() {
     CHECK.with(Fixture::ready().mounted("/var/lib/etcd", "nfs4", "rw"), role).is(Status::Warn, "nfs4");
     CHECK.with(Fixture::ready().link("/var/lib/etcd", "etcd"), role).is(Status::Unknown, "links");
 }
+
+#[test]
+fn the_cluster_says_whether_and_where() {
+    use crate::checks::harness::*;
+    let with = |configuration| {
+        let cluster = Cluster { configuration, ..Cluster::new() };
+        let host = cluster.serving(Fixture::ready().folder("/var/lib/etcd/member").folder("/srv/etcd/old"));
+        CHECK.with(host, &(cluster.settings() + "role = 'control-plane'"))
+    };
+    with("etcd: {external: {endpoints: [a]}}").is(Status::Skip, "external");
+    with("etcd: {local: {dataDir: /srv/etcd}}").is(Status::Fail, "/srv/etcd is not empty");
+}

@@ -17,6 +17,8 @@ pub struct Cluster {
     pub token_status: u16,
     pub seconds_ahead: Option<i64>,
     pub kubelet: &'static str,
+    /// Further lines of its ClusterConfiguration.
+    pub configuration: &'static str,
     pub node: Value,
     pub client: String,
 }
@@ -39,6 +41,7 @@ impl Cluster {
             token_status: 200,
             seconds_ahead: None,
             kubelet: "cgroupDriver: systemd",
+            configuration: "",
             node: json!({"status": {"nodeInfo": {"bootID": "b1"}, "conditions": [{"type": "Ready", "status": "True"}]}}),
             client: certificate("system:node:worker1"),
         }
@@ -73,7 +76,10 @@ impl Cluster {
         answer("/version", verified(Credentials::Anonymous), 200, &version);
         let member = Credentials::Certificate { pem: self.client.clone(), key: Secret::new("") };
         for (credentials, status) in [(Credentials::Bearer(Secret::new("")), self.token_status), (member, 200)] {
-            let cluster = format!("imageRepository: mirror.example/k8s\nkubernetesVersion: {}", self.version);
+            let cluster = format!(
+                "imageRepository: mirror.example/k8s\nkubernetesVersion: {}\n{}",
+                self.version, self.configuration
+            );
             for (name, data) in [
                 ("kubeadm-config", json!({"ClusterConfiguration": cluster})),
                 ("kubelet-config", json!({"kubelet": self.kubelet})),

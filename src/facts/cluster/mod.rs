@@ -36,8 +36,12 @@ impl Facts<'_> {
     }
 
     fn get(&self, path: &str, trust: Trust) -> Known<Result<Reply, Fault>> {
+        self.host.ask(&self.request(path, trust)?)
+    }
+
+    fn request(&self, path: &str, trust: Trust) -> Known<Get> {
         let server = self.server()?.ok_or("no server is given, and the host has not joined a cluster")?;
-        self.host.ask(&self.as_the_node_would(format!("{server}{path}"), trust))
+        Ok(self.as_the_node_would(format!("{server}{path}"), trust))
     }
 
     /// A k3s agent's load balancer uses no proxy unless it is told to.
@@ -59,12 +63,15 @@ impl Facts<'_> {
         })
     }
 
-    /// The one way by which credentials leave for the cluster: only once its CA is verified.
     fn get_with(&self, path: &str, credentials: impl FnOnce() -> Known<Credentials>) -> Known<Reply> {
+        self.get(path, self.trust_with(credentials)?)?.map_err(|fault| format!("the server does not answer: {fault}"))
+    }
+
+    /// The one way by which credentials leave for the cluster: only once its CA is verified.
+    fn trust_with(&self, credentials: impl FnOnce() -> Known<Credentials>) -> Known<Trust> {
         let Identity::Verified { ca, .. } = self.identity()? else {
             return Err("the server's CA is not verified".to_owned());
         };
-        self.get(path, Trust::Ca { pem: ca, credentials: credentials()? })?
-            .map_err(|fault| format!("the server does not answer: {fault}"))
+        Ok(Trust::Ca { pem: ca, credentials: credentials()? })
     }
 }

@@ -1,8 +1,11 @@
 //! This host's Node object.
 
+use std::time::Duration;
+
 use serde_json::Value;
 
 use crate::facts::Facts;
+use crate::host::http::{FirstLine, Reply};
 use crate::settings::NodeName;
 use crate::values::Known;
 
@@ -33,33 +36,51 @@ impl Facts<'_> {
             .to_string())
     }
 
+    fn node_reply(&self) -> Known<Reply> {
+        self.remember("node", || self.get_as_node(&format!("/api/v1/nodes/{}", self.node_name()?)))
+    }
+
     pub fn node_is_cordoned(&self) -> Known<bool> {
-        let node: Value =
-            self.get_as_node(&format!("/api/v1/nodes/{}", self.node_name()?))?.body.parse().unwrap_or_default();
-        Ok(node["spec"]["unschedulable"] == true)
+        Ok(self.node_reply()?.body.parse::<Value>().unwrap_or_default()["spec"]["unschedulable"] == true)
+    }
+
+    /// Returns when a member's Node differs from how this round saw it, or after `patience`.
+    pub fn watch_node(&self, patience: Duration) -> Known<()> {
+        let member = self.member()?.ok_or("the host has not joined a cluster")?;
+        let node: Value = self.node_reply()?.body.parse().unwrap_or_default();
+        let seen = node["metadata"]["resourceVersion"].as_str().ok_or("there is no Node to watch")?;
+        let path = format!(
+            "/api/v1/nodes?watch=true&fieldSelector=metadata.name%3D{}&resourceVersion={seen}&timeoutSeconds={}",
+            self.node_name()?,
+            patience.as_secs()
+        );
+        let event = self.host.ask(&FirstLine(self.request(&path, self.trust_with(|| member.credentials)?)?))?;
+        // A server that no longer has that version says so at once, and would again.
+        match event.parse::<Value>().unwrap_or_default()["type"].as_str() {
+            Some("ERROR") => Err("the server ends the watch".to_owned()),
+            _ => Ok(()),
+        }
     }
 
     /// The state of the Node of that name.
     pub fn node_state(&self) -> Known<NodeState> {
-        self.remember("node", || {
-            let reply = self.get_as_node(&format!("/api/v1/nodes/{}", self.node_name()?))?;
-            let node: Value = match reply.status {
-                200 => reply.body.parse().map_err(|_| "the server's answer is not JSON")?,
-                401 => return Ok(NodeState::Unauthorized),
-                404 => return Ok(NodeState::Missing),
-                status => return Err(format!("the server answers {status} for the Node")),
-            };
-            let mut conditions = node["status"]["conditions"].as_array().into_iter().flatten();
-            let Some(ready) = conditions.find(|condition| condition["type"] == "Ready") else {
-                return Ok(NodeState::NotReady("the kubelet has posted no status yet".to_owned()));
-            };
-            if ready["status"] != "True" {
-                let said = ["reason", "message"].map(|key| ready[key].as_str().unwrap_or_default());
-                return Ok(NodeState::NotReady(said.join(": ")));
-            }
-            let reported = node["status"]["nodeInfo"]["bootID"].as_str().filter(|id| !id.is_empty());
-            let is_stale = reported.zip(self.boot_id()).is_some_and(|(reported, own)| reported != own);
-            Ok(if is_stale { NodeState::Stale } else { NodeState::Ready })
-        })
+        let reply = self.node_reply()?;
+        let node: Value = match reply.status {
+            200 => reply.body.parse().map_err(|_| "the server's answer is not JSON")?,
+            401 => return Ok(NodeState::Unauthorized),
+            404 => return Ok(NodeState::Missing),
+            status => return Err(format!("the server answers {status} for the Node")),
+        };
+        let mut conditions = node["status"]["conditions"].as_array().into_iter().flatten();
+        let Some(ready) = conditions.find(|condition| condition["type"] == "Ready") else {
+            return Ok(NodeState::NotReady("the kubelet has posted no status yet".to_owned()));
+        };
+        if ready["status"] != "True" {
+            let said = ["reason", "message"].map(|key| ready[key].as_str().unwrap_or_default());
+            return Ok(NodeState::NotReady(said.join(": ")));
+        }
+        let reported = node["status"]["nodeInfo"]["bootID"].as_str().filter(|id| !id.is_empty());
+        let is_stale = reported.zip(self.boot_id()).is_some_and(|(reported, own)| reported != own);
+        Ok(if is_stale { NodeState::Stale } else { NodeState::Ready })
     }
 }

@@ -39,6 +39,7 @@ def main() -> None:
     samples = [asdict(each) | {"ratio": each.ratio} for each in races]
     given.json.write_text(json.dumps({"races": samples, "footprint": footprint}, indent=2))
     print(race.HEADING, *(each.row for each in races), "", sep="\n")
+    print(*(line for each in races for line in each.profile), "", sep="\n")
     print(*(f"- {what}: {amount:.3g}" for what, amount in footprint.items()), sep="\n")
 
 

@@ -2,7 +2,7 @@
 
 import statistics
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from lab.commands import note
 
@@ -16,6 +16,8 @@ class Race:
     goal: float
     ours: list[float]
     theirs: list[float]
+    # Seconds, for each round.
+    stages: dict[str, list[float]] = field(default_factory=dict)
 
     @property
     def ratio(self) -> float:
@@ -26,6 +28,10 @@ class Race:
         verdict = "met" if self.ratio <= self.goal else "**missed**"
         cells = [self.work, _spread(self.ours), self.against, _spread(self.theirs)]
         return f"| {' | '.join(cells)} | {self.ratio:.3g} | {self.goal:g} | {verdict} |"
+
+    @property
+    def profile(self) -> list[str]:
+        return [f"- {stage}: {_spread(seconds)} s" for stage, seconds in self.stages.items()]
 
 
 HEADING = "| work | s | against | s | ratio | goal | |\n|---|---|---|---|---|---|---|"

@@ -2,8 +2,11 @@
 
 import contextlib
 import io
+import itertools
 import select
+import shlex
 import socket
+import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -41,6 +44,13 @@ while child.poll() is None:
     peak = max([peak, *map(int, re.findall(r"VmHWM:\\s*(\\d+)", status))])
 print(peak / 1024)
 """
+# The line of progress with which each stage of a join starts.
+STAGES = {
+    "...   rehearse": "the rehearsals",
+    "...   join": "kubeadm",
+    "done  join": "until Ready",
+    "done  wait": "the last check",
+}
 SLOW_PORT = 5004
 DELAY = 0.1
 
@@ -92,16 +102,37 @@ def fix(flags: list[str], rounds: int) -> Race:
 
 
 def join_ready(flags: list[str], rounds: int) -> Race:
-    def until_ready(*argv: str) -> float:
+    stages: dict[str, list[float]] = {}
+
+    def until_ready(argv: list[str], first: str, starts: dict[str, str]) -> float:
         start_from("ready")
-        return timed(
-            lambda: guest.run(*argv),
-            lambda: wait_for("Ready", lambda: cluster.is_ready(HOSTNAME), 600),
-        )
+        marks = marked(argv, first, starts) | {f"after {Path(argv[0]).name}": time.monotonic()}
+        wait_for("Ready", lambda: cluster.is_ready(HOSTNAME), 600)
+        times = [*marks.values(), time.monotonic()]
+        for stage, (start, end) in zip(marks, itertools.pairwise(times), strict=True):
+            stages.setdefault(stage, []).append(end - start)
+        return times[-1] - times[0]
 
     ours, theirs = [nodeready.PROGRAM, "join", "--yes", *flags], tokens.join_command(tokens.issue())
-    seconds = in_turn(rounds, lambda: until_ready(*ours), lambda: until_ready(*theirs))
-    return Race("`join` on a ready host, until Ready", "`kubeadm join`", 1.15, *seconds)
+    seconds = in_turn(
+        rounds,
+        lambda: until_ready(ours, "the first check", STAGES),
+        lambda: until_ready(theirs, "bare kubeadm", {}),
+    )
+    return Race("`join` on a ready host, until Ready", "`kubeadm join`", 1.15, *seconds, stages)
+
+
+def marked(argv: list[str], first: str, starts: dict[str, str]) -> dict[str, float]:
+    """Runs a command on the guest, and notes when each stage's line comes on standard error."""
+    marks, said = {first: time.monotonic()}, []
+    command = guest.ssh_command(shlex.join(argv))
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as child:
+        for line in map(bytes.decode, child.stderr or ()):
+            said.append(line)
+            marks |= {starts[own]: time.monotonic() for own in starts if line.startswith(own)}
+    if child.returncode != 0:
+        raise LabError("".join(said))
+    return marks
 
 
 def join_stock(flags: list[str], rounds: int) -> Race:
