@@ -44,6 +44,6 @@ pub fn run(common: &Common, args: &Args) -> Result<Exit, Stop> {
     if forecast.memory_overhead().is_some_and(|overhead| overhead < 0.0) {
         return Err("--nominal-memory is less than the host has; clouds count in Gi, not G".to_owned().into());
     }
-    common.print(|| forecast.text(), || forecast.json())?;
+    common.print(|| forecast.text(common.quiet), || forecast.json())?;
     Ok(if forecast.misfits().is_empty() { Exit::Done } else { Exit::NotReady })
 }

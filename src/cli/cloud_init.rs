@@ -1,12 +1,12 @@
 use super::Stop;
 use super::flags::{Cluster, Common, Node, Sources, entries};
 use crate::engine::{Consent, Exit, Selection};
-use crate::facts::Facts;
+use crate::facts::{Facts, cluster};
 use crate::host::{Host, operator, terminal};
 use crate::join::{K3s, Kubeadm, Pasted, Target};
 use crate::report::user_data::UserData;
 use crate::settings::Settings;
-use crate::values::digest;
+use crate::values::{Known, digest};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -49,7 +49,7 @@ pub fn run(common: &Common, args: &Args) -> Result<Exit, Stop> {
     Consent::new(&settings, true).and(Consent::new(&Settings::from_flags(&entries!(args; allow))?, true))?;
     match Facts::new(&host, &settings).is_k3s() {
         true => K3s.validate(&settings),
-        false => Kubeadm { flags: Vec::new() }.validate(&settings),
+        false => Kubeadm { flags: Vec::new() }.validate(&settings).and_then(|()| has_a_sound_token(&settings)),
     }?;
     let sum = args.binary_sha256.as_deref().map(|sum| sum.trim().trim_start_matches("sha256:").to_lowercase());
     if sum.as_deref().is_some_and(|sum| !digest::is_sha256(sum)) {
@@ -77,4 +77,14 @@ pub fn run(common: &Common, args: &Args) -> Result<Exit, Stop> {
         None => terminal::print(&text),
     }
     Ok(Exit::Done)
+}
+
+/// One that a command fetches is not known yet.
+fn has_a_sound_token(settings: &Settings) -> Known<()> {
+    match settings.token.as_ref().filter(|token| token.command().is_none()) {
+        Some(token) if !cluster::is_bootstrap_token(token.get()?.expose()) => {
+            Err("the token is not kubeadm's: expected 6 letters or digits, a dot, and 16 more".to_owned())
+        }
+        _ => Ok(()),
+    }
 }

@@ -88,6 +88,12 @@ pub struct Cluster {
     /// kubeadm's config for a cluster that does not exist yet
     #[arg(long, value_name = "FILE")]
     kubeadm_config: Option<String>,
+    /// The Node's name [default: the host name]
+    #[arg(long, value_name = "NAME", help_heading = "Node")]
+    node_name: Option<String>,
+    /// The Node's address, or one of each family with a comma between
+    #[arg(long, value_name = "ADDRESS", help_heading = "Node")]
+    node_ip: Option<String>,
     /// The address at which other nodes reach this one through NAT (k3s)
     #[arg(long, value_name = "ADDRESS")]
     node_external_ip: Option<String>,
@@ -103,7 +109,7 @@ pub struct Cluster {
     /// A resolver for pods, where the host's own are on loopback. Repeats
     #[arg(long, value_name = "ADDRESS")]
     pod_resolver: Vec<String>,
-    /// How long `fix` and `join` keep trying a server that is not up yet [default: not at all]
+    /// How long `fix` and `join` keep trying a server that is not up yet [default: not at all; from cloud-init, 20m]
     #[arg(long, value_name = "TIME")]
     wait_for_server: Option<String>,
     /// Count warnings and unknowns against being ready
@@ -115,12 +121,6 @@ pub struct Cluster {
 #[derive(Args)]
 #[command(next_help_heading = "Node")]
 pub struct Node {
-    /// The Node's name [default: the host name]
-    #[arg(long, value_name = "NAME")]
-    node_name: Option<String>,
-    /// The Node's address, or one of each family with a comma between
-    #[arg(long, value_name = "ADDRESS")]
-    node_ip: Option<String>,
     /// A label for the Node. Repeats
     #[arg(long, value_name = "KEY=VALUE")]
     node_label: Vec<String>,
@@ -211,7 +211,7 @@ pub struct Changes {
 
 #[derive(Args)]
 pub struct Lock {
-    /// How long to wait for another run that is changing the host [default: not at all]
+    /// How long to wait for another run that is changing the host [default: not at all; from cloud-init, 20m]
     #[arg(long, value_name = "TIME", help_heading = None)]
     lock_timeout: Option<String>,
 }
@@ -267,7 +267,7 @@ impl Common {
 
 impl Cluster {
     pub fn entries(&self) -> Vec<Entry> {
-        let mut entries = entries!(self; server, ca_cert_hash, token_file, token_command, token, discovery_file, kubeadm_config, node_external_ip, image_repository, image, kubelet_arg, pod_resolver, wait_for_server);
+        let mut entries = entries!(self; server, ca_cert_hash, token_file, token_command, token, discovery_file, kubeadm_config, node_name, node_ip, node_external_ip, image_repository, image, kubelet_arg, pod_resolver, wait_for_server);
         entries.extend(switch("strict", self.strict));
         entries
     }
@@ -275,7 +275,8 @@ impl Cluster {
 
 impl Node {
     pub fn entries(&self) -> Vec<Entry> {
-        let mut entries = entries!(self; node_name, node_ip, node_label, node_taint, k3s_arg, certificate_key_file, advertise_address, wait, timeout);
+        let mut entries =
+            entries!(self; node_label, node_taint, k3s_arg, certificate_key_file, advertise_address, wait, timeout);
         let flag = || Source::Flag("control-plane".to_owned());
         entries.extend(self.control_plane.then(|| Entry::new("role", "control-plane", flag())));
         entries

@@ -133,9 +133,10 @@ impl Consent {
         !self.yes && risk <= Risk::Restart && !self.is_skipped(id)
     }
 
-    /// The flags that would let a fix through.
-    pub(super) fn flags_for(id: &str, risk: Risk) -> String {
+    /// What would let a fix through.
+    pub(super) fn what_it_needs(&self, id: &str, risk: Risk) -> String {
         match risk {
+            _ if self.is_skipped(id) => "a yes".to_owned(),
             Risk::Safe => "--yes".to_owned(),
             Risk::Restart | Risk::Reboot => format!("--allow {risk}"),
             Risk::Destructive => format!("--allow {id}"),

@@ -34,6 +34,9 @@ pub struct Outcome {
     pub host_name: Option<String>,
     pub is_member: bool,
     pub is_live: bool,
+    pub is_snapshot: bool,
+    /// It says whether the host would work at the wanted version.
+    pub is_upgrade: bool,
     /// `None` where no GPU check applies.
     pub gpus: Option<gpu::Summary>,
     /// What containerd will make of its files at its next start, where that is known.
@@ -46,7 +49,7 @@ pub struct Outcome {
     pub fixed: Vec<&'static str>,
     /// In a preview, the checks that will be looked at again once these steps are taken.
     pub deferred: Vec<&'static str>,
-    /// Fixes that were not agreed to, each with the flags that would let it through.
+    /// Fixes that were not agreed to, each with what would let it through.
     pub withheld: Vec<(&'static str, String)>,
     /// The server that was joined, or would be.
     pub joined: Option<String>,
@@ -81,6 +84,8 @@ impl Outcome {
             host_name: engine.facts.host_name(),
             is_member: engine.facts.is_member() == Ok(true),
             is_live: engine.facts.is_live(),
+            is_snapshot: engine.host.is_snapshot(),
+            is_upgrade: false,
             strict: engine.settings.strict,
             steps: Vec::new(),
             fixed: Vec::new(),

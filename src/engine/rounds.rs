@@ -104,7 +104,7 @@ impl Engine<'_> {
         round.deferred = round.findings.iter().filter(|one| waits(one)).map(|one| one.check.id).collect();
         round.fixed =
             round.findings.iter().filter(|one| is_agreed(one) && !waits(one)).map(|one| one.check.id).collect();
-        round.withheld = withheld.into_iter().map(|(id, risk)| (id, Consent::flags_for(id, risk))).collect();
+        round.withheld = withheld.into_iter().map(|(id, risk)| (id, consent.what_it_needs(id, risk))).collect();
         let steps = plan::fold(&self.facts, round.fixes());
         match steps {
             Ok(steps) => round.steps = steps,

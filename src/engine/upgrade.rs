@@ -28,6 +28,6 @@ impl Engine<'_> {
             (one.finding, one.steps) = (Finding::skip(why), Vec::new());
         }
         assess::link_causes(&mut then);
-        Ok(Outcome::new(self, Mode::Check, then))
+        Ok(Outcome { is_upgrade: true, ..Outcome::new(self, Mode::Check, then) })
     }
 }

@@ -40,12 +40,21 @@ impl Forecast {
         Some(((1.0 - memory.capacity as f64 / self.nominal_memory? as f64) * 10_000.0).ceil() / 10_000.0)
     }
 
-    pub fn text(&self) -> String {
+    pub fn text(&self, only_the_verdict: bool) -> String {
         let (mut page, misfits) = (Page::default(), self.misfits());
+        let is_unknown =
+            |(name, _): &&(String, u64)| self.resources.iter().any(|one| one.name == *name && one.sum.is_err());
         if !self.requests.is_empty() {
-            match misfits.is_empty() {
-                true => page.hanging(0, style_of(Status::Pass), "FITS", 6, "the pod fits on the empty Node."),
-                false => page.hanging(0, style_of(Status::Fail), "TOO LARGE", 11, &format!("{}.", misfits.join("; "))),
+            let why = format!("{}.", misfits.join("; "));
+            match misfits.len() {
+                0 => page.hanging(0, style_of(Status::Pass), "FITS", 6, "the pod fits on the empty Node."),
+                all if all == self.requests.iter().filter(is_unknown).count() => {
+                    page.hanging(0, style_of(Status::Unknown), "UNKNOWN", 9, &why)
+                }
+                _ => page.hanging(0, style_of(Status::Fail), "TOO LARGE", 11, &why),
+            }
+            if only_the_verdict {
+                return page.0;
             }
         }
         for Resource { name, sum } in self

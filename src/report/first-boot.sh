@@ -37,5 +37,4 @@ if [ -n "$url" ]; then
 fi
 command -v nodeready >/dev/null || fail "it is not in this image: write the user-data with --binary-url"
 
-# 3 asks for a reboot, which cloud-init makes when it has done all else.
-nodeready join @FLAGS@ || [ $? = 3 ]
+nodeready join @FLAGS@

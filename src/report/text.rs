@@ -3,7 +3,7 @@
 use super::findings;
 use super::page::{BOLD, DIM, LABEL_WIDTH, PLAIN, Page, RED, style_of};
 use crate::checks::Status;
-use crate::engine::{Exit, Mode, Outcome};
+use crate::engine::{Assessed, Exit, Mode, Outcome};
 use crate::settings::Source;
 use crate::values::text::{and_list, count};
 
@@ -52,13 +52,13 @@ pub(super) fn verdict(page: &mut Page, outcome: &Outcome) {
 fn judge(outcome: &Outcome) -> (&'static str, Status, String) {
     let host = outcome.host_name.as_deref().unwrap_or("this host");
     let target = outcome.wanted.target.value;
-    let is_counted =
-        |one: &&crate::engine::Assessed| outcome.counts(one.status()) || one.status().is_fault() && !outcome.is_ready();
-    let cause = findings::roots(outcome)
-        .into_iter()
-        .find(is_counted)
-        .map(|one| one.finding.summary())
-        .filter(|_| !outcome.is_ready());
+    let is_counted = |one: &&Assessed| outcome.counts(one.status()) || one.status().is_fault() && !outcome.is_ready();
+    // In a tree that has been fixed, what only a boot can mend is not what stands in the way.
+    let is_mended = |one: &&Assessed| {
+        !outcome.is_live && outcome.mode == Mode::Apply && one.finding.lasting_status() < one.status()
+    };
+    let cause = findings::roots(outcome).into_iter().filter(is_counted).min_by_key(is_mended);
+    let cause = cause.map(|one| one.finding.summary()).filter(|_| !outcome.is_ready());
     let cause = cause.filter(|_| !outcome.reboot_refused);
     match (outcome.exit(), cause.or(outcome.unfinished.as_deref())) {
         (Exit::Failed, _) => ("FAILED", Status::Fail, format!("an operation on {host} went wrong")),
@@ -75,6 +75,9 @@ fn judge(outcome: &Outcome) -> (&'static str, Status, String) {
         }
         (Exit::Done, _) if outcome.joined.is_some() && outcome.mode == Mode::Apply => {
             ("JOINED", Status::Pass, format!("{host} is a member of the cluster"))
+        }
+        (Exit::Done, _) if outcome.is_upgrade => {
+            ("READY", Status::Pass, format!("nothing that was checked keeps {host} from being upgraded"))
         }
         (Exit::Done, _) if outcome.is_member => {
             ("READY", Status::Pass, format!("{host} is a member of a {target} cluster"))
@@ -199,6 +202,9 @@ fn next_steps(page: &mut Page, outcome: &Outcome, Again { program, flags, root }
     }
     let can_fix = outcome.findings.iter().any(|one| !one.steps.is_empty());
     match outcome.mode {
+        Mode::Check if can_fix && outcome.is_snapshot => {
+            steps.push(("On that host", format!("sudo nodeready fix{}", flags.strip_suffix(root).unwrap_or(flags))));
+        }
         Mode::Check if can_fix => {
             steps.push(("See the diffs", format!("{program} fix --dry-run{flags}")));
             steps.push(("Fix it", format!("{program} fix{flags}")));

@@ -54,7 +54,9 @@ impl UserData<'_> {
         let (url, sum) = self.download.unwrap_or_default();
         let reboot = ["--reboot-flag", REBOOT_FLAG].into_iter().filter(|_| self.may_reboot);
         let words = ["--yes"].into_iter().chain(reboot).chain(self.words.iter().map(String::as_str));
-        let values = [quote(url)?, quote(sum)?, words.map(quote).collect::<Known<Vec<_>>>()?.join(" ")];
+        let ending =
+            if self.may_reboot { " || [ $? = 3 ] # 3 asks for a reboot, which cloud-init makes last" } else { "" };
+        let values = [quote(url)?, quote(sum)?, words.map(quote).collect::<Known<Vec<_>>>()?.join(" ") + ending];
         // In one pass, so that a value is never taken for a marker.
         let mut values = values.iter().map(String::as_str);
         let parts = include_str!("first-boot.sh").split('@').enumerate();

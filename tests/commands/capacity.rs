@@ -21,6 +21,8 @@ fn a_pod_that_is_a_little_too_large_does_not_fit() {
     );
     assert_eq!(small().run("capacity --fits memory=3236475699").code, 0);
     assert_eq!(["gpu=1", "storage=1"].map(|request| small().run(&format!("capacity --fits {request}")).code), [1, 1]);
+    let unmeasured = small().run("capacity -q --fits storage=1").stdout;
+    assert!(unmeasured.starts_with("UNKNOWN") && !unmeasured.contains("allocatable"), "{unmeasured}");
 }
 
 #[test]

@@ -43,6 +43,15 @@ fn the_token_is_in_one_private_file_and_text_stays_text() {
 }
 
 #[test]
+fn the_need_for_a_reboot_is_a_failure_where_nobody_makes_one() {
+    let code = |further: &[&str]| {
+        let script = file(&write(&[&["--token", TOKEN], further].concat()), "first-boot").1;
+        run(Command::new("sh").arg("-c").arg(format!("nodeready() {{ return 3; }}\n{script}"))).code
+    };
+    assert_eq!((code(&[]), code(&["--no-reboot", "--allow=reboot"])), (0, 3));
+}
+
+#[test]
 fn a_token_command_is_left_for_the_host_to_run() {
     let said = write(&["--token-command", "/no/such/program 'a b'"]);
     assert!(file(&said, "config.toml").1.contains("/no/such/program 'a b'") && !said.stdout.contains("token-file"));
@@ -58,7 +67,8 @@ fn mistakes_are_refused_before_any_host_boots() {
         ("--token-file=/nonexistent", "/nonexistent"),
         ("--token=a --allow=hots.swap", "host.swap"),
         ("--token=a --binary-url=https://a/b", "--binary-sha256"),
-        ("--token=a --binary-url=https://a/b --binary-sha256=12", "64 hexadecimal"),
+        ("--token=a", "not kubeadm's"),
+        ("--token-command=a --binary-url=https://a/b --binary-sha256=12", "64 hexadecimal"),
         (&large, "clouds allow 16384"),
     ] {
         let said = write(&flags.split_whitespace().collect::<Vec<_>>());

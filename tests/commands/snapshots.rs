@@ -19,6 +19,13 @@ fn said(words: String) -> Said {
 }
 
 #[test]
+fn the_fix_for_a_snapshot_is_for_its_host() {
+    let tree = Tree::stock();
+    let report = said(format!("check --node-name a --root {}", snapshot(&tree))).stdout;
+    assert!(report.ends_with("On that host     sudo nodeready fix --node-name a\n"), "{report}");
+}
+
+#[test]
 fn a_snapshot_gives_the_findings_of_its_host_and_no_secret() {
     let tree = Tree::stock();
     tree.write(

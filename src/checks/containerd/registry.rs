@@ -42,7 +42,7 @@ fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
         views.extend(
             endpoints
                 .iter()
-                .filter_map(|endpoint| lacking(endpoint, &configured))
+                .filter_map(|endpoint| lacking(registry, endpoint, &configured))
                 .map(|what| View::fail(format!("pulls from {registry} lack {what}"))),
         );
         asked.push((registry, endpoints));
@@ -61,10 +61,13 @@ fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
     })
 }
 
-fn lacking(asked: &Endpoint, configured: &[Endpoint]) -> Option<String> {
+fn lacking(registry: &str, asked: &Endpoint, configured: &[Endpoint]) -> Option<String> {
     let host = asked.host();
-    let Some(own) = configured.iter().find(|own| own.api() == asked.api()) else {
-        return Some(format!("the address {host}"));
+    let bare = Endpoint::default();
+    let own = match configured.iter().find(|own| own.api() == asked.api()) {
+        Some(own) => own,
+        None if host == registry && asked.ca.is_some() => &bare,
+        None => return Some(format!("the address {host}")),
     };
     let has_ca = asked.ca.as_ref().is_none_or(|pem| own.ca.as_ref().is_some_and(|own| own.contains(pem.trim())));
     let has_login =

@@ -15,7 +15,7 @@ pub use admin::Admin;
 pub use discovery::{Identity, Unreachable};
 pub use node::NodeState;
 pub use statement::{Flannel, Statement};
-pub use token::TokenVerdict;
+pub use token::{TokenVerdict, is_bootstrap_token};
 
 use super::Facts;
 use crate::host::http::{Credentials, Fault, Get, Reply, Trust};

@@ -96,6 +96,10 @@ impl Facts<'_> {
     }
 }
 
+pub fn is_bootstrap_token(token: &str) -> bool {
+    split(token).is_some()
+}
+
 /// The public id and the secret.
 pub(super) fn split(token: &str) -> Option<(&str, &str)> {
     let is_part = |part: &str, length| {
