@@ -1,6 +1,7 @@
 //! What the host's firewall lets in.
 
 mod firewalld;
+mod nft_syntax;
 mod nftables;
 mod ufw;
 

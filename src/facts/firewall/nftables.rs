@@ -1,5 +1,8 @@
 //! The base chains that nftables.service loads, as far as plain rules tell what they accept.
 
+use std::collections::{BTreeMap, VecDeque};
+
+use super::nft_syntax::{Kind, Statement, statements};
 use super::{Openings, network};
 use crate::facts::Facts;
 use crate::facts::files::Line;
@@ -7,6 +10,11 @@ use crate::values::{Evidence, Known, path};
 
 const CONFIGS: [&str; 3] = ["/etc/nftables.conf", "/etc/sysconfig/nftables.conf", "/etc/nftables.nft"];
 const MAX_INCLUDES: usize = 4;
+const FAMILIES: [&str; 3] = ["ip", "ip6", "inet"];
+const OTHER_FAMILIES: [&str; 3] = ["arp", "bridge", "netdev"];
+const VERDICTS: [&str; 8] = ["accept", "drop", "reject", "jump", "goto", "vmap", "return", "queue"];
+/// The words with which a rule's next condition starts.
+const MATCHES: [&str; 10] = ["ip", "ip6", "tcp", "udp", "th", "ct", "meta", "limit", "iif", "iifname"];
 
 #[derive(Clone, Debug)]
 pub struct Chain {
@@ -14,10 +22,12 @@ pub struct Chain {
     pub name: [String; 3],
     pub is_forward: bool,
     pub openings: Openings,
-    /// It has jumps, sets or variables, which may accept more.
+    /// It has jumps, named sets, variables or matches that we do not follow, which may accept more.
     pub has_logic: bool,
     /// The line with its hook, whole.
     pub hook: Line,
+    /// Lines put below that one would be the chain's first rules.
+    pub has_room: bool,
 }
 
 impl Facts<'_> {
@@ -48,7 +58,7 @@ impl Facts<'_> {
         for line in self.lines(file)? {
             match line.text.strip_prefix("include ").filter(|_| depth > 0) {
                 Some(pattern) => {
-                    for included in self.glob(&path::join("/etc", pattern.trim().trim_matches(['"', ';'])))? {
+                    for included in self.glob(&path::join("/etc", pattern.split('"').nth(1).unwrap_or(pattern)))? {
                         lines.extend(self.nftables_lines(&included, depth - 1)?);
                     }
                 }
@@ -60,49 +70,159 @@ impl Facts<'_> {
 }
 
 fn chains(lines: &[Line]) -> Vec<Chain> {
-    let (mut name, mut chains, mut is_within) = (<[String; 3]>::default(), Vec::<Chain>::new(), false);
-    for line in lines {
-        let rule = line.text.split('#').next().unwrap_or_default();
-        let words: Vec<_> =
-            rule.split([' ', '\t', ';']).filter(|word| !word.is_empty() && *word != "counter").collect();
-        match (&words[..], chains.last_mut().filter(|_| is_within)) {
-            (["table", table, "{"], _) => name = ["ip", table, ""].map(str::to_owned),
-            (["table", family, table, ..], _) => name = [family, table, ""].map(|word| word.to_string()),
-            (["chain", chain, ..], _) => (name[2], is_within) = ((*chain).to_owned(), false),
-            (["type", "filter", "hook", hook @ ("input" | "forward"), ..], _) if name[0] != "bridge" => {
-                let openings = Openings { everything: !rule.contains("policy drop"), ..Openings::default() };
-                chains.push(Chain {
-                    name: name.clone(),
-                    is_forward: *hook == "forward",
-                    openings,
-                    has_logic: false,
-                    hook: line.clone(),
-                });
-                is_within = true;
+    let all = statements(lines);
+    let (mut bodies, mut blocks) = (BTreeMap::<[&str; 3], VecDeque<_>>::new(), Vec::<[&str; 3]>::new());
+    for (at, Statement { kind, words, .. }) in all.iter().enumerate() {
+        let words = words.strip_prefix(&["add"]).or(words.strip_prefix(&["create"])).unwrap_or(words);
+        match (kind, words, blocks.last().copied()) {
+            (Kind::Opens, ["chain", chain], Some([family, table, _])) => blocks.push([family, table, chain]),
+            (Kind::Opens, _, _) => blocks.push(named(words.get(1..).unwrap_or_default()).0),
+            (Kind::Closes, ..) => drop(blocks.pop()),
+            (_, _, Some(name)) => bodies.entry(name).or_default().push_back((at, words)),
+            (_, ["rule", rest @ ..] | ["insert", "rule", rest @ ..], None) => {
+                let (name, rule) = named(rest);
+                let body = bodies.entry(name).or_default();
+                if words[0] == "insert" { body.push_front((at, rule)) } else { body.push_back((at, rule)) }
             }
-            (["policy", "drop"] | ["drop"] | ["reject", ..], Some(chain)) => chain.openings.everything = false,
-            (_, Some(chain)) => read_rule(&words, chain),
             _ => {}
         }
     }
-    chains.retain(|chain| !chain.openings.everything);
-    chains
+    let read = |(name, body): ([&str; 3], VecDeque<(usize, &[&str])>)| {
+        let (at, is_forward) = body.iter().find_map(|(at, words)| match words {
+            ["type", "filter", "hook", hook @ ("input" | "forward"), ..] => Some((*at, *hook == "forward")),
+            _ => None,
+        })?;
+        let line = all[at].end;
+        let is_policy = |one: &Statement| one.words.first() == Some(&"policy");
+        let mut chain = Chain {
+            name: name.map(str::to_owned),
+            is_forward,
+            openings: Openings::default(),
+            has_logic: false,
+            hook: lines[line].clone(),
+            has_room: all[at + 1..].iter().take_while(|one| one.start == line).all(is_policy),
+        };
+        chain.follow(&body.iter().map(|(_, words)| *words).collect::<Vec<_>>());
+        (FAMILIES.contains(&name[0]) && !chain.openings.everything).then_some((at, chain))
+    };
+    bodies.into_iter().filter_map(read).collect::<BTreeMap<_, _>>().into_values().collect()
 }
 
-fn read_rule(words: &[&str], chain: &mut Chain) {
-    chain.has_logic |= words.iter().any(|word| ["jump", "goto", "vmap"].contains(word) || word.starts_with(['$', '@']));
-    let Some(verdict) = words.iter().position(|word| *word == "accept") else { return };
-    let after = |key: &str| {
-        words[..verdict].iter().position(|word| *word == key).map(|at| (at, words[at + 1..verdict].join(" ")))
+/// The family, table and chain that a command starts with, and its other words.
+fn named<'a, 'b>(words: &'b [&'a str]) -> ([&'a str; 3], &'b [&'a str]) {
+    let has_family = words.first().is_some_and(|first| [FAMILIES, OTHER_FAMILIES].concat().contains(first));
+    let (family, rest) = if has_family { (words[0], &words[1..]) } else { ("ip", words) };
+    let word = |at| rest.get(at).copied().unwrap_or_default();
+    ([family, word(0), word(1)], rest.get(2..).unwrap_or_default())
+}
+
+impl Chain {
+    /// Goes down the rules as a new connection would.
+    fn follow(&mut self, body: &[&[&str]]) {
+        for words in body.iter().filter(|words| !words.starts_with(&["policy"])) {
+            let Some(verdict) = words.iter().position(|word| VERDICTS.contains(word)) else { continue };
+            match (conditions(&words[..verdict]), words[verdict]) {
+                ([], "accept") => return self.openings.everything = true,
+                ([], "drop" | "reject") => return,
+                (conditions, "accept") => self.accept(conditions),
+                (_, "drop" | "reject") => {}
+                (["ct", "state"], "vmap") if !words.contains(&"new") => {}
+                _ => self.has_logic = true,
+            }
+        }
+        self.openings.everything = !body.iter().any(|words| words.starts_with(&["policy", "drop"]));
+    }
+
+    fn accept(&mut self, conditions: &[&str]) {
+        let has = |words: &[&str]| conditions.iter().any(|word| words.contains(word));
+        let after = |key: &str| {
+            let at = conditions.iter().position(|word| *word == key)?;
+            let values = conditions[at + 1..].iter().take_while(|word| !MATCHES.contains(word));
+            let is_plain = values.clone().all(|word| !word.starts_with(['$', '@', '!', '<', '>', '.']));
+            Some(is_plain.then_some((conditions[at.saturating_sub(1)], values)))
+        };
+        let is_for_others = has(&["icmp", "icmpv6", "ipv6-icmp", "igmp", "lo", "\"lo\""])
+            || has(&["established"]) && !has(&["new"])
+            || self.is_forward && has(&["daddr"]) && !has(&["saddr"]);
+        match (after("dport"), after("saddr")) {
+            _ if is_for_others && !has(&["!="]) => {}
+            (Some(Some((protocol, ports))), _) => ports.for_each(|ports| self.openings.open(protocol, ports)),
+            (None, Some(Some((_, sources)))) if sources.clone().all(|one| network(one).is_some()) => {
+                self.openings.sources.extend(sources.filter_map(|one| network(one)));
+            }
+            // A named set, say, or all that comes in by some link, which may well be the right one.
+            _ => self.has_logic = true,
+        }
+    }
+}
+
+/// What is left of a rule without its counting and logging, and without what every new connection meets.
+fn conditions<'a, 'b>(words: &'b [&'a str]) -> &'b [&'a str] {
+    let words = match words {
+        ["counter", "packets", _, "bytes", _, rest @ ..] | ["counter", rest @ ..] => rest,
+        _ => words,
     };
-    match (after("dport"), after("saddr")) {
-        (Some((at, ports)), _) => {
-            chain.openings.open(words[at.saturating_sub(1)], ports.split(" ip").next().unwrap_or_default())
+    let matching = &words[..words.iter().position(|word| ["counter", "log"].contains(word)).unwrap_or(words.len())];
+    if matching == ["ct", "state", "new"] { &[] } else { matching }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::nft_syntax::tests::lines;
+    use super::*;
+
+    const HOOK: &str = "type filter hook input priority 0;";
+
+    /// What the file's chains do with the kubelet's port.
+    fn fate(file: &str) -> &'static str {
+        let port = "10250/tcp".parse().unwrap();
+        match chains(&lines(file)).iter().find(|chain| !chain.openings.has_port(port)) {
+            None => "open",
+            Some(chain) if chain.has_logic => "unknown",
+            Some(_) => "shut",
         }
-        (None, Some((_, sources))) => {
-            chain.openings.sources.extend(sources.split([',', ' ', '{', '}']).filter_map(network))
+    }
+
+    #[test]
+    fn the_first_rule_that_matches_decides() {
+        for (body, expected) in [
+            ("policy drop; tcp dport {\n22, # ssh\n10250\n} accept", "open"),
+            ("policy drop; counter tcp dport 10000-11000 ct state new accept comment \"drop\"", "open"),
+            ("policy drop; meta l4proto { tcp, udp } th dport 10250 accept", "open"),
+            ("policy drop; ct state invalid drop; accept", "open"),
+            ("policy drop; ct state new counter accept", "open"),
+            ("ip saddr 192.0.2.1 drop", "open"),
+            ("counter packets 1 bytes 2 drop", "shut"),
+            ("log prefix \"in: \" counter reject with icmpx type admin-prohibited", "shut"),
+            ("drop; tcp dport 10250 accept", "shut"),
+            ("policy drop; iif \"lo\" accept; ct state established,related accept; ip protocol icmp accept", "shut"),
+            ("policy drop; ct state vmap { established : accept, invalid : drop }", "shut"),
+            ("policy drop; udp dport 10250 accept; tcp dport 22 tcp sport 10250 accept", "shut"),
+            ("policy drop; ip saddr $admins tcp dport 22 accept", "shut"),
+            ("policy drop; iif != lo accept", "unknown"),
+            ("policy drop; ip saddr 10.0.0.1-10.0.0.9 accept", "unknown"),
+            ("policy drop; tcp dport != 23 accept", "unknown"),
+            ("policy drop; iifname \"eth1\" accept", "unknown"),
+            ("policy drop; tcp dport @open accept", "unknown"),
+            ("policy drop; ip protocol tcp accept", "unknown"),
+        ] {
+            let set = "set open { type inet_service; elements = { 1 } }";
+            assert_eq!(fate(&format!("table inet t {{ {set}\nchain c {{ {HOOK} {body}\n}}\n}}")), expected, "{body}");
         }
-        // All that comes in by some link, which may well be the right one.
-        _ => chain.has_logic |= words.len() > 1 && words[0].starts_with("iif") && words[1].trim_matches('"') != "lo",
+    }
+
+    #[test]
+    fn commands_add_to_a_chain() {
+        let chain = format!("add table t\nadd chain t c {{ {HOOK} }}\nadd rule ip t c drop\n");
+        assert_eq!(fate(&format!("{chain}add rule t c tcp dport 10250 accept")), "shut");
+        assert_eq!(fate(&format!("{chain}insert rule t c tcp dport 10250 accept")), "open");
+        assert_eq!(fate(&format!("table arp t {{ chain c {{ {HOOK} policy drop; }}; }}")), "open");
+    }
+
+    #[test]
+    fn there_is_room_only_where_the_hooks_line_holds_no_more() {
+        let has_room = |rest| chains(&lines(&format!("table t {{ chain c {{ {HOOK} {rest}\n}} }}")))[0].has_room;
+        assert!(has_room("policy drop # the rest") && has_room("\npolicy drop;"));
+        assert!(!has_room("policy drop; }") && !has_room("drop;") && !has_room("policy drop; tcp dport {\n1 } accept"));
     }
 }

@@ -9,9 +9,13 @@ pytestmark = pytest.mark.extended
 NFTABLES = """flush ruleset
 table inet filter {
     chain input {
-        type filter hook input priority filter; policy drop;
+        type filter hook input priority filter
         ct state established,related accept
-        tcp dport 22 accept
+        tcp dport {
+            22,  # ssh
+            443
+        } accept
+        counter drop
     }
 }
 """

@@ -151,4 +151,15 @@ mod tests {
         assert_eq!(fixed.text("/etc/nftables.conf").matches("ip saddr 10.42.0.0/16 accept").count(), 2);
         CHECK.on(with("drop", "jump site")).is(Status::Unknown, "jumps");
     }
+
+    #[test]
+    fn a_chain_on_one_line_is_not_edited_and_one_for_another_family_does_not_count() {
+        let with = |family: &str| {
+            let file =
+                format!("table {family} t {{\nchain c {{ type filter hook input priority 0; policy drop; }}\n}}\n");
+            k3s().service("nftables", "").file("/etc/nftables.conf", &file)
+        };
+        CHECK.on(with("ip")).is(Status::Fail, "8472/udp").has_no_fix();
+        CHECK.on(with("ip6")).is(Status::Pass, "");
+    }
 }

@@ -7,9 +7,10 @@ pub(super) fn judge(facts: &Facts, needed: &Traffic) -> Known<Option<Finding>> {
     if facts.starts_at_boot("nftables")?.is_none() {
         return Ok(None);
     }
-    let mut changes = Vec::new();
+    let (mut changes, mut has_room) = (Vec::new(), true);
     // From the last up, since each edit moves the lines below it.
     let later = view(facts, facts.nftables_chains()?.into_iter().rev(), needed, |chain, rules| {
+        has_room &= chain.has_room;
         let text =
             format!("\t\t{}{}", chain.hook.text, rules.iter().map(|rule| format!("\n\t\t{rule}")).collect::<String>());
         changes.extend(
@@ -33,7 +34,13 @@ pub(super) fn judge(facts: &Facts, needed: &Traffic) -> Known<Option<Finding>> {
             }));
         }))
     }));
-    Ok(Some(Finding::new(now, later).fix(Fix::new("accept just those in nftables", changes))))
+    let finding = Finding::new(now, later);
+    Ok(Some(match has_room {
+        true => finding.fix(Fix::new("accept just those in nftables", changes)),
+        false => {
+            finding.advise("accept those at the top of that chain; or end its line after the policy, and run `fix`")
+        }
+    }))
 }
 
 fn view(
@@ -44,11 +51,14 @@ fn view(
 ) -> View {
     let judge = |chain: Chain| {
         let mut shut = needed.not_let_in_by(&chain.openings, facts);
-        shut.ports.retain(|_| !chain.is_forward);
-        shut.ranges.retain(|range| chain.name[0] == "inet" || (chain.name[0] == "ip") == range.addr().is_ipv4());
+        let filters = |is_ipv4: bool| chain.name[0] == "inet" || (chain.name[0] == "ip") == is_ipv4;
+        // Many hosts shut out all of IPv6, which is nothing to a cluster without it.
+        let meets_nodes = filters(needed.ranges.first().is_none_or(|range| range.addr().is_ipv4()));
+        shut.ports.retain(|_| !chain.is_forward && meets_nodes);
+        shut.ranges.retain(|range| filters(range.addr().is_ipv4()));
         if chain.has_logic && !shut.is_empty() {
             return View::unknown(format!(
-                "the chain {} has jumps, sets or links, so see for yourself that it lets in {}",
+                "the chain {} has rules that are not followed, such as jumps or named sets, so see for yourself that it lets in {}",
                 chain.name[2],
                 shut.words()
             ));
