@@ -13,7 +13,10 @@ DAEMON = Daemon("guest")
 DISK = RUN / "guest.qcow2"
 MONITOR = RUN / "monitor.sock"
 
-KERNEL_ARGUMENTS = "root=/dev/vda rw console=ttyS0 quiet net.ifnames=0 mitigations=off tsc=reliable"
+# Without no_timer_check, the kernel panics when a busy host stalls QEMU early in the boot.
+KERNEL_ARGUMENTS = (
+    "root=/dev/vda rw console=ttyS0 quiet net.ifnames=0 mitigations=off tsc=reliable no_timer_check"
+)
 
 
 def program(name: str) -> list[Word]:

@@ -22,6 +22,7 @@ def pytest_runtest_makereport() -> Generator[None, pytest.TestReport, pytest.Tes
     """Adds to a failure what the next scenario's guest would wipe out."""
     report = yield
     if report.failed and guest.is_running():
+        report.sections.append(("guest's console", guest.console()[-3000:]))
         journal = "journalctl --no-pager --lines=30 -u containerd -u kubelet -u k3s-agent"
         sources = {
             "guest's journal": guest.ssh_command(journal),
