@@ -108,10 +108,7 @@ def join_ready(flags: list[str], rounds: int) -> Race:
         start_from("ready")
         marks = marked(argv, first, starts) | {f"after {Path(argv[0]).name}": time.monotonic()}
         wait_for("Ready", lambda: cluster.is_ready(HOSTNAME), 600)
-        times = [*marks.values(), time.monotonic()]
-        for stage, (start, end) in zip(marks, itertools.pairwise(times), strict=True):
-            stages.setdefault(stage, []).append(end - start)
-        return times[-1] - times[0]
+        return close_stages(marks, stages)
 
     ours, theirs = [nodeready.PROGRAM, "join", "--yes", *flags], tokens.join_command(tokens.issue())
     seconds = in_turn(
@@ -135,21 +132,37 @@ def marked(argv: list[str], first: str, starts: dict[str, str]) -> dict[str, flo
     return marks
 
 
+def close_stages(marks: dict[str, float], stages: dict[str, list[float]]) -> float:
+    """Ends the last stage now, adds each one's seconds to `stages`, and gives their sum."""
+    times = [*marks.values(), time.monotonic()]
+    for stage, (start, end) in zip(marks, itertools.pairwise(times), strict=True):
+        stages.setdefault(stage, []).append(end - start)
+    return times[-1] - times[0]
+
+
 def join_stock(flags: list[str], rounds: int) -> Race:
-    def until_a_pod_runs(*steps: Callable[[], object]) -> float:
+    stages: dict[str, list[float]] = {}
+
+    def until_a_pod_runs(argv: list[str], join: Callable[[], dict[str, float]]) -> float:
         start_from("stock")
         cluster.create_pod("app")
-        return timed(*steps, lambda: cluster.wait_until_running("app"))
+        marks = join() | {f"after {Path(argv[0]).name}": time.monotonic()}
+        cluster.wait_until_running("app")
+        return close_stages(marks, stages)
+
+    def play_then_kubeadm() -> dict[str, float]:
+        marks = {"the play": time.monotonic()}
+        play()
+        return marks | marked(theirs, "bare kubeadm", {})
 
     ours, theirs = [nodeready.PROGRAM, "join", "--yes", *flags], tokens.join_command(tokens.issue())
     seconds = in_turn(
         rounds,
-        lambda: until_a_pod_runs(lambda: guest.run(*ours)),
-        lambda: until_a_pod_runs(play, lambda: guest.run(*theirs)),
+        lambda: until_a_pod_runs(ours, lambda: marked(ours, "checks and fixes", STAGES)),
+        lambda: until_a_pod_runs(theirs, play_then_kubeadm),
     )
-    return Race(
-        "`join` on a stock host, until a pod runs", "the play, then `kubeadm join`", 0.5, *seconds
-    )
+    work, against = "`join` on a stock host, until a pod runs", "the play, then `kubeadm join`"
+    return Race(work, against, 0.5, *seconds, stages)
 
 
 def pull(flags: list[str], rounds: int) -> Race:
@@ -226,10 +239,9 @@ def footprint(flags: list[str]) -> dict[str, float]:
     }
 
 
-def timed(*steps: Callable[[], object]) -> float:
+def timed(work: Callable[[], object]) -> float:
     started = time.monotonic()
-    for step in steps:
-        step()
+    work()
     return time.monotonic() - started
 
 
