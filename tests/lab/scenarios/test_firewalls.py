@@ -3,6 +3,7 @@
 import pytest
 
 from lab import guest, network, nodeready, session, tokens
+from lab.commands import wait_for
 
 pytestmark = pytest.mark.extended
 
@@ -76,9 +77,10 @@ def test_network_manager_is_reloaded_and_leaves_calicos_links() -> None:
     def is_unmanaged(link: str) -> bool:
         return "unmanaged" in guest.run("nmcli", "-g", "GENERAL.STATE", "device", "show", link)
 
-    assert not is_unmanaged("vxlan.calico")
+    wait_for("NetworkManager to take the link", lambda: not is_unmanaged("vxlan.calico"), 60)
 
     fix = nodeready.run("fix", "--yes", "--only", "net.manager", "--profile", "calico")
 
     assert (fix.code, fix.changed, fix.faults) == (0, True, {})
-    assert (is_unmanaged("vxlan.calico"), is_unmanaged("eth0")) == (True, True)
+    wait_for("NetworkManager to leave the link", lambda: is_unmanaged("vxlan.calico"), 60)
+    assert is_unmanaged("eth0")
