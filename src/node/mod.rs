@@ -6,6 +6,7 @@ pub mod cni;
 pub mod containerd;
 #[cfg(test)]
 pub mod fixture;
+pub mod flows;
 pub mod gpu;
 pub mod kubelet;
 pub mod logs;

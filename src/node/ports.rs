@@ -14,21 +14,37 @@ pub struct Needed {
     pub is_public: bool,
     /// Pods or the cluster break if other nodes cannot connect.
     pub is_vital: bool,
+    /// Pods connect to it too.
+    pub is_for_pods: bool,
 }
 
 pub fn local(number: u16, user: &'static str) -> Needed {
-    Needed { port: Port { number, protocol: Tcp }, user, is_local: true, is_public: false, is_vital: false }
+    Needed {
+        port: Port { number, protocol: Tcp },
+        user,
+        is_local: true,
+        is_public: false,
+        is_vital: false,
+        is_for_pods: false,
+    }
 }
 
 pub fn public(protocol: Protocol, number: u16, user: &'static str) -> Needed {
-    Needed { port: Port { number, protocol }, user, is_local: false, is_public: true, is_vital: true }
+    Needed {
+        port: Port { number, protocol },
+        user,
+        is_local: false,
+        is_public: true,
+        is_vital: true,
+        is_for_pods: false,
+    }
 }
 
 pub fn ports(facts: &Facts, wanted: &Wanted) -> Vec<Needed> {
     let of_kubelet =
         |flag, key, usual| kubelet::setting(facts, flag, key).and_then(|port| port.value.parse().ok()).unwrap_or(usual);
     let mut ports = vec![
-        Needed { is_vital: false, ..public(Tcp, of_kubelet("port", "port", 10250), "the kubelet") },
+        Needed { is_vital: false, is_for_pods: true, ..public(Tcp, of_kubelet("port", "port", 10250), "the kubelet") },
         local(of_kubelet("healthz-port", "healthzPort", 10248), "the kubelet"),
     ];
     if wanted.proxy_mode.value != ProxyMode::None {
@@ -56,7 +72,7 @@ pub fn ports(facts: &Facts, wanted: &Wanted) -> Vec<Needed> {
     if facts.settings.role == Role::ControlPlane
         || target.runs_as_server(facts) && kubelet::is_member(facts) == Ok(true)
     {
-        ports.push(public(Tcp, target.api_server_port(facts), "the API server"));
+        ports.push(Needed { is_for_pods: true, ..public(Tcp, target.api_server_port(facts), "the API server") });
         ports.extend(target.etcd_ports(facts));
         ports.extend([local(10257, "the controller manager"), local(10259, "the scheduler")]);
     }

@@ -1,7 +1,7 @@
 //! Edits: old text in, new text out. `apply` parses the new text again, and returns it only if it differs from the
 //! old by the intended change and nothing else.
 
-use super::intents::{append, comment_out, first_rules, last_elements, mount_option, set, whole};
+use super::intents::{append, comment_out, first_rules, first_saved_rules, last_elements, mount_option, set, whole};
 use super::proof::prove;
 use super::{ArgumentEdit, Rebase, TomlEdit, toml_proof};
 use crate::formats::Grammar;
@@ -34,6 +34,11 @@ pub enum Edit {
     Rules {
         line: usize,
         hook: String,
+        rules: Vec<String>,
+    },
+    /// Puts saved iptables rules before all others of their table.
+    SavedRules {
+        table: String,
         rules: Vec<String>,
     },
     /// Adds elements to the root of an XML file.
@@ -98,6 +103,7 @@ impl Edit {
             Self::MountOption { line, option } => prove(&mount_option(*line, option), file),
             Self::Arguments(edit) => prove(edit, file),
             Self::Rules { line, hook, rules } => prove(&first_rules(*line, hook, rules), file),
+            Self::SavedRules { table, rules } => prove(&first_saved_rules(table, rules), file),
             Self::Elements(elements) => prove(&last_elements(elements), file),
             Self::DropByteOrderMark => toml_proof::without_byte_order_mark(file),
             Self::Whole(grammar, text) => prove(&whole(*grammar, text, &[]), file),

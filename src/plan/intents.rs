@@ -190,6 +190,28 @@ pub(super) fn first_rules(line: usize, hook: &str, rules: &[String]) -> impl Int
     exactly(Grammar::Nftables, meant, drafts)
 }
 
+pub(super) fn first_saved_rules(table: &str, rules: &[String]) -> impl Intent {
+    // Where the table's chains have all been declared.
+    let start = move |all: &[Directive]| {
+        let head = all.iter().position(|one| one.key.strip_prefix('*') == Some(table));
+        let head = head.ok_or(LineError::new(1, format!("it has no table {table}")))?;
+        Parsed::Ok(head + 1 + all[head + 1..].iter().take_while(|one| one.key.starts_with(':')).count())
+    };
+    let meant = move |directives: &mut Vec<Directive>| {
+        let (at, new) = (start(directives)?, Grammar::Lines.read(&rules.join("\n"))?);
+        if !directives[at..].starts_with(&new) {
+            directives.splice(at..at, new);
+        }
+        Ok(())
+    };
+    let drafts = move |file: &str, old: &[Directive]| {
+        let at: usize = file.split_inclusive('\n').take(old[start(old)? - 1].line).map(str::len).sum();
+        let lines: String = rules.iter().map(|rule| format!("{rule}{}", proof::line_end(file))).collect();
+        Ok(vec![Draft::of(file).put(at..at, &lines).text()])
+    };
+    exactly(Grammar::Lines, meant, drafts)
+}
+
 pub(super) fn last_elements(elements: &str) -> impl Intent {
     let meant = move |directives: &mut Vec<Directive>| {
         let new = Grammar::Xml.read(&format!("<root>{elements}</root>"))?.split_off(1);

@@ -7,6 +7,8 @@ pub mod grpc;
 pub mod http;
 pub mod output_folder;
 pub mod proxy;
+#[cfg(test)]
+mod real_packets;
 pub mod route;
 pub mod scratch_network;
 mod transport;

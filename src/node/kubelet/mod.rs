@@ -15,6 +15,7 @@ use crate::host::http::{Fault, Get, Trust};
 use crate::settings::{Source, Sourced};
 use crate::targets::{self, Key};
 use crate::values::{Error, Known, Version};
+use std::net::IpAddr;
 
 pub const FOLDER: &str = "/var/lib/kubelet";
 pub const CONFIG: &str = "/var/lib/kubelet/config.yaml";
@@ -186,6 +187,18 @@ pub fn pods_resolv_conf(facts: &Facts) -> Sourced<String> {
 
 pub fn folder(facts: &Facts) -> String {
     flag(facts, "root-dir").map_or(FOLDER.to_owned(), |flag| flag.value)
+}
+
+/// The addresses that the node is told to have, and where.
+pub fn node_addresses(facts: &Facts) -> Vec<(IpAddr, Source)> {
+    let given = facts
+        .settings
+        .node_ip
+        .as_ref()
+        .map(|given| Sourced::new(given.to_string(), Source::Flag("node-ip".to_owned())));
+    let given = given.or_else(|| flag(facts, "node-ip")).or_else(|| targets::of(facts).setting(facts, Key::NodeIp));
+    let Some(Sourced { value, source }) = given else { return Vec::new() };
+    value.split(',').filter_map(|address| Some((address.trim().parse().ok()?, source.clone()))).collect()
 }
 
 #[test]

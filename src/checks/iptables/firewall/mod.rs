@@ -1,5 +1,6 @@
 mod firewalld;
-mod nftables;
+mod opening;
+mod rules;
 mod ufw;
 
 use ipnet::IpNet;
@@ -7,17 +8,19 @@ use ipnet::IpNet;
 use crate::facts::firewall::Openings;
 use crate::facts::{routes, services};
 use crate::findings::prelude::*;
+use crate::node::flows;
 use crate::node::ports;
 use crate::settings::Port;
 
 pub const CHECK: Check = Check {
     id: "iptables.firewall",
-    title: "firewalld, ufw or nftables let in the node's ports and the pod and service ranges",
+    title: "The host's firewall passes the node's and the pods' traffic: in, out and forwarded",
     scope: Scope::EVERY_NODE,
     worst: Status::Fail,
     needs: &[],
     explain: "A node dials out to join, so a firewall does not stop that. It shows later: `kubectl logs` times out on port \
-        10250, and pods reach only their own node, since the overlay's UDP port is shut. Guides say to turn the firewall \
+        10250, and pods reach only their own node, since the overlay's UDP port is shut. Some cloud images end \
+        INPUT and FORWARD with REJECT, which comes before the rules that the CNI appends. Guides say to turn the firewall \
         off. The fix opens just what the node needs, and never does that.\n\
         By hand: `firewall-cmd --permanent --add-port=10250/tcp`, `firewall-cmd --permanent --zone=trusted \
         --add-source=POD-RANGE`; or `ufw allow 10250/tcp`, `ufw allow from POD-RANGE`. NodePorts are yours to open.",
@@ -65,17 +68,29 @@ impl Traffic {
 }
 
 fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
+    let finding = judge(facts, wanted)?;
+    let hazard = Some("it opens the firewall for that traffic, whoever sends it");
+    Ok(Finding { fix: finding.fix.map(|fix| fix.risking(Risk::Destructive, hazard)), ..finding })
+}
+
+fn judge(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
+    // While the server is cut off, the cluster cannot say what else the node needs.
+    let to_the_server = flows::to_the_api_server(facts);
+    if let Some(finding) = (!to_the_server.is_empty()).then(|| rules::judge(facts, &to_the_server)).transpose()?
+        && finding.status() == Status::Fail
+    {
+        return Ok(finding);
+    }
     let ports = ports::ports(facts, wanted).into_iter().filter(|need| need.is_public);
     // A default range for Services says nothing of the pods', and guessing would open too much.
     let is_a_guess = *wanted.ranges_are_assumed && wanted.table().pod_range.is_none();
     let ranges = if is_a_guess { Vec::new() } else { wanted.ranges.to_vec() };
     let needed = Traffic { ports: ports.map(|need| (need.port, need.is_vital)).collect(), ranges };
-    let findings = [firewalld::judge(facts, &needed)?, ufw::judge(facts, &needed)?, nftables::judge(facts, &needed)?];
-    let Some(finding) = findings.into_iter().flatten().max_by_key(Finding::status) else {
-        return Ok(View::pass("neither firewalld, ufw nor nftables.service filters this host").into());
-    };
-    let hazard = Some("it opens those ports to whoever can reach the host");
-    Ok(Finding { fix: finding.fix.map(|fix| fix.risking(Risk::Destructive, hazard)), ..finding })
+    let plain = rules::judge(facts, &[to_the_server, flows::of_the_node(facts, wanted)].concat())?;
+    let managed = [firewalld::judge(facts, &needed)?, ufw::judge(facts, &needed)?].into_iter().flatten();
+    // A manager's own fix lasts, so it goes first.
+    Ok(managed
+        .fold(plain, |worst, own| if own.status().is_fault() || own.status() >= worst.status() { own } else { worst }))
 }
 
 /// Whether a service runs; where that cannot be asked, whether it starts at boot.
@@ -103,7 +118,7 @@ mod tests {
 
     #[test]
     fn firewalld_is_opened_in_a_copy_of_its_zones_and_without_a_reload() {
-        CHECK.on(k3s()).is(Status::Pass, "neither");
+        CHECK.on(k3s()).is(Status::Pass, "no rule");
         let trial = CHECK.on(firewalld("")).is(Status::Fail, "10250/tcp, 8472/udp, 10.42.0.0/16");
         let fixed = trial.risks(Risk::Destructive).fixed();
         assert!(fixed.text("/etc/firewalld/zones/trusted.xml").contains("<source address=\"10.43.0.0/16\"/>"));
@@ -125,11 +140,11 @@ mod tests {
         let ufw = || k3s().service("ufw", "").file("/etc/ufw/ufw.conf", "ENABLED=yes\n");
         let rules = "### tuple ### allow any 8472,10000:11000 0.0.0.0/0 any 0.0.0.0/0 in\n### tuple ### allow any any 0.0.0.0/0 any 10.42.0.0/16 in\n";
         assert_eq!(CHECK.on(ufw().file("/etc/ufw/user.rules", rules)).actions(), ["run `ufw allow from 10.43.0.0/16`"]);
-        CHECK.on(ufw().file("/etc/ufw/ufw.conf", "ENABLED=no\n")).is(Status::Pass, "neither");
+        CHECK.on(ufw().file("/etc/ufw/ufw.conf", "ENABLED=no\n")).is(Status::Pass, "no rule");
     }
 
     #[test]
-    fn nftables_is_judged_only_where_its_rules_are_plain() {
+    fn nftables_gets_rules_at_the_top_of_each_chain_that_drops() {
         let with = |policy: &str, rule: &str| {
             let chain =
                 |hook| format!("chain {hook} {{\ntype filter hook {hook} priority 0; policy {policy};\n{rule}\n}}\n");
@@ -138,10 +153,9 @@ mod tests {
         };
         CHECK.on(with("accept", "")).is(Status::Pass, "");
         CHECK.on(with("accept", "counter drop")).is(Status::Fail, "8472/udp");
-        let fixed =
-            CHECK.on(with("drop", "tcp dport { 22, 10250 } accept")).is(Status::Fail, "let in 8472/udp").fixed();
-        assert_eq!(fixed.text("/etc/nftables.conf").matches("ip saddr 10.42.0.0/16 accept").count(), 2);
-        CHECK.on(with("drop", "jump site")).is(Status::Unknown, "jumps");
+        let fixed = CHECK.on(with("drop", "tcp dport { 22, 10250 } accept")).is(Status::Fail, "drops 8472/udp").fixed();
+        assert_eq!(fixed.text("/etc/nftables.conf").matches("ip saddr 10.42.0.0/16 accept").count(), 1);
+        CHECK.on(with("drop", "ether saddr 02:00:00:00:00:01 accept")).is(Status::Unknown, "cannot follow");
     }
 
     #[test]
@@ -153,5 +167,34 @@ mod tests {
         };
         CHECK.on(with("ip")).is(Status::Fail, "8472/udp").has_no_fix();
         CHECK.on(with("ip6")).is(Status::Pass, "");
+    }
+
+    const CLOUD_RULES: &str = "*filter\n:INPUT ACCEPT [0:0]\n:FORWARD DROP [0:0]\n-A INPUT -i lo -j ACCEPT\n\
+        -A INPUT -m state --state RELATED,ESTABLISHED -j ACCEPT\n-A INPUT -j REJECT\n-A FORWARD -j REJECT\nCOMMIT\n";
+
+    #[test]
+    fn saved_iptables_rules_count_where_a_service_restores_them() {
+        let saved = |rules: &str| k3s().file("/etc/iptables/rules.v4", rules);
+        CHECK.on(saved(CLOUD_RULES)).is(Status::Pass, "");
+        let restored = |rules: &str| saved(rules).service("netfilter-persistent", "");
+        let fixed = CHECK
+            .on(restored(&CLOUD_RULES.replace('\n', "\r\n")))
+            .is(Status::Fail, "rules.v4:7 -A FORWARD -j REJECT")
+            .fixed();
+        assert!(fixed.text("/etc/iptables/rules.v4").contains("\n-A INPUT -p udp -m udp --dport 8472 -j ACCEPT\r\n"));
+        CHECK.on(restored("*filter\n:FORWARD DROP [0:0]\nCOMMIT\n")).is(Status::Pass, "");
+    }
+
+    #[test]
+    fn a_running_rule_that_cuts_the_server_off_is_cited_and_passed() {
+        let saved =
+            "*filter\n:OUTPUT ACCEPT [0:0]\n-A OUTPUT -d 10.0.0.1/32 -m comment --comment private -j DROP\nCOMMIT\n";
+        let host = k3s().append("/proc/modules", "nf_tables 1 1 - Live 0x0\n").prints("iptables-nft-save", saved);
+        let trial = CHECK.with(host, "server = '10.0.0.1:6443'").is(Status::Fail, "to the API server (10.0.0.1:6443)");
+        let trial = trial.is(Status::Fail, "-A OUTPUT -d 10.0.0.1/32 -m comment --comment hidden -j DROP");
+        assert_eq!(
+            trial.actions(),
+            ["run `iptables-nft -w -t filter -I OUTPUT -d 10.0.0.1/32 -p tcp -m tcp --dport 6443 -j ACCEPT`"]
+        );
     }
 }

@@ -1,7 +1,7 @@
 //! What the host's firewall lets in.
 
 pub mod firewalld;
-pub mod nftables;
+pub mod rulesets;
 pub mod ufw;
 
 pub use firewalld::Zone;
@@ -9,8 +9,6 @@ pub use firewalld::Zone;
 use ipnet::IpNet;
 
 use crate::settings::{Port, Protocol};
-
-pub use nftables::Chain;
 
 /// What a set of rules accepts.
 #[derive(Clone, Debug, Default)]

@@ -1,0 +1,151 @@
+//! Plain iptables and nftables: a packet of each flow is walked through the rules, as they run and as they are saved.
+
+use serde::{Deserialize, Serialize};
+
+use super::opening;
+use crate::facts::firewall::rulesets::{self, Listing};
+use crate::facts::firewall::ufw;
+use crate::findings::prelude::*;
+use crate::formats::ruleset::{ChainName, Hook, Path};
+use crate::node::flows::Flow;
+use crate::node::kubelet;
+use crate::plan::Task;
+
+/// A base chain that drops a flow. A snapshot keeps these, and not the running rules.
+#[derive(Clone, Serialize, Deserialize)]
+struct Obstacle {
+    flow: usize,
+    program: String,
+    chain: ChainName,
+    /// The rule, or else the chain with its policy.
+    evidence: Evidence,
+    /// A rule before it that is not followed.
+    unless: Option<Evidence>,
+    /// The line that declares the chain, if rules can go below it.
+    declared: Option<Evidence>,
+    is_ufws: bool,
+}
+
+pub(super) fn judge(facts: &Facts, flows: &[Flow]) -> Known<Finding> {
+    let asked = and_list(flows.iter().map(|flow| &flow.words));
+    let with_ipv6 = flows.iter().any(|flow| flow.packet.is_ipv6);
+    let is_member = kubelet::is_member(facts)?;
+    let running = facts.host.recorded_or(&format!("which running rules drop {asked}"), || {
+        obstacles(facts, &rulesets::running(facts, with_ipv6)?, flows, is_member)
+    });
+    let saved = facts.host.recorded_or(&format!("which saved rules drop {asked}"), || {
+        obstacles(facts, &rulesets::at_boot(facts)?, flows, false)
+    })?;
+    let now = View::or_unknown(running.as_ref().map(|running| view(running, flows)).map_err(Clone::clone));
+    let finding = Finding::new(now, view(&saved, flows));
+    let sure = |all: &[Obstacle]| all.iter().filter(|one| one.unless.is_none()).cloned().collect::<Vec<_>>();
+    let (running, saved) = (sure(&running.unwrap_or_default()), sure(&saved));
+    let advice = if running.iter().any(|one| one.is_ufws) {
+        "allow those with `ufw allow out` or `ufw route allow`"
+    } else if running.iter().chain(&saved).any(|one| flows[one.flow].opening.is_empty()) {
+        "accept the pod range before that rule. With --server or --pod-cidr, `fix` does it"
+    } else if saved.iter().any(|one| one.declared.is_none()) {
+        "accept those at the top of that chain; or end its line after the policy, and run `fix`"
+    } else if finding.status().is_fault() {
+        let changes = [edits(facts, &saved, flows)?, insertions(&running, flows)].concat();
+        return Ok(finding.fix(Fix::new("accept just those, before the rules that drop them", changes)));
+    } else {
+        "see for yourself whether the rule that is cited first lets that pass"
+    };
+    Ok(finding.advise(advice))
+}
+
+fn obstacles(facts: &Facts, listings: &[Listing], flows: &[Flow], has_the_cnis_rules: bool) -> Known<Vec<Obstacle>> {
+    let (mut all, ufw_is_on) = (Vec::new(), ufw::is_on(facts)?.is_some());
+    for (listing, (flow, Flow { packet, .. })) in
+        listings.iter().flat_map(|own| flows.iter().enumerate().map(move |flow| (own, flow)))
+    {
+        for blocked in listing.ruleset.blocks(packet) {
+            let (chain, is_nft) = (&listing.ruleset.chains[blocked.chain], listing.program == "nft");
+            let is_ufws = ufw_is_on && !is_nft && blocked.rule.is_none_or(|line| listing.text(line).contains(" ufw"));
+            // A CNI appends its own rules to FORWARD, which come before the policy.
+            let is_left_to_the_cni =
+                !is_nft && blocked.rule.is_none() && chain.hook == Some(Hook::Forward) && !has_the_cnis_rules;
+            // What ufw lets in is judged by its own files.
+            if is_left_to_the_cni || is_ufws && packet.path == Path::In {
+                continue;
+            }
+            all.push(Obstacle {
+                flow,
+                program: listing.program.clone(),
+                chain: blocked.chain.clone(),
+                evidence: listing.evidence(blocked.rule.unwrap_or(chain.line)),
+                unless: blocked.unless.map(|line| listing.evidence(line)),
+                declared: (!chain.lacks_room).then(|| listing.evidence(chain.line)),
+                is_ufws,
+            });
+        }
+    }
+    Ok(all)
+}
+
+fn view(obstacles: &[Obstacle], flows: &[Flow]) -> View {
+    let is_sure = obstacles.iter().any(|one| one.unless.is_none());
+    let shown: Vec<_> = obstacles.iter().filter(|one| one.unless.is_none() == is_sure).collect();
+    let Some(first) = shown.first() else { return View::pass("no rule drops the node's traffic") };
+    let firewall = if first.program == "nft" { "nftables" } else { "iptables" };
+    let dropped = and_list(distinct(shown.iter().map(|one| flows[one.flow].words.clone())));
+    let view = match is_sure {
+        true => View::new(
+            Status::fault(shown.iter().any(|one| flows[one.flow].is_vital)),
+            format!("{firewall} drops {dropped}"),
+        ),
+        false => View::unknown(Error::failed(format!(
+            "{firewall} drops {dropped}, unless a rule matches that nodeready cannot follow"
+        ))),
+    };
+    view.citing(shown.iter().flat_map(|one| one.unless.iter().chain([&one.evidence]).cloned()))
+}
+
+fn distinct(all: impl Iterator<Item = String>) -> Vec<String> {
+    all.fold(Vec::new(), |mut kept, one| {
+        kept.extend((!kept.contains(&one)).then_some(one));
+        kept
+    })
+}
+
+/// Each chain once, with the rules that it needs.
+fn by_chain<'a>(obstacles: &'a [Obstacle], flows: &[Flow]) -> Vec<(&'a Obstacle, Vec<String>)> {
+    let mut sorted: Vec<_> = obstacles.iter().collect();
+    // From the last line up, since each edit moves the lines below it.
+    sorted.sort_by_key(|one| (std::cmp::Reverse(one.declared.as_ref().map(|own| own.line)), &one.program, &one.chain));
+    let chains = sorted.chunk_by(|one, other| (&one.program, &one.chain) == (&other.program, &other.chain));
+    let spell = |one: &&Obstacle| if one.program == "nft" { opening::nft } else { opening::iptables }(&flows[one.flow]);
+    chains.map(|own| (own[0], distinct(own.iter().map(spell)))).collect()
+}
+
+fn edits(facts: &Facts, saved: &[Obstacle], flows: &[Flow]) -> Known<Vec<Change>> {
+    let mut changes = Vec::new();
+    for (Obstacle { program, chain: [_, table, chain], declared, .. }, rules) in by_chain(saved, flows) {
+        let Some(Evidence { path, line: Some(line), .. }) = declared else { continue };
+        let edit = if program == "nft" {
+            let hook = facts.lines(path)?.into_iter().find(|own| own.evidence.line == Some(*line));
+            Edit::Rules { line: *line, hook: hook.map(|hook| hook.text).unwrap_or_default(), rules }
+        } else {
+            Edit::SavedRules {
+                table: table.clone(),
+                rules: rules.iter().map(|rule| format!("-A {chain} {rule}")).collect(),
+            }
+        };
+        changes.push(Change::edit(path, edit));
+    }
+    Ok(changes)
+}
+
+/// Loading a file again would flush every table, Kubernetes' too.
+fn insertions(running: &[Obstacle], flows: &[Flow]) -> Vec<Change> {
+    let insert = |Obstacle { program, chain: [family, table, chain], .. }: &Obstacle, rule: &str| {
+        let task = |start: &[&str]| Task::new([program.as_str()].iter().chain(start).copied().chain(rule.split(' ')));
+        match program.as_str() {
+            "nft" => task(&["insert", "rule", family, table, chain])
+                .leaving("the rules in the running nftables, until it is loaded again"),
+            _ => task(&["-w", "-t", table, "-I", chain]).undone_by_running(task(&["-w", "-t", table, "-D", chain])),
+        }
+    };
+    by_chain(running, flows).iter().flat_map(|(own, rules)| rules.iter().map(|rule| insert(own, rule).into())).collect()
+}
