@@ -2,8 +2,9 @@ use super::Stop;
 use super::flags::Common;
 use crate::engine::{Engine, Exit, Mode};
 use crate::host::lines::Lines;
-use crate::node::logs;
-use crate::operations::diagnose::Reader;
+use crate::node::kubelet;
+use crate::node::logs::{self, Reader};
+use crate::operations::diagnose::Diagnosis;
 use crate::report::diagnosis;
 use crate::settings::Settings;
 use crate::values::{Error, Known};
@@ -16,21 +17,20 @@ pub struct Args {
 }
 
 pub fn run(common: &Common, Args { log }: &Args) -> Result<Exit, Stop> {
-    let mut reader = Reader::new().map_err(Stop::failed)?;
     let saved = log.iter().map(|path| Ok((path.clone(), Lines::of_the_operator(path)?))).collect::<Known<Vec<_>>>()?;
     // A saved log may be any machine's, so this one has no say in it.
     let found = if !saved.is_empty() && common.root.is_none() {
-        read(&mut reader, saved)?;
-        reader.finish()
+        read(Reader::new(None).map_err(Stop::failed)?, saved)?
     } else {
         let host = common.host_as_root("diagnose")?;
         let settings = Settings::load(&host, common.config.as_deref(), &common.entries())?;
         let engine = Engine::new(&host, &settings)?;
+        let mut reader = Reader::new(kubelet::is_member(&engine.facts).ok()).map_err(Stop::failed)?;
         logs::pods_by_uid(&engine.facts).into_iter().for_each(|(uid, pod)| reader.meet_pod(&uid, pod));
-        read(&mut reader, if saved.is_empty() { logs::of_node(&engine.facts)? } else { saved })?;
+        let logged = read(reader, if saved.is_empty() { logs::of_node(&engine.facts)? } else { saved })?;
         let outcome = engine.check(Mode::Check);
         let findings: Vec<_> = outcome.findings.iter().map(|one| (one.check.id, &one.finding)).collect();
-        reader.finish().confirmed_by(&findings)
+        logged.confirmed_by(&findings)
     };
     if found.lines == 0 && !log.is_empty() {
         return Err(Error::usage(format!("{} is empty", log.join(", "))).into());
@@ -41,12 +41,13 @@ pub fn run(common: &Common, Args { log }: &Args) -> Result<Exit, Stop> {
     Ok(if found.is_clean() { Exit::Done } else { Exit::NotReady })
 }
 
-fn read(reader: &mut Reader, logs: Vec<(String, Lines)>) -> Known<()> {
-    logs.into_iter().try_for_each(|(name, lines)| {
+fn read(mut reader: Reader, logs: Vec<(String, Lines)>) -> Known<Diagnosis> {
+    for (name, lines) in logs {
         reader.open(&name);
         lines.each(|line| {
             reader.read(line);
             true
-        })
-    })
+        })?;
+    }
+    Ok(reader.finish().into())
 }

@@ -13,6 +13,7 @@ pub mod kernel_config;
 pub mod kubelet_config;
 pub mod kubelet_flags;
 pub mod lines;
+pub mod log_record;
 pub mod nftables;
 pub mod proc_net;
 pub mod ruleset;

@@ -5,7 +5,8 @@ use std::sync::{Arc, OnceLock};
 use crate::facts::Facts;
 use crate::host::lines::KillOnDrop;
 use crate::node::logs;
-use crate::operations::diagnose::{Cause, Reader};
+use crate::node::logs::Reader;
+use crate::operations::diagnose::Cause;
 use crate::values::{Error, Known};
 
 pub struct Watch {
@@ -15,13 +16,14 @@ pub struct Watch {
 
 impl Watch {
     pub fn start(facts: &Facts, service: &str) -> Known<Self> {
-        let (mut reader, lines, found) = (Reader::new()?, logs::follow(facts, service)?, Arc::new(OnceLock::new()));
+        let (mut reader, lines, found) =
+            (Reader::new(Some(false))?, logs::follow(facts, service)?, Arc::new(OnceLock::new()));
         let watch = Self { found: Arc::clone(&found), _kill_on_drop: lines.kill_on_drop() };
         reader.open(&format!("the log of {service}"));
         let read = move || {
             lines.each(|line| {
                 reader.read(line);
-                reader.reason_to_stop().map(|cause| found.get_or_init(|| cause)).is_none()
+                reader.reason_to_stop().map(|cause| found.get_or_init(|| cause.into())).is_none()
             })
         };
         std::thread::Builder::new().spawn(read).map_err(Error::failed)?;

@@ -6,7 +6,8 @@ use super::SCHEMA;
 use super::page::{BOLD, COMMAND_COLUMN, DIM, PLAIN, Page, style_of};
 use super::text::Again;
 use crate::findings::Status;
-use crate::operations::diagnose::{Cause, Diagnosis, Kind, LogMatch};
+use crate::node::logs::{Kind, LogMatch, RUN_DIAGNOSE};
+use crate::operations::diagnose::{Cause, Diagnosis};
 use crate::values::text::{and_list, count};
 
 const INDENT: usize = 6;
@@ -16,22 +17,17 @@ const MAX_LISTED: usize = 12;
 pub fn text(diagnosis: &Diagnosis, is_brief: bool, Again { program, flags, .. }: &Again) -> String {
     let mut page = Page::default();
     let first = diagnosis.present().next();
-    let (label, status, sentence) = match (first, &diagnosis.unknown) {
-        (Some(cause), _) if cause.kind == Kind::Root => ("CAUSE", Status::Fail, cause.summary.clone()),
-        (_, Some(_)) => ("UNKNOWN", Status::Fail, "something has died, and nodeready does not know why".to_owned()),
-        (Some(cause), None) => ("UNKNOWN", Status::Warn, format!("there is only a symptom: {}", cause.summary)),
-        (None, None) if diagnosis.causes.is_empty() => {
-            ("NOTHING", Status::Pass, "no line is fatal, and none is known to name a fault".to_owned())
+    let (label, status, sentence) = match first {
+        Some(cause) if cause.kind == Kind::Root => ("CAUSE", Status::Fail, cause.summary.clone()),
+        Some(cause) => ("UNKNOWN", Status::Warn, format!("there is only a symptom: {}", cause.summary)),
+        None if diagnosis.causes.is_empty() => {
+            ("NO FAULT", Status::Pass, format!("none found in {}", count(diagnosis.lines, "line")))
         }
-        (None, None) => ("NOTHING", Status::Pass, "what went wrong has since stopped".to_owned()),
+        None => ("NO FAULT", Status::Pass, "what went wrong has since stopped".to_owned()),
     };
     page.verdict(label, status, &sentence);
     if is_brief {
         return page.0;
-    }
-    if let Some(seen) = diagnosis.unknown.as_ref().filter(|_| label == "UNKNOWN") {
-        page.entry(style_of(Status::Unknown), "?", "the first fatal line");
-        log_match(&mut page, seen);
     }
     diagnosis.causes.iter().take(MAX_LISTED).for_each(|one| cause(&mut page, one));
     page.gap();
@@ -42,7 +38,7 @@ pub fn text(diagnosis: &Diagnosis, is_brief: bool, Again { program, flags, .. }:
         let confirmed_by = cause.verdict.as_ref().filter(|_| cause.is_confirmed()).map(|(id, _)| *id);
         let id = confirmed_by.or(cause.checks.first().copied());
         let can_fix = cause.verdict.as_ref().map_or(cause.advice.is_none(), |(_, finding)| finding.fix.is_some());
-        let by_hand = cause.advice.as_ref().or(cause.verdict.as_ref().and_then(|(_, finding)| finding.advice.as_ref()));
+        let by_hand = advice(cause);
         page.gap();
         id.iter().for_each(|id| page.command("Why it matters", &format!("nodeready explain {id}")));
         match (id.filter(|_| can_fix), by_hand) {
@@ -76,8 +72,12 @@ fn cause(page: &mut Page, cause: &Cause) {
     cause.symptoms.iter().take(MAX_LISTED).for_each(|symptom| page.field(INDENT, "causes", &symptom.summary));
     let finding = cause.verdict.as_ref().filter(|_| cause.is_confirmed()).map(|(_, finding)| finding);
     finding.iter().flat_map(|finding| &finding.fix).for_each(|fix| page.field(INDENT, "fix", &fix.summary));
-    let advice = cause.advice.as_ref().or(finding.and_then(|finding| finding.advice.as_ref()));
-    advice.iter().filter(|_| !cause.is_past()).for_each(|advice| page.field(INDENT, "to do", advice));
+    advice(cause).iter().filter(|_| !cause.is_past()).for_each(|advice| page.field(INDENT, "to do", advice));
+}
+
+fn advice(cause: &Cause) -> Option<&String> {
+    let finding = cause.verdict.as_ref().filter(|_| cause.is_confirmed()).map(|(_, finding)| finding);
+    cause.advice.as_ref().or(finding?.advice.as_ref()).filter(|advice| *advice != RUN_DIAGNOSE)
 }
 
 fn log_match(page: &mut Page, seen: &LogMatch) {

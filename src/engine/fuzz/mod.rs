@@ -12,7 +12,7 @@ use crate::apply::history;
 use crate::findings::Status;
 use crate::host::operator;
 use crate::node::fixture::Fixture;
-use crate::operations::diagnose::Reader;
+use crate::node::logs::{FILES, Reader};
 use crate::settings::Settings;
 
 const SPLICES: &[&str] = &[
@@ -106,9 +106,7 @@ fn no_mutation_of_a_host_makes_a_check_or_a_plan_panic() {
 #[test]
 fn no_mutation_of_a_journal_or_a_log_makes_its_reader_panic() {
     let journal = include_str!("../../../tests/state/format-1/000002.jsonl");
-    let samples = include_str!("../../operations/diagnose/signatures.toml")
-        .lines()
-        .filter_map(|line| line.strip_prefix("sample = "));
+    let samples = FILES.iter().flat_map(|file| file.lines()).filter_map(|line| line.strip_prefix("sample = "));
     let times = [
         "2026-12-25T07:25:30+00:00",
         "Dec 25 07:25:30",
@@ -123,7 +121,7 @@ fn no_mutation_of_a_journal_or_a_log_makes_its_reader_panic() {
     ];
     let log: String =
         samples.chain(loops).zip(times.iter().cycle()).map(|(line, time)| format!("{time} {line}\n")).collect();
-    let mut reader = Reader::new().unwrap();
+    let mut reader = Reader::new(None).unwrap();
     for seed in seeds() {
         let mut chance = Rng::with_seed(seed);
         let host = Fixture::empty()
@@ -134,7 +132,7 @@ fn no_mutation_of_a_journal_or_a_log_makes_its_reader_panic() {
         assert!(refusal.is_none_or(|why| why.to_string().contains("000001.jsonl:")), "FUZZ_SEED={seed}");
         log.lines().for_each(|line| reader.read(&mutated(line, &mut chance)));
     }
-    assert!(!reader.finish().is_clean());
+    assert!(!reader.finish().faults.is_empty());
 }
 
 #[test]

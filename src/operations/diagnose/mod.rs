@@ -1,21 +1,11 @@
-//! Finds the cause in a node's logs: counts known lines, sorts causes from symptoms, and confirms them by checks.
+//! Finds the cause in a node's logs: sorts causes from symptoms, and confirms them by checks.
 
-mod drivers;
-mod line;
-mod log_match;
-mod loops;
-mod reader;
-mod signatures;
 #[cfg(test)]
 mod tests;
 
-pub use log_match::LogMatch;
-pub use reader::Reader;
-pub use signatures::Kind;
-
-use self::signatures::Signature;
 use crate::checks;
 use crate::findings::{Finding, Status, View};
+use crate::node::logs::{Kind, LogMatch, Logged, Reading};
 
 #[derive(Clone, Debug)]
 pub struct Cause {
@@ -31,19 +21,16 @@ pub struct Cause {
     pub symptoms: Vec<Cause>,
 }
 
+impl From<Logged> for Cause {
+    fn from(Logged { kind, summary, mut checks, advice, seen }: Logged) -> Self {
+        checks.retain(|id| checks::find(id).is_some());
+        Self { advice, seen: Some(seen), ..Self::new(kind, summary, checks) }
+    }
+}
+
 impl Cause {
     fn new(kind: Kind, summary: String, checks: Vec<&'static str>) -> Self {
         Self { kind, summary, checks, advice: None, seen: None, verdict: None, symptoms: Vec::new() }
-    }
-
-    fn logged(kind: Kind, summary: &str, ids: &[&str], seen: &LogMatch) -> Self {
-        let checks = ids.iter().filter_map(|id| Some(checks::find(id)?.id)).collect();
-        Self { seen: Some(seen.clone()), ..Self::new(kind, summary.to_owned(), checks) }
-    }
-
-    fn of_signature(signature: &Signature, seen: &LogMatch) -> Self {
-        let ids: Vec<_> = signature.checks.iter().map(String::as_str).collect();
-        Self { advice: signature.advice.clone(), ..Self::logged(signature.kind, &signature.cause, &ids, seen) }
     }
 
     pub fn is_past(&self) -> bool {
@@ -65,9 +52,15 @@ impl Cause {
 pub struct Diagnosis {
     /// The likeliest first, and those that have stopped last.
     pub causes: Vec<Cause>,
-    /// The first fatal line that no signature knows.
+    /// The first fatal line that neither a signature nor its innermost error explains.
     pub unknown: Option<LogMatch>,
     pub lines: usize,
+}
+
+impl From<Reading> for Diagnosis {
+    fn from(Reading { faults, unknown, lines, .. }: Reading) -> Self {
+        Self { causes: faults.into_iter().map(Cause::from).collect(), unknown, lines }.arranged()
+    }
 }
 
 impl Diagnosis {
@@ -90,7 +83,11 @@ impl Diagnosis {
                 cause.kind == Kind::Root && !cause.is_past() && has_this_verdict
             };
             // A node that is down is what we are diagnosing, so it is never the root cause.
-            let kind = if ["kubelet.service", "cluster.node-ready"].contains(&id) { Kind::Symptom } else { Kind::Root };
+            let kind = if ["kubelet.service", "cluster.node-ready", "cluster.pods"].contains(&id) {
+                Kind::Symptom
+            } else {
+                Kind::Root
+            };
             if !self.causes.iter().any(is_told) {
                 let (summary, verdict) = (finding.summary().to_owned(), Some((id, finding.clone())));
                 self.causes.push(Cause { verdict, ..Cause::new(kind, summary, vec![id]) });

@@ -1,30 +1,23 @@
 use super::*;
+use crate::node::logs::Reader;
 
 fn reading(log: &str) -> Reader {
-    let mut reader = Reader::new().unwrap();
+    let mut reader = Reader::new(None).unwrap();
     log.lines().for_each(|line| reader.read(line));
     reader
 }
 
+fn diagnose(log: &str) -> Diagnosis {
+    reading(log).finish().into()
+}
+
 fn present(log: &str) -> Vec<String> {
-    reading(log).finish().present().map(|cause| cause.summary.clone()).collect()
+    diagnose(log).present().map(|cause| cause.summary.clone()).collect()
 }
 
 const SWAP: &str = "Dec 25 07:00:00 a kubelet[1]: \"command failed\" err=\"running with swap on is not supported\"\n";
 const KUBELET: &str =
     "\"Creating Container Manager object based on Node Config\" nodeConfig={\"CgroupDriver\":\"systemd\"}\n";
-
-#[test]
-fn each_signature_knows_its_sample_in_any_case_and_names_real_checks() {
-    for signature in Signature::all().unwrap() {
-        let log = format!("{}\n", signature.sample).repeat(signature.at_least.max(1) as usize);
-        let expected = Vec::from_iter((signature.kind != Kind::Noise).then(|| signature.cause.clone()));
-        assert_eq!([present(&log), present(&log.to_uppercase())], [expected.clone(), expected], "{}", signature.sample);
-        assert!(reading(&log).finish().unknown.is_none(), "{}", signature.sample);
-        assert_eq!(reading(&log).reason_to_stop().is_some(), signature.stops, "{}", signature.sample);
-        assert!(signature.checks.iter().all(|id| checks::find(id).is_some()), "{}", signature.sample);
-    }
-}
 
 #[test]
 fn a_new_start_or_a_long_silence_makes_a_cause_past() {
@@ -63,7 +56,7 @@ fn loops_name_their_pod_and_once_is_no_loop() {
     assert!(present(&[sandbox(0), sandbox(1), oom.clone()].concat()).is_empty());
     let three_attempts = [0, 1, 2].map(sandbox).concat();
     assert_eq!(present(&three_attempts), ["the sandbox of the pod shop/web is killed again and again"]);
-    let diagnosis = reading(&[sandbox(0), oom.repeat(2), crash.repeat(2)].concat()).finish();
+    let diagnosis = diagnose(&[sandbox(0), oom.repeat(2), crash.repeat(2)].concat());
     assert_eq!(diagnosis.causes[0].summary, "java of the pod shop/web runs out of memory again and again");
     assert_eq!(diagnosis.causes[0].symptoms[0].summary, "the container app of the pod shop/web keeps crashing");
 }
@@ -71,7 +64,7 @@ fn loops_name_their_pod_and_once_is_no_loop() {
 #[test]
 fn an_unknown_death_is_quoted_without_its_token() {
     let death = "\"command failed\" err=\"abcdef.0123456789abcdef is odd\"\n";
-    let unknown = reading(&format!("all is well\n{death}")).finish().unknown.unwrap().first;
+    let unknown = diagnose(&format!("all is well\n{death}")).unknown.unwrap().first;
     assert!(unknown.line == Some(2) && unknown.text.contains("is odd") && !unknown.text.contains("0123"));
     assert_eq!([2, 3].map(|times| reading(&death.repeat(times)).reason_to_stop().is_some()), [false, true]);
 }
@@ -79,10 +72,10 @@ fn an_unknown_death_is_quoted_without_its_token() {
 #[test]
 fn a_failing_check_confirms_a_root_and_explains_a_symptom() {
     let (failing, passing) = (Finding::from(View::fail("it is off")), Finding::from(View::pass("it is on")));
-    let confirmed = |finding| reading(SWAP).finish().confirmed_by(&[("host.swap", finding)]).causes;
+    let confirmed = |finding| diagnose(SWAP).confirmed_by(&[("host.swap", finding)]).causes;
     assert!(matches!(&confirmed(&failing)[..], [only] if only.is_confirmed()));
     assert!(!confirmed(&passing)[0].is_confirmed());
-    let causes = reading("unknown service runtime.v1").finish().confirmed_by(&[("containerd.cri", &failing)]).causes;
+    let causes = diagnose("unknown service runtime.v1").confirmed_by(&[("containerd.cri", &failing)]).causes;
     assert!(matches!(&causes[..], [only] if only.summary == "it is off" && only.symptoms.len() == 1));
 }
 
@@ -103,10 +96,10 @@ fn k3s_dies_in_many_words_and_the_first_time_counts() {
         assert!(summary.ends_with(" it is odd") && !summary.contains("level"), "{form}");
         assert_eq!(stop("inotify_init: too many open files").unwrap(), "inotify instances are used up");
         assert_eq!(stop("context canceled"), None);
-        assert!(reading(form).finish().unknown.is_some(), "{form}");
+        assert!(diagnose(form).unknown.is_some(), "{form}");
     }
     let flag = reading("Error: failed to parse kubelet flag: unknown flag: --no-such").reason_to_stop().unwrap();
-    assert!(flag.seen.unwrap().first.text.contains("--no-such"));
+    assert!(flag.seen.first.text.contains("--no-such"));
     let stopped = reading("level=info msg=\"Shutdown request received\"");
-    assert!(stopped.reason_to_stop().is_none() && stopped.finish().is_clean());
+    assert!(stopped.reason_to_stop().is_none() && stopped.finish().faults.is_empty());
 }

@@ -1,12 +1,13 @@
 //! Where the logs of a node's services are.
 
-use super::kubelet;
+use super::{Reader, StuckPod};
 use crate::facts::Facts;
 use crate::facts::services::{self, Init};
 use crate::host::Program;
 use crate::host::lines::Lines;
+use crate::node::kubelet;
 use crate::targets;
-use crate::values::Known;
+use crate::values::{Error, Known};
 
 fn log_files(service: &str) -> [String; 2] {
     [format!("/var/log/{service}.log"), format!("/var/log/{service}/{service}.log")]
@@ -57,4 +58,34 @@ pub fn follow(facts: &Facts, service: &str) -> Known<Lines> {
 pub fn pods_by_uid(facts: &Facts) -> Vec<(String, String)> {
     let pod = |folder: &String| folder.rsplit_once('_').map(|(name, uid)| (uid.to_owned(), name.replacen('_', "/", 1)));
     facts.host.list("/var/log/pods").unwrap_or_default().iter().filter_map(pod).collect()
+}
+
+/// The pods that the kubelet has lately failed to start. It tries a volume again after 2 minutes at the latest.
+pub fn stuck_pods(facts: &Facts) -> Known<Vec<StuckPod>> {
+    const RECENT_SECONDS: i64 = 5 * 60;
+    const MAX_LINES: &str = "5000";
+    facts.host.recorded_or("the pods that the kubelet fails to start", || {
+        let service = kubelet::service(facts);
+        let program = match services::init(facts) {
+            Init::Systemd => {
+                let since = format!("--since=@{}", facts.host.now().as_second() - RECENT_SECONDS);
+                let unit = format!("_SYSTEMD_UNIT={service}.service");
+                Program::new(
+                    "journalctl",
+                    [&since, "--boot", "--all", "--quiet", "--output=short-iso", "--lines", MAX_LINES, &unit],
+                )
+            }
+            _ => {
+                let file = log_files(&service).into_iter().find(|file| facts.exists(file));
+                Program::new(
+                    "tail",
+                    ["-n", MAX_LINES, &file.ok_or(Error::absent(format!("{service} has no log file")))?],
+                )
+            }
+        };
+        let mut reader = Reader::new(Some(true))?;
+        reader.open(&format!("the log of {service}"));
+        program.stdout(facts.host.ask(&program)?)?.lines().for_each(|line| reader.read(line));
+        Ok(reader.finish().stuck_pods)
+    })
 }

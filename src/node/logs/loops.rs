@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::line::{self, field};
 use super::log_match::{Line, LogMatch};
-use super::{Cause, Kind};
+use super::{Kind, Logged};
 
 pub const PIECES: &[&str] = &["runpodsandbox for", "restarting failed container", "oom-kill:", "poduid="];
 /// Limits how many loops and pods are remembered, so that memory stays bounded.
@@ -75,14 +75,14 @@ impl Loops {
     }
 
     /// A cause for each loop that was seen at least twice.
-    pub fn causes(&self) -> impl Iterator<Item = Cause> {
+    pub fn causes(&self) -> impl Iterator<Item = Logged> {
         self.seen.iter().filter(|(_, seen)| seen.count >= 2).map(|(one, seen)| self.cause(one, seen))
     }
 
-    fn cause(&self, one: &Loop, seen: &LogMatch) -> Cause {
-        let advised = |kind, summary: &str, advice: &str| Cause {
+    fn cause(&self, one: &Loop, seen: &LogMatch) -> Logged {
+        let advised = |kind, summary: &str, advice: &str| Logged {
             advice: Some(advice.to_owned()),
-            ..Cause::logged(kind, summary, &[], seen)
+            ..Logged::new(kind, summary, &[], seen)
         };
         match one {
             Loop::OutOfMemory { uid: Some(uid), process } => {
@@ -97,7 +97,7 @@ impl Loops {
             }
             Loop::Sandbox { pod } => {
                 let summary = format!("the sandbox of the pod {pod} is killed again and again");
-                Cause::logged(Kind::Symptom, &summary, &["containerd.cgroup-driver"], seen)
+                Logged::new(Kind::Symptom, &summary, &["containerd.cgroup-driver"], seen)
             }
             Loop::Crash { pod, container } => {
                 let summary = format!("the container {container} of the pod {pod} keeps crashing");

@@ -16,7 +16,8 @@ pub fn plain(line: &str) -> Cow<'_, str> {
     let Some(message) = entry["MESSAGE"].as_str() else { return line.into() };
     let micros = entry["__REALTIME_TIMESTAMP"].as_str().and_then(|micros| micros.parse().ok());
     let time = micros.and_then(|micros| jiff::Timestamp::from_microsecond(micros).ok());
-    format!("{} {message}", time.map_or(String::new(), |time| format!("{time:.0}"))).into()
+    let program = entry["SYSLOG_IDENTIFIER"].as_str().unwrap_or("-");
+    format!("{} {program}[]: {message}", time.map_or(String::new(), |time| format!("{time:.0}"))).into()
 }
 
 /// The line's timestamp: as written, and as seconds that can only be compared within one log.
@@ -46,13 +47,6 @@ pub fn time(line: &str) -> Option<(&str, i64)> {
 /// What follows `start`, up to any of `ends`.
 pub fn field<'a>(line: &'a str, start: &str, ends: &[char]) -> Option<&'a str> {
     line.split_once(start)?.1.split(ends).next().filter(|value| !value.is_empty() && value.len() <= 320)
-}
-
-/// The cause in one of k3s's last lines, without the quotes that its logger adds.
-pub fn last_words(line: &str) -> String {
-    let message = line.split_once("msg=").map_or(line, |(_, message)| message).replace(['"', '\\'], "");
-    let cause = message.split_once("Shutdown request received: ").map_or(&*message, |(_, cause)| cause);
-    cause.trim_start_matches("Error: ").trim().to_owned()
 }
 
 #[test]

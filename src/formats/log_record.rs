@@ -1,0 +1,156 @@
+//! One line of a Go program's log, by its structure: klog, logfmt, JSON, a panic, or an event as kubectl prints it.
+
+use serde_json::Value;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Level {
+    Info,
+    Warning,
+    Error,
+    Fatal,
+}
+
+/// A line, without what the journal puts in front.
+#[derive(Debug, PartialEq)]
+pub struct Record<'a> {
+    /// Empty where the log does not name it.
+    pub program: &'a str,
+    /// `None` for a line with no header, which may continue the one before it.
+    pub level: Option<Level>,
+    /// What follows the header.
+    pub body: &'a str,
+}
+
+/// How programs start their last line.
+const LAST_WORDS: [&str; 6] =
+    ["panic: ", "fatal error: ", "Error: ", "containerd: ", "error execution phase", "[ERROR "];
+
+impl<'a> Record<'a> {
+    pub fn parse(line: &'a str) -> Self {
+        let (program, text) = without_the_journal(line);
+        let (level, body) = header(text.trim_start()).map_or((None, text), |(level, body)| (Some(level), body));
+        Self { program, level, body }
+    }
+}
+
+/// `Mar 10 09:15:00 host kubelet[1]: text`, with any form of the time.
+fn without_the_journal(line: &str) -> (&str, &str) {
+    let prefixed = line.split_once(": ").and_then(|(front, text)| {
+        let (before, name) = front.rsplit_once(' ').unwrap_or(("", front));
+        let program = name.strip_suffix(']').and_then(|name| name.split_once('[')).map(|(program, _)| program);
+        let is_plain = before.len() < 120 && !before.contains(['"', '=']) && klog(before).is_none();
+        Some((program.or((name == "kernel").then_some(name)).filter(|_| is_plain)?, text))
+    });
+    prefixed.unwrap_or(("", line))
+}
+
+fn header(text: &str) -> Option<(Level, &str)> {
+    let last_words = || {
+        let start = LAST_WORDS.iter().find(|start| text.starts_with(**start))?;
+        Some((Level::Fatal, klog(&text[start.len()..]).map_or(text, |(_, body)| body)))
+    };
+    let event = || {
+        let (_, message) = text.split_once(" kubelet").filter(|_| text.starts_with("Warning "))?;
+        Some((Level::Error, message.trim_start_matches(|c: char| !c.is_whitespace()).trim_start()))
+    };
+    klog(text).or_else(|| logfmt(text)).or_else(last_words).or_else(event)
+}
+
+/// `E0310 09:15:00.100000    2100 run.go:72] text`
+fn klog(text: &str) -> Option<(Level, &str)> {
+    let level = match text.as_bytes() {
+        [level, b'0' | b'1', _, _, _, b' ', _, _, b':', ..] => named(str::from_utf8(&[*level]).ok()?)?,
+        _ => return None,
+    };
+    Some((level, text.split_once("] ")?.1))
+}
+
+fn logfmt(text: &str) -> Option<(Level, &str)> {
+    if text.starts_with("{\"") {
+        let after = |key: &str| text.split_once(key).and_then(|(_, rest)| rest.split('"').next());
+        let level = after("\"level\":\"").and_then(named).unwrap_or(if text.contains("\"err\":") {
+            Level::Error
+        } else {
+            Level::Info
+        });
+        return Some((level, text));
+    }
+    if text.starts_with("time=") || text.starts_with("level=") {
+        let (level, body) = text.split_once("level=")?.1.split_once(' ')?;
+        return Some((named(level)?, body));
+    }
+    // logrus on a terminal.
+    let level = text.get(..5)?.strip_suffix('[').filter(|name| ["INFO", "WARN", "ERRO", "FATA"].contains(name))?;
+    Some((named(level)?, text.split_once("] ")?.1))
+}
+
+fn named(level: &str) -> Option<Level> {
+    Some(match level.chars().next()?.to_ascii_lowercase() {
+        'i' | 'd' | 't' => Level::Info,
+        'w' => Level::Warning,
+        'e' => Level::Error,
+        'f' | 'p' => Level::Fatal,
+        _ => return None,
+    })
+}
+
+/// A body's message and its error as one chain, without the logger's quotes and its other fields.
+pub fn chain(body: &str) -> String {
+    if let Ok(entry @ Value::Object(_)) = body.parse() {
+        return ["msg", "err", "error"].iter().filter_map(|key| entry[key].as_str()).collect::<Vec<_>>().join(": ");
+    }
+    let Some(quoted) = body.strip_prefix("msg=").or(body.starts_with('"').then_some(body)) else {
+        return body.to_owned();
+    };
+    let (message, rest) = value(quoted);
+    match [" err=", " error="].iter().find_map(|key| rest.split_once(key)) {
+        Some((_, error)) => format!("{message}: {}", value(error).0),
+        None => message,
+    }
+}
+
+/// The value that a text starts with, and the rest. klog puts one of several lines between `<` and `>`.
+fn value(text: &str) -> (String, &str) {
+    if let Some(lines) = text.strip_prefix('<') {
+        let (own, rest) = lines.split_once("\n>").unwrap_or((lines, ""));
+        return (own.trim().to_owned(), rest);
+    }
+    let Some(quoted) = text.strip_prefix('"') else {
+        let (own, rest) = text.split_at(text.find(' ').unwrap_or(text.len()));
+        return (own.to_owned(), rest);
+    };
+    let (mut own, mut chars) = (String::new(), quoted.chars());
+    while let Some(next) = chars.next().filter(|next| *next != '"') {
+        own.extend(if next == '\\' {
+            chars.next().map(|escaped| if escaped == 'n' { '\n' } else { escaped })
+        } else {
+            Some(next)
+        });
+    }
+    (own, chars.as_str())
+}
+
+#[test]
+fn each_form_gives_its_level_and_its_chain() {
+    for (line, program, level) in [
+        (
+            r#"Mar 10 09:15:00 a kubelet[1]: E0310 09:15:00.1    1 run.go:7] "a" pod="b" err="c \"d\"" e="f""#,
+            "kubelet",
+            Level::Error,
+        ),
+        (r#"2026-03-10T09:15:00+00:00 a k3s[1]: time="x" level=fatal msg="a" error="c \"d\"""#, "k3s", Level::Fatal),
+        (r#"[ 1.5] a k3s[1]: panic: F0310 09:15:00.1  1 b.go:4] a: c "d""#, "k3s", Level::Fatal),
+        ("W0310 09:15:00.1 1 b.go:4] \"a\" err=<\nc \"d\"\n> pod=\"e\"", "", Level::Warning),
+        (r#"{"ts":1,"msg":"a","err":"c \"d\""}"#, "", Level::Error),
+        (r#"ERRO[0001] a: c "d""#, "", Level::Error),
+        (r#"  Warning  FailedMount  3m (x9 over 9m)  kubelet  a: c "d""#, "", Level::Error),
+    ] {
+        let record = Record::parse(line);
+        assert_eq!(
+            (record.program, record.level, &*chain(record.body)),
+            (program, Some(level), "a: c \"d\""),
+            "{line}"
+        );
+    }
+    assert_eq!(Record::parse("Mar 10 09:15:00 a kernel: goroutine 1 [running]:").level, None);
+}
