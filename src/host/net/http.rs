@@ -311,12 +311,21 @@ impl Get {
             Credentials::Certificate { pem, key } => {
                 let key = PrivateKey::from_pem(key.expose().as_bytes())
                     .map_err(|_| Error::failed("the client's key cannot be read"))?;
+                usable_login(pem, &key)?;
                 Some(ClientCert::new_with_certs(&certificates(pem), key))
             }
             _ => None,
         };
         Ok(builder.root_certs(RootCerts::new_with_certs(&roots)).client_cert(client).build())
     }
+}
+
+/// ureq panics where rustls refuses the pair, as it does a key of another certificate, or a certificate of version 1.
+fn usable_login(pem: &str, key: &PrivateKey) -> Known<()> {
+    let chain = certificates(pem).iter().map(|own| own.der().to_vec().into()).collect();
+    let key = key.der().to_vec().try_into().map_err(Error::failed)?;
+    let pair = rustls::sign::CertifiedKey::from_der(chain, key, &rustls::crypto::aws_lc_rs::default_provider());
+    pair.map(drop).map_err(|why| Error::failed(why).context("the client certificate and its key cannot be used"))
 }
 
 /// The Authorization header for `user:password`.
@@ -371,4 +380,13 @@ fn classify_io(error: &std::io::Error) -> Fault {
         _ if error.to_string().contains("failed to lookup address") => Fault::Dns,
         _ => Fault::Other(cause(error).into()),
     }
+}
+
+#[test]
+fn a_key_of_another_certificate_is_an_error() {
+    let [one, other] = [(); 2].map(|()| rcgen::generate_simple_self_signed([]).unwrap());
+    let login = |key: &rcgen::KeyPair| {
+        usable_login(&one.cert.pem(), &PrivateKey::from_pem(key.serialize_pem().as_bytes()).unwrap())
+    };
+    assert!(login(&one.signing_key).is_ok() && login(&other.signing_key).is_err());
 }
