@@ -46,16 +46,6 @@ pub(super) fn read(text: &str) -> Parsed<Vec<Directive>> {
     }
 }
 
-/// Where the rules of a chain start, if this line has its hook, no rule above it, and after that at most its policy.
-pub fn start_of_rules(all: &[Directive], line: usize) -> Option<usize> {
-    let hook = all.iter().position(|one| one.line == line && one.value.starts_with("type "))?;
-    let above =
-        all[..hook].iter().rfind(|one| !["policy ", "comment "].iter().any(|own| one.value.starts_with(own)))?;
-    let rest: Vec<_> = all[hook + 1..].iter().take_while(|one| one.line == line).collect();
-    let is_first = above.key == format!("{:?}", Kind::Opens) && rest.iter().all(|one| one.value.starts_with("policy "));
-    is_first.then_some(hook + 1 + rest.len())
-}
-
 pub fn statements<'a>(lines: impl Iterator<Item = &'a str>) -> Vec<Statement<'a>> {
     let (mut all, mut words, mut open_sets, mut start) = (Vec::new(), Vec::new(), 0_usize, 0);
     for (line, text) in lines.enumerate() {

@@ -62,8 +62,10 @@ fn link_to(facts: &Facts, address: IpAddr) -> Option<String> {
 /// The API server, and our address towards it if that is known. `None` where it is this host, or behind a proxy.
 fn api_server(facts: &Facts) -> Option<(SocketAddr, Option<IpAddr>)> {
     let server = cluster::server(facts).ok()??;
-    let server = server.trim_start_matches("https://");
-    let (host, port) = server.rsplit_once(':').and_then(|(host, port)| Some((host, port.parse().ok()?)))?;
+    let server = server.trim_start_matches("https://").split('/').next()?;
+    let stated = server.rsplit_once(':').and_then(|(host, port)| Some((host, port.parse().ok()?)));
+    let (host, port) = stated.unwrap_or((server, 443));
+    let server = &format!("{host}:{port}");
     let proxies = proxies::intended(facts);
     let route = Tracked::during(|| proxies::route_to(facts, server).ok()).unchecked();
     let address = server.parse().ok().or(route.map(|(_, theirs)| SocketAddr::new(theirs, port)))?;
@@ -157,15 +159,18 @@ fn of_pods(facts: &Facts, wanted: &Wanted, range: Option<IpNet>) -> Vec<Flow> {
     let pod = range.map_or(Address::Unknown, Address::Within);
     let pods = range.map_or("pods".to_owned(), |range| format!("pods ({range})"));
     // Cilium may route in BPF, past the filter. Without a range, nothing could be opened before the join.
-    let is_vital = range.is_some() && *wanted.cni != Some(Cni::Cilium);
-    let between = |links, side: fn(IpNet) -> Match| Flow {
+    let is_vital = (range.is_some() || kubelet::is_member(facts) == Ok(true)) && *wanted.cni != Some(Cni::Cilium);
+    let between = |links, port, side: fn(IpNet) -> Match| Flow {
         words: format!("traffic between {pods}"),
-        packet: packet(Path::Forward, is_ipv6, [pod.clone(), pod.clone()], links, tcp(8080)),
+        packet: packet(Path::Forward, is_ipv6, [pod.clone(), pod.clone()], links, port),
         is_vital,
         opening: Vec::from_iter(range.map(side)),
     };
-    let mut flows =
-        vec![between([local.clone(), remote.clone()], Match::From), between([remote, local.clone()], Match::To)];
+    let mut flows = Vec::new();
+    for port in [tcp(8080), Port { number: 53, protocol: Protocol::Udp }] {
+        flows.push(between([local.clone(), remote.clone()], port, Match::From));
+        flows.push(between([remote.clone(), local.clone()], port, Match::To));
+    }
     let Some(range) = range else { return flows };
     let opening = vec![Match::From(range)];
     if let Some((server, _)) = api_server(facts).filter(|(server, _)| server.is_ipv6() == is_ipv6) {
@@ -187,7 +192,7 @@ fn of_pods(facts: &Facts, wanted: &Wanted, range: Option<IpNet>) -> Vec<Flow> {
             words: format!("{} from {pods}", need.port),
             packet,
             is_vital: is_vital && need.is_vital,
-            opening: opening.clone(),
+            opening: vec![Match::From(range), Match::Port(need.port)],
         });
     }
     let packet = packet(Path::Out, is_ipv6, [Address::Unknown, pod], [None, local], tcp(8080));

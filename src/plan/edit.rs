@@ -1,7 +1,9 @@
 //! Edits: old text in, new text out. `apply` parses the new text again, and returns it only if it differs from the
 //! old by the intended change and nothing else.
 
-use super::intents::{append, comment_out, first_rules, first_saved_rules, last_elements, mount_option, set, whole};
+use super::intents::{
+    append, client_certificate, comment_out, last_elements, mount_option, rules_above, saved_rules_above, set, whole,
+};
 use super::proof::prove;
 use super::{ArgumentEdit, Rebase, TomlEdit, toml_proof};
 use crate::formats::Grammar;
@@ -30,17 +32,20 @@ pub enum Edit {
         option: String,
     },
     Arguments(ArgumentEdit),
-    /// Puts nftables rules first in a chain. `hook` is the text of `line`, in case an earlier edit has moved it.
+    /// Puts nftables rules above a line. `above` is its text, in case an earlier edit has moved it.
     Rules {
         line: usize,
-        hook: String,
+        above: String,
         rules: Vec<String>,
     },
-    /// Puts saved iptables rules before all others of their table.
+    /// Puts saved iptables rules above the first line of their table that has this text.
     SavedRules {
         table: String,
+        above: String,
         rules: Vec<String>,
     },
+    /// Has a kubeconfig name this file in place of its embedded client certificate and key.
+    ClientCertificate(String),
     /// Adds elements to the root of an XML file.
     Elements(String),
     DropByteOrderMark,
@@ -102,8 +107,9 @@ impl Edit {
             Self::CommentOut { line } => prove(&comment_out(*line), file),
             Self::MountOption { line, option } => prove(&mount_option(*line, option), file),
             Self::Arguments(edit) => prove(edit, file),
-            Self::Rules { line, hook, rules } => prove(&first_rules(*line, hook, rules), file),
-            Self::SavedRules { table, rules } => prove(&first_saved_rules(table, rules), file),
+            Self::Rules { line, above, rules } => prove(&rules_above(*line, above, rules), file),
+            Self::SavedRules { table, above, rules } => prove(&saved_rules_above(table, above, rules), file),
+            Self::ClientCertificate(pem) => prove(&client_certificate(pem), file),
             Self::Elements(elements) => prove(&last_elements(elements), file),
             Self::DropByteOrderMark => toml_proof::without_byte_order_mark(file),
             Self::Whole(grammar, text) => prove(&whole(*grammar, text, &[]), file),
@@ -135,8 +141,8 @@ mod tests {
         Edit::MountOption { line, option: "noauto".into() }
     }
 
-    fn rule(line: usize, hook: &str) -> Edit {
-        Edit::Rules { line, hook: hook.into(), rules: vec!["tcp dport 1 accept".into()] }
+    fn rule(line: usize, above: &str) -> Edit {
+        Edit::Rules { line, above: above.into(), rules: vec!["tcp dport 1 accept".into()] }
     }
 
     fn restate(body: &str) -> Edit {
@@ -165,7 +171,7 @@ mod tests {
             (Edit::Append(Grammar::Hosts, "::1 a".into()), "::1\ta # why", "::1\ta # why"),
             (port(), "<zone a='b'/>", "<zone a='b'>\n<port/>\n</zone>"),
             (port(), "<zone>\n</zone >\n<!-- </zone> -->", "<zone>\n<port/>\n</zone >\n<!-- </zone> -->"),
-            (rule(2, HOOK), &chain(""), &chain("  tcp dport 1 accept\r\n")),
+            (rule(3, "}"), &chain(""), &chain("  tcp dport 1 accept\r\n")),
             (forward(), "net.ipv4.ip_forward=0 # why\r\n", "# why\r\nnet.ipv4.ip_forward=1\r\n"),
             (restate("a: 1\n"), "a: 1\nab+: [x=1]\n", &format!("{HEADER}a: 1\n")),
             (ours("a: 2\n"), "# old\na: 1\n", "a: 2\n"),
@@ -189,8 +195,6 @@ mod tests {
             (Edit::Elements("<port/>".into()), "<zone>\n<a></zone>", "f:2: "),
             (rule(2, HOOK), &format!("chain a {{\n{HOOK}\n"), "f:1: a brace is never closed"),
             (rule(2, HOOK), &format!("chain a {{\n\n{HOOK}\n}}"), "f:2: "),
-            (rule(2, HOOK), &format!("chain a {{ drop\n{HOOK}\n}}"), "not be the first"),
-            (rule(1, "chain a { type filter hook input; }"), "chain a { type filter hook input; }", "not be the first"),
             (Edit::ours(Grammar::Yaml, "a: 2\n"), "a: 1\nb:\n  c: 1\n", "f:3: writing the file anew would lose"),
             (Edit::ours(Grammar::Yaml, "a+: [x=2, z=1]\n"), "a+:\n- x=1\n- y=1\n", "would lose"),
             (restate("a: 2\n"), "a: 1\ntheirs: 1\n", "f:2: writing"),
@@ -244,7 +248,10 @@ mod tests {
             }
             for edit in edits {
                 if let Ok(once) = edit.apply("f", &file) {
-                    prop_assert_eq!(edit.apply("f", &once), Ok(once));
+                    // One that names a line is refused once that has moved.
+                    let again = edit.apply("f", &once);
+                    let is_refused = again.is_err() && matches!(edit, Edit::Rules { .. });
+                    prop_assert!(again == Ok(once) || is_refused);
                 }
             }
         }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::proof::{self, Draft, Intent};
-use crate::formats::{Directive, Grammar, LineError, Parsed, nftables, xml};
+use crate::formats::{Directive, Grammar, LineError, Parsed, xml};
 
 /// An intent for a file that its grammar reads as a list of directives.
 struct ByGrammar<Drafts, Check> {
@@ -169,10 +169,9 @@ pub(super) fn mount_option(line: usize, option: &str) -> impl Intent {
     exactly(Grammar::Fstab, meant, drafts)
 }
 
-pub(super) fn first_rules(line: usize, hook: &str, rules: &[String]) -> impl Intent {
+pub(super) fn rules_above(line: usize, text: &str, rules: &[String]) -> impl Intent {
     let meant = move |directives: &mut Vec<Directive>| {
-        let at = nftables::start_of_rules(directives, line)
-            .ok_or(LineError::new(line, "rules below this line would not be the first of its chain"))?;
+        let at = directives.iter().take_while(|one| one.line < line).count();
         let new = Grammar::Nftables.read(&rules.join("\n"))?;
         if !directives[at..].starts_with(&new) {
             directives.splice(at..at, new.into_iter().map(|rule| Directive { line, ..rule }));
@@ -181,35 +180,64 @@ pub(super) fn first_rules(line: usize, hook: &str, rules: &[String]) -> impl Int
     };
     let drafts = move |file: &str, _: &[Directive]| {
         let start: usize = file.split_inclusive('\n').take(line.saturating_sub(1)).map(str::len).sum();
-        let own = file[start..].lines().next().filter(|own| own.trim() == hook);
-        let own = own.ok_or(LineError::new(line, "another edit has moved the chain that stood here"))?;
-        let indent = format!("{}{}", proof::line_end(file), &own[..own.len() - own.trim_start().len()]);
-        let lines: String = rules.iter().map(|rule| format!("{indent}{rule}")).collect();
-        Ok(vec![Draft::of(file).put(start + own.len()..start + own.len(), &lines).text()])
+        let own = file[start..].lines().next().filter(|own| own.trim() == text);
+        let own = own.ok_or(LineError::new(line, "another edit has moved what stood here"))?;
+        let indent = own[..own.len() - own.trim_start().len()].to_owned();
+        let deeper = if !text.starts_with('}') {
+            ""
+        } else if indent.contains('\t') {
+            "\t"
+        } else {
+            "  "
+        };
+        let lines: String =
+            rules.iter().map(|rule| format!("{indent}{deeper}{rule}{}", proof::line_end(file))).collect();
+        Ok(vec![Draft::of(file).put(start..start, &lines).text()])
     };
     exactly(Grammar::Nftables, meant, drafts)
 }
 
-pub(super) fn first_saved_rules(table: &str, rules: &[String]) -> impl Intent {
-    // Where the table's chains have all been declared.
-    let start = move |all: &[Directive]| {
-        let head = all.iter().position(|one| one.key.strip_prefix('*') == Some(table));
-        let head = head.ok_or(LineError::new(1, format!("it has no table {table}")))?;
-        Parsed::Ok(head + 1 + all[head + 1..].iter().take_while(|one| one.key.starts_with(':')).count())
+pub(super) fn saved_rules_above(table: &str, text: &str, rules: &[String]) -> impl Intent {
+    let place = move |all: &[Directive]| {
+        let head = all.iter().position(|one| one.key.strip_prefix('*') == Some(table)).unwrap_or(all.len());
+        let (own, rest) = (Grammar::Lines.read(text)?, &all[head..]);
+        let at = rest.iter().position(|one| own.first() == Some(one));
+        Parsed::Ok(head + at.ok_or(LineError::new(1, format!("its table {table} is not as it was read")))?)
     };
     let meant = move |directives: &mut Vec<Directive>| {
-        let (at, new) = (start(directives)?, Grammar::Lines.read(&rules.join("\n"))?);
-        if !directives[at..].starts_with(&new) {
+        let (at, new) = (place(directives)?, Grammar::Lines.read(&rules.join("\n"))?);
+        if !directives[..at].ends_with(&new) {
             directives.splice(at..at, new);
         }
         Ok(())
     };
     let drafts = move |file: &str, old: &[Directive]| {
-        let at: usize = file.split_inclusive('\n').take(old[start(old)? - 1].line).map(str::len).sum();
+        let at: usize = file.split_inclusive('\n').take(old[place(old)?].line - 1).map(str::len).sum();
         let lines: String = rules.iter().map(|rule| format!("{rule}{}", proof::line_end(file))).collect();
         Ok(vec![Draft::of(file).put(at..at, &lines).text()])
     };
     exactly(Grammar::Lines, meant, drafts)
+}
+
+pub(super) fn client_certificate(pem: &str) -> impl Intent {
+    const KEYS: [&str; 2] = ["client-certificate-data", "client-key-data"];
+    let quoted = move || serde_json::Value::from(pem).to_string();
+    let meant = move |directives: &mut Vec<Directive>| {
+        for one in directives.iter_mut().filter(|one| KEYS.iter().any(|key| one.key.ends_with(key))) {
+            (one.key, one.value) = (one.key.trim_end_matches("-data").to_owned(), quoted());
+        }
+        Ok(())
+    };
+    let drafts = move |file: &str, _: &[Directive]| {
+        let line = |line: &str| match KEYS.iter().find_map(|key| Some((key, line.split_once(&format!("{key}:"))?.0))) {
+            Some((key, indent)) => {
+                format!("{indent}{}: {}{}", key.trim_end_matches("-data"), quoted(), &line[line.trim_end().len()..])
+            }
+            None => line.to_owned(),
+        };
+        Ok(vec![file.split_inclusive('\n').map(line).collect()])
+    };
+    exactly(Grammar::Yaml, meant, drafts)
 }
 
 pub(super) fn last_elements(elements: &str) -> impl Intent {

@@ -28,6 +28,11 @@ pub fn read(saved: &str, family: &str, sets: &Sets) -> Ruleset {
             [command @ ("-A" | "--append" | "-I" | "--insert" | "-P" | "--policy"), name, ref rest @ ..] => {
                 (command, name, rest)
             }
+            ["-F" | "--flush", ref only @ ..] => {
+                let is_meant = |name: &[String; 3]| name[1] == table && only.iter().all(|only| name[2] == *only);
+                ruleset.chains.iter_mut().filter(|(name, _)| is_meant(name)).for_each(|(_, chain)| chain.rules.clear());
+                continue;
+            }
             _ => continue,
         };
         ruleset.sets_marks |= rest.iter().any(|word| lists("MARK CONNMARK", word));
@@ -35,8 +40,12 @@ pub fn read(saved: &str, family: &str, sets: &Sets) -> Ruleset {
         chain.hook = Hook::named(name).filter(|_| name == name.to_uppercase());
         match command {
             "-P" | "--policy" => (chain.drops_by_policy, chain.line) = (rest.first() == Some(&"DROP"), line),
-            "-A" | "--append" => chain.rules.extend(rule(rest, line, sets)),
+            "-A" | "--append" => {
+                chain.rules.extend(rule(rest, line, sets));
+                chain.lines.push(line);
+            }
             _ => {
+                ruleset.crowded.insert(line);
                 let place = rest.first().and_then(|number| number.parse::<usize>().ok());
                 let at = place.unwrap_or(1).saturating_sub(1).min(chain.rules.len());
                 chain.rules.splice(at..at, rule(&rest[place.is_some().into()..], line, sets));

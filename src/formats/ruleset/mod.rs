@@ -7,7 +7,7 @@ mod packet;
 mod tests;
 mod walk;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::ops::RangeInclusive;
 
@@ -23,6 +23,14 @@ pub struct Ruleset {
     pub chains: BTreeMap<ChainName, Chain>,
     /// Without that, every packet's mark is 0.
     sets_marks: bool,
+    /// The lines above which a new line would not be the rule before theirs.
+    crowded: BTreeSet<usize>,
+}
+
+impl Ruleset {
+    pub fn has_room_above(&self, line: usize) -> bool {
+        !self.crowded.contains(&line)
+    }
 }
 
 #[derive(Debug, Default)]
@@ -32,8 +40,10 @@ pub struct Chain {
     drops_by_policy: bool,
     /// The index of the line that declares it.
     pub line: usize,
-    /// Whether rules on new lines below that one would not be its first.
-    pub lacks_room: bool,
+    /// That of the brace that closes it.
+    pub end: Option<usize>,
+    /// Those of all its rules, also the ones that only count.
+    pub lines: Vec<usize>,
     rules: Vec<Rule>,
 }
 

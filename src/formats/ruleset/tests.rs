@@ -77,15 +77,11 @@ fn commands_of_nftables_add_to_a_chain_and_take_it_away() {
 }
 
 #[test]
-fn there_is_room_only_where_the_hooks_line_holds_no_more() {
-    let lacks_room = |rest| {
-        nft::read(format!("table t {{ chain c {{ {HOOK} {rest}\n}} }}").lines())
-            .chains
-            .values()
-            .any(|chain| chain.lacks_room)
-    };
-    assert!(!lacks_room("policy drop # the rest") && !lacks_room("\npolicy drop;"));
-    assert!(lacks_room("policy drop; }") && lacks_room("drop;") && lacks_room("policy drop; tcp dport {\n1 } accept"));
+fn there_is_room_only_above_a_line_that_starts_a_statement_in_a_block() {
+    let file =
+        format!("table t {{\nchain c {{ {HOOK} drop;\ntcp dport {{\n1 }} accept; drop\n}}\n}}\nadd rule t c drop");
+    let ruleset = nft::read(file.lines());
+    assert_eq!([1, 2, 3, 4, 6].map(|line| ruleset.has_room_above(line)), [false, true, false, true, false]);
 }
 
 #[test]

@@ -15,6 +15,9 @@ pub struct Blocked<'a> {
     pub rule: Option<usize>,
     /// That of an earlier rule which is not followed, and may let it pass.
     pub unless: Option<usize>,
+    /// The chain in which a rule would spare the packet and pass over no other that drops, and the line of the rule that
+    /// it goes before. `None` at the chain's end.
+    pub gap: (&'a str, Option<usize>),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -26,13 +29,15 @@ enum Fate {
 
 /// What a chain does if no rule matches that only may, and the first such rule that would spare the packet.
 #[derive(Clone, Copy)]
-struct Outcome {
+struct Outcome<'a> {
     fate: Fate,
+    /// The chain and line at which that is settled, and whether an earlier rule could have dropped another packet.
+    gap: Option<(&'a str, usize, bool)>,
     may_accept: Option<usize>,
     may_return: Option<usize>,
 }
 
-const RETURNED: Outcome = Outcome { fate: Fate::Returned, may_accept: None, may_return: None };
+const RETURNED: Outcome = Outcome { fate: Fate::Returned, gap: None, may_accept: None, may_return: None };
 
 impl Ruleset {
     /// Every base chain that drops the packet. One that accepts it does not save it from the others.
@@ -41,32 +46,34 @@ impl Ruleset {
         let mut all = Vec::new();
         for (name, chain) in self.chains.iter().filter(|(name, _)| families.contains(&name[0].as_str())) {
             let Some(hook) = chain.hook.filter(|hook| packet.path.hooks().contains(hook)) else { continue };
-            let outcome = Walk { ruleset: self, packet, hook, base: name, seen: HashMap::new() }.down(chain, 0);
+            let outcome =
+                Walk { ruleset: self, packet, hook, base: name, seen: HashMap::new() }.down(&name[2], chain, 0);
             let rule = match outcome.fate {
                 Fate::Dropped(line) => Some(line),
                 Fate::Returned if chain.drops_by_policy => None,
                 Fate::Returned | Fate::Accepted => continue,
             };
             let unless = outcome.may_accept.or(outcome.may_return.filter(|_| !chain.drops_by_policy));
-            all.push(Blocked { chain: name, rule, unless });
+            let gap = outcome.gap.map_or((name[2].as_str(), None), |(chain, line, _)| (chain, Some(line)));
+            all.push(Blocked { chain: name, rule, unless, gap });
         }
         all
     }
 }
 
-struct Walk<'a> {
+struct Walk<'a, 'p> {
     ruleset: &'a Ruleset,
-    packet: &'a Packet,
+    packet: &'p Packet,
     hook: Hook,
     base: &'a ChainName,
     /// The packet does not change, so each chain is walked once.
-    seen: HashMap<&'a str, Outcome>,
+    seen: HashMap<&'a str, Outcome<'a>>,
 }
 
-impl<'a> Walk<'a> {
-    fn down(&mut self, chain: &'a Chain, depth: usize) -> Outcome {
+impl<'a> Walk<'a, '_> {
+    fn down(&mut self, name: &'a str, chain: &'a Chain, depth: usize) -> Outcome<'a> {
         let mut own = RETURNED;
-        for rule in &chain.rules {
+        for (at, rule) in chain.rules.iter().enumerate() {
             let matches = self.matches(rule);
             let next = match &rule.verdict {
                 _ if matches == Some(false) => continue,
@@ -77,6 +84,7 @@ impl<'a> Walk<'a> {
             };
             let goes_on = next.fate == Fate::Returned && matches!(rule.verdict, Verdict::Jump(_));
             own.may_accept = own.may_accept.or(next.may_accept);
+            let here = |walk: &Self| (name, rule.line, chain.rules[..at].iter().any(|rule| walk.may_drop(rule)));
             match (matches, next.fate) {
                 _ if goes_on => {}
                 (None, Fate::Accepted) => own.may_accept = own.may_accept.or(Some(rule.line)),
@@ -84,22 +92,35 @@ impl<'a> Walk<'a> {
                 (None, Fate::Dropped(_)) => {}
                 // What would have come back from that chain may then be accepted in this one.
                 (Some(_), fate @ Fate::Dropped(_)) => {
-                    return Outcome { fate, may_accept: own.may_accept.or(next.may_return), ..own };
+                    // A chain that only logs and drops is shared by all rules that drop, so nothing may be accepted in it.
+                    let gap = next.gap.filter(|(.., is_past_a_drop)| *is_past_a_drop).or(Some(here(self)));
+                    return Outcome { fate, gap, may_accept: own.may_accept.or(next.may_return), ..own };
                 }
-                (Some(_), fate) => return Outcome { fate, ..own },
+                (Some(_), fate) => return Outcome { fate, gap: Some(here(self)), ..own },
             }
         }
         own
     }
 
-    fn enter(&mut self, name: &'a str, depth: usize) -> Outcome {
+    fn may_drop(&self, rule: &Rule) -> bool {
+        match &rule.verdict {
+            Verdict::Jump(name) | Verdict::Goto(name) => self.chain(name).is_some(),
+            other => *other == Verdict::Drop,
+        }
+    }
+
+    fn chain(&self, name: &str) -> Option<&'a Chain> {
+        self.ruleset.chains.get(&[self.base[0].clone(), self.base[1].clone(), name.to_owned()])
+    }
+
+    fn enter(&mut self, name: &'a str, depth: usize) -> Outcome<'a> {
         // Marking it first ends a loop, which the kernel would have refused.
         if let Some(known) = self.seen.get(name).copied() {
             return known;
         }
         self.seen.insert(name, RETURNED);
-        let chain = self.ruleset.chains.get(&[self.base[0].clone(), self.base[1].clone(), name.to_owned()]);
-        let outcome = chain.filter(|_| depth <= MAX_DEPTH).map_or(RETURNED, |chain| self.down(chain, depth));
+        let outcome =
+            self.chain(name).filter(|_| depth <= MAX_DEPTH).map_or(RETURNED, |chain| self.down(name, chain, depth));
         self.seen.insert(name, outcome);
         outcome
     }

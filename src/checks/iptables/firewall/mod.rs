@@ -144,7 +144,7 @@ mod tests {
     }
 
     #[test]
-    fn nftables_gets_rules_at_the_top_of_each_chain_that_drops() {
+    fn nftables_gets_rules_in_each_chain_that_drops() {
         let with = |policy: &str, rule: &str| {
             let chain =
                 |hook| format!("chain {hook} {{\ntype filter hook {hook} priority 0; policy {policy};\n{rule}\n}}\n");
@@ -186,6 +186,25 @@ mod tests {
     }
 
     #[test]
+    fn a_list_of_banned_addresses_still_comes_first() {
+        let start =
+            "*filter\n:INPUT DROP [0:0]\n:LOGDROP - [0:0]\n:OWN - [0:0]\n-A LOGDROP -j LOG\n-A LOGDROP -j DROP\n";
+        for (chain, end) in [
+            ("INPUT", ""),
+            ("INPUT", "-A INPUT -j LOGDROP\n"),
+            ("INPUT", "-A INPUT -j RETURN\n"),
+            ("OWN", "-A OWN -j LOGDROP\n-A INPUT -j OWN\n"),
+        ] {
+            let ban = format!("-A {chain} -s 203.0.113.0/24 -j LOGDROP\n");
+            let host = k3s()
+                .service("netfilter-persistent", "")
+                .file("/etc/iptables/rules.v4", &format!("{start}{ban}{end}COMMIT\n"));
+            let fixed = CHECK.on(host).is(Status::Fail, "8472/udp").fixed().text("/etc/iptables/rules.v4");
+            assert!(fixed.starts_with(&format!("{start}{ban}-A {chain} -p tcp")), "{fixed}");
+        }
+    }
+
+    #[test]
     fn a_running_rule_that_cuts_the_server_off_is_cited_and_passed() {
         let saved =
             "*filter\n:OUTPUT ACCEPT [0:0]\n-A OUTPUT -d 10.0.0.1/32 -m comment --comment private -j DROP\nCOMMIT\n";
@@ -194,7 +213,7 @@ mod tests {
         let trial = trial.is(Status::Fail, "-A OUTPUT -d 10.0.0.1/32 -m comment --comment hidden -j DROP");
         assert_eq!(
             trial.actions(),
-            ["run `iptables-nft -w -t filter -I OUTPUT -d 10.0.0.1/32 -p tcp -m tcp --dport 6443 -j ACCEPT`"]
+            ["run `iptables-nft -w -t filter -I OUTPUT 1 -d 10.0.0.1/32 -p tcp -m tcp --dport 6443 -j ACCEPT`"]
         );
     }
 }

@@ -16,13 +16,16 @@ use crate::plan::Task;
 struct Obstacle {
     flow: usize,
     program: String,
+    /// Where a rule would let it pass: a chain, and the number of rules before it unless that is all.
     chain: ChainName,
+    position: Option<usize>,
     /// The rule, or else the chain with its policy.
     evidence: Evidence,
     /// A rule before it that is not followed.
     unless: Option<Evidence>,
-    /// The line that declares the chain, if rules can go below it.
-    declared: Option<Evidence>,
+    /// Whether a file has room for it, and the line that it goes above. `None` at the end of an iptables table.
+    has_room: bool,
+    above: Option<Evidence>,
     is_ufws: bool,
 }
 
@@ -44,8 +47,8 @@ pub(super) fn judge(facts: &Facts, flows: &[Flow]) -> Known<Finding> {
         "allow those with `ufw allow out` or `ufw route allow`"
     } else if running.iter().chain(&saved).any(|one| flows[one.flow].opening.is_empty()) {
         "accept the pod range before that rule. With --server or --pod-cidr, `fix` does it"
-    } else if saved.iter().any(|one| one.declared.is_none()) {
-        "accept those at the top of that chain; or end its line after the policy, and run `fix`"
+    } else if saved.iter().any(|one| !one.has_room) {
+        "accept those just before the rule that drops them, or last in a chain whose policy does"
     } else if finding.status().is_fault() {
         let changes = [edits(facts, &saved, flows)?, insertions(&running, flows)].concat();
         return Ok(finding.fix(Fix::new("accept just those, before the rules that drop them", changes)));
@@ -70,13 +73,19 @@ fn obstacles(facts: &Facts, listings: &[Listing], flows: &[Flow], has_the_cnis_r
             if is_left_to_the_cni || is_ufws && packet.path == Path::In {
                 continue;
             }
+            let ([family, table, _], (name, before)) = (blocked.chain.clone(), blocked.gap);
+            let name = [family, table, name.to_owned()];
+            let position = listing.ruleset.chains[&name].lines.iter().position(|line| Some(*line) == before);
+            let above = before.or(chain.end);
             all.push(Obstacle {
                 flow,
                 program: listing.program.clone(),
-                chain: blocked.chain.clone(),
+                chain: name,
+                position,
                 evidence: listing.evidence(blocked.rule.unwrap_or(chain.line)),
                 unless: blocked.unless.map(|line| listing.evidence(line)),
-                declared: (!chain.lacks_room).then(|| listing.evidence(chain.line)),
+                has_room: above.map_or(!is_nft, |line| listing.ruleset.has_room_above(line)),
+                above: above.map(|line| listing.evidence(line)),
                 is_ufws,
             });
         }
@@ -109,28 +118,32 @@ fn distinct(all: impl Iterator<Item = String>) -> Vec<String> {
     })
 }
 
-/// Each chain once, with the rules that it needs.
-fn by_chain<'a>(obstacles: &'a [Obstacle], flows: &[Flow]) -> Vec<(&'a Obstacle, Vec<String>)> {
+/// Each place once, with the rules that it needs.
+fn by_place<'a>(obstacles: &'a [Obstacle], flows: &[Flow]) -> Vec<(&'a Obstacle, Vec<String>)> {
     let mut sorted: Vec<_> = obstacles.iter().collect();
-    // From the last line up, since each edit moves the lines below it.
-    sorted.sort_by_key(|one| (std::cmp::Reverse(one.declared.as_ref().map(|own| own.line)), &one.program, &one.chain));
-    let chains = sorted.chunk_by(|one, other| (&one.program, &one.chain) == (&other.program, &other.chain));
+    // From the last up, since each rule moves those below it.
+    let place = |one: &&'a Obstacle| (one.above.as_ref().map(|own| own.line), one.position, &one.program, &one.chain);
+    sorted.sort_by_key(|one| std::cmp::Reverse(place(one)));
     let spell = |one: &&Obstacle| if one.program == "nft" { opening::nft } else { opening::iptables }(&flows[one.flow]);
-    chains.map(|own| (own[0], distinct(own.iter().map(spell)))).collect()
+    sorted
+        .chunk_by(|one, other| place(one) == place(other))
+        .map(|own| (own[0], distinct(own.iter().map(spell))))
+        .collect()
 }
 
 fn edits(facts: &Facts, saved: &[Obstacle], flows: &[Flow]) -> Known<Vec<Change>> {
     let mut changes = Vec::new();
-    for (Obstacle { program, chain: [_, table, chain], declared, .. }, rules) in by_chain(saved, flows) {
-        let Some(Evidence { path, line: Some(line), .. }) = declared else { continue };
-        let edit = if program == "nft" {
-            let hook = facts.lines(path)?.into_iter().find(|own| own.evidence.line == Some(*line));
-            Edit::Rules { line: *line, hook: hook.map(|hook| hook.text).unwrap_or_default(), rules }
-        } else {
-            Edit::SavedRules {
+    for (Obstacle { program, chain: [_, table, chain], evidence, above, .. }, rules) in by_place(saved, flows) {
+        let (path, line) = (&above.as_ref().unwrap_or(evidence).path, above.as_ref().and_then(|own| own.line));
+        let above = facts.lines(path)?.into_iter().find(|own| own.evidence.line == line);
+        let above = above.map_or("COMMIT".to_owned(), |own| own.text);
+        let edit = match line {
+            Some(line) if program == "nft" => Edit::Rules { line, above, rules },
+            _ => Edit::SavedRules {
                 table: table.clone(),
+                above,
                 rules: rules.iter().map(|rule| format!("-A {chain} {rule}")).collect(),
-            }
+            },
         };
         changes.push(Change::edit(path, edit));
     }
@@ -139,13 +152,20 @@ fn edits(facts: &Facts, saved: &[Obstacle], flows: &[Flow]) -> Known<Vec<Change>
 
 /// Loading a file again would flush every table, Kubernetes' too.
 fn insertions(running: &[Obstacle], flows: &[Flow]) -> Vec<Change> {
-    let insert = |Obstacle { program, chain: [family, table, chain], .. }: &Obstacle, rule: &str| {
+    let insert = |Obstacle { program, chain: [family, table, chain], position, .. }: &Obstacle, rule: &str| {
         let task = |start: &[&str]| Task::new([program.as_str()].iter().chain(start).copied().chain(rule.split(' ')));
-        match program.as_str() {
-            "nft" => task(&["insert", "rule", family, table, chain])
-                .leaving("the rules in the running nftables, until it is loaded again"),
-            _ => task(&["-w", "-t", table, "-I", chain]).undone_by_running(task(&["-w", "-t", table, "-D", chain])),
-        }
+        let task = match (program.as_str(), position) {
+            ("nft", Some(at)) => task(&["insert", "rule", family, table, chain, "index", &at.to_string()]),
+            ("nft", None) => task(&["add", "rule", family, table, chain]),
+            (_, at) => {
+                let new = match at {
+                    Some(at) => task(&["-w", "-t", table, "-I", chain, &(at + 1).to_string()]),
+                    None => task(&["-w", "-t", table, "-A", chain]),
+                };
+                return new.undone_by_running(task(&["-w", "-t", table, "-D", chain]));
+            }
+        };
+        task.leaving("the rules in the running nftables, until it is loaded again")
     };
-    by_chain(running, flows).iter().flat_map(|(own, rules)| rules.iter().map(|rule| insert(own, rule).into())).collect()
+    by_place(running, flows).iter().flat_map(|(own, rules)| rules.iter().map(|rule| insert(own, rule).into())).collect()
 }

@@ -16,6 +16,7 @@ const MAX_WORDS: usize = 1 << 16;
 pub fn read<'a>(lines: impl Iterator<Item = &'a str>) -> Ruleset {
     let all = statements(lines);
     let mut reader = Reader::default();
+    reader.ruleset.crowded = all.windows(2).filter(|two| two[0].end == two[1].start).map(|two| two[1].start).collect();
     // A set may be filled below the rule that uses it.
     for is_for_rules in [false, true] {
         let mut blocks: Vec<[&str; 3]> = Vec::new();
@@ -24,8 +25,13 @@ pub fn read<'a>(lines: impl Iterator<Item = &'a str>) -> Ruleset {
             match (kind, words, blocks.last().copied()) {
                 (Kind::Opens, ["chain", chain], Some([family, table, _])) => blocks.push([family, table, chain]),
                 (Kind::Opens, ..) => blocks.push(named(words.get(1..).unwrap_or_default()).0),
-                (Kind::Closes, ..) => drop(blocks.pop()),
-                (Kind::Plain, _, block) if is_for_rules => reader.take(words, block, &all[at..]),
+                (Kind::Closes, ..) => {
+                    let closed = blocks.pop().map(|name| name.map(str::to_owned));
+                    if let Some(chain) = closed.and_then(|name| reader.ruleset.chains.get_mut(&name)) {
+                        chain.end = Some(all[at].start);
+                    }
+                }
+                (Kind::Plain, _, block) if is_for_rules => reader.take(words, block, all[at].start),
                 (Kind::Plain, _, block) => reader.learn(words, block),
             }
         }
@@ -75,26 +81,23 @@ impl<'a> Reader<'a> {
             .collect()
     }
 
-    /// `rest` starts with this statement.
-    fn take(&mut self, words: &[&'a str], block: Option<[&'a str; 3]>, rest: &[Statement]) {
-        let line = rest[0].end;
+    fn take(&mut self, words: &[&'a str], block: Option<[&'a str; 3]>, line: usize) {
         match (words, block) {
             (["flush", "ruleset"], None) => self.ruleset.chains.clear(),
             (["delete" | "destroy", "table", table @ ..], None) => {
                 self.ruleset.chains.retain(|name, _| name[..2] != named(table).0[..2])
             }
             (["rule", rule @ ..] | ["insert", "rule", rule @ ..], None) => {
-                self.add(named(rule).0, named(rule).1, rest[0].start, words[0] == "insert")
+                self.ruleset.crowded.insert(line);
+                self.add(named(rule).0, named(rule).1, line, words[0] == "insert");
             }
             (_, None | Some([_, _, ""])) | (["comment", ..], _) => {}
             (["type", kind, "hook", hook, ..], Some(name)) => {
-                let mut on_this_line = rest[1..].iter().take_while(|one| one.start == line);
                 let chain = self.chain(name);
-                chain.lacks_room = on_this_line.any(|one| one.words.first() != Some(&"policy"));
                 (chain.hook, chain.line) = (Hook::named(hook).filter(|_| *kind != "nat"), line);
             }
             (["policy", policy], Some(name)) => self.chain(name).drops_by_policy = *policy == "drop",
-            (_, Some(name)) => self.add(name, words, rest[0].start, false),
+            (_, Some(name)) => self.add(name, words, line, false),
         }
     }
 
@@ -103,7 +106,8 @@ impl<'a> Reader<'a> {
         self.ruleset.sets_marks |= words.windows(2).any(|pair| pair == ["mark", "set"]);
         let sets: Names = &|set| self.sets.get(&[family, table, set]).cloned();
         let new = rule::read(&words, line, sets);
-        let rules = &mut self.chain(name).rules;
+        let Chain { rules, lines, .. } = self.chain(name);
+        lines.push(line);
         let at = if is_first { 0 } else { rules.len() };
         rules.splice(at..at, new);
     }
