@@ -1,6 +1,7 @@
 use super::Stop;
 use super::flags::Common;
 use crate::engine::{Engine, Exit, Mode};
+use crate::host::clock;
 use crate::host::lines::Lines;
 use crate::node::kubelet;
 use crate::node::logs::{self, Reader};
@@ -48,6 +49,9 @@ fn read(mut reader: Reader, logs: Vec<(String, Lines)>) -> Known<Diagnosis> {
             reader.read(line);
             true
         })?;
+        if name == logs::JOURNAL {
+            reader.reach(clock::now());
+        }
     }
     Ok(reader.finish().into())
 }

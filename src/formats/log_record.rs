@@ -28,7 +28,11 @@ const LAST_WORDS: [&str; 6] =
 impl<'a> Record<'a> {
     pub fn parse(line: &'a str) -> Self {
         let (program, text) = without_the_journal(line);
-        let (level, body) = header(text.trim_start()).map_or((None, text), |(level, body)| (Some(level), body));
+        // klog indents the lines of a value, which may be another program's output. A paste may be indented as a whole.
+        let is_quoted =
+            (text.starts_with('\t') || !program.is_empty() && text.starts_with(' ')) && !text.contains("[ERROR ");
+        let (level, body) =
+            header(text.trim_start()).filter(|_| !is_quoted).map_or((None, text), |(level, body)| (Some(level), body));
         Self { program, level, body }
     }
 }
@@ -53,7 +57,13 @@ fn header(text: &str) -> Option<(Level, &str)> {
         let (_, message) = text.split_once(" kubelet").filter(|_| text.starts_with("Warning "))?;
         Some((Level::Error, message.trim_start_matches(|c: char| !c.is_whitespace()).trim_start()))
     };
-    klog(text).or_else(|| logfmt(text)).or_else(last_words).or_else(event)
+    // capnslog, of etcd 3.3 and Rook: `2026-03-10 09:15:00.011348 E | package: text`.
+    let capnslog = || {
+        let (front, body) = text.split_once(" | ").filter(|(front, _)| front.len() == 28 && front.starts_with('2'))?;
+        let (_, body) = body.split_once(": ")?;
+        klog(body).or(Some((named(front.get(27..)?)?, body)))
+    };
+    klog(text).or_else(capnslog).or_else(|| logfmt(text)).or_else(last_words).or_else(event)
 }
 
 /// `E0310 09:15:00.100000    2100 run.go:72] text`
@@ -152,5 +162,6 @@ fn each_form_gives_its_level_and_its_chain() {
             "{line}"
         );
     }
+    assert_eq!(Record::parse("Mar 10 09:15:00 a kubelet[1]:         Error: a probe's output").level, None);
     assert_eq!(Record::parse("Mar 10 09:15:00 a kernel: goroutine 1 [running]:").level, None);
 }

@@ -35,7 +35,8 @@ fn a_log_is_read_in_each_form_that_people_save() {
 #[test]
 fn what_is_not_known_is_said_to_be_so() {
     let (code, found) = diagnose(b"fine\nlevel=fatal msg=\"the moon is full\"\n");
-    assert_eq!((code, &found["causes"], &found["unknown"]["first"]["line"]), (1, &json!([]), &json!(2)));
+    assert_eq!((code, &found["unknown"]["first"]["line"]), (1, &json!(2)));
+    assert_eq!(found["causes"][0]["summary"], "k3s exits: the moon is full");
     assert_eq!(diagnose(b"\xff\x00fine").0, 0);
     assert_eq!(["/nowhere", "/dev/null"].map(|log| run(&mut nodeready(&format!("diagnose --log {log}"))).code), [2, 2]);
 }

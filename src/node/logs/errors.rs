@@ -69,6 +69,8 @@ struct Shape {
     need: Option<Need>,
     plain: Plain,
     seen: LogMatch,
+    /// How often it came again after a success. That was then another pod's, and says nothing of this one.
+    relapses: u64,
 }
 
 #[derive(Default)]
@@ -85,8 +87,14 @@ impl Errors {
             self.0.retain(|_, shape| shape.seen.count > 1 || shape.dead.is_some());
         }
         if self.0.len() < MAX_SHAPES || self.0.contains_key(&key) {
-            let new = || Shape { dead: dead.map(str::to_owned), need, plain, seen: LogMatch::new(line) };
-            self.0.entry(key).or_insert_with(new).seen.again(line);
+            let new = || Shape { dead: dead.map(str::to_owned), need, plain, seen: LogMatch::new(line), relapses: 0 };
+            let Shape { seen, relapses, .. } = self.0.entry(key).or_insert_with(new);
+            *relapses += u64::from(seen.is_past && need.is_some());
+            // Errors that are far apart are each on their own.
+            if dead.is_none() && seen.was_long_before(line) {
+                (*seen, *relapses) = (LogMatch::new(line), 0);
+            }
+            seen.again(line);
         }
     }
 
@@ -97,7 +105,7 @@ impl Errors {
 
     /// Something has succeeded: what a pod needs, or else the node's start.
     pub fn end_failures(&mut self, need: Option<Need>) {
-        self.end(|shape| shape.dead.is_none() && shape.need == need);
+        self.end(|shape| shape.dead.is_none() && shape.need == need && shape.relapses < RECURRING_TIMES);
     }
 
     fn end(&mut self, test: impl Fn(&Shape) -> bool) {
@@ -128,10 +136,11 @@ impl Errors {
         unknown.map(|shape| shape.seen.clone()).min_by_key(|seen| seen.first.line)
     }
 
-    /// Those that still go on, in a log of this many lines.
-    pub fn recurring(&self, lines: usize) -> Vec<Logged> {
+    /// Those that still go on, in a log of this many lines and seconds.
+    pub fn recurring(&self, lines: usize, seconds: i64) -> Vec<Logged> {
         let counts = |Shape { dead, need, seen, .. }: &&Shape| {
-            let lasts = seen.span().is_none_or(|seconds| seconds >= RECURRING_SECONDS);
+            // A log may have been cut down to the time of the fault.
+            let lasts = seen.span().is_none_or(|own| own >= RECURRING_SECONDS.min(seconds / 2));
             let recurs = seen.count >= RECURRING_TIMES && (lasts || need.is_some());
             dead.is_none() && !seen.is_past && (recurs || lines <= EXCERPT_LINES)
         };

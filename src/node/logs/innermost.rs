@@ -76,7 +76,7 @@ const KINDS: &[Innermost] = &[
     hosts("inotify…no space left on device", "inotify watches are used up", "raise fs.inotify.max_user_watches", &["sysctl.inotify"]),
     hosts("no space left on device", "the disk that holds {} is full, in bytes or inodes", "free some space there", &["storage.space"]),
     hosts("disk quota exceeded", "a disk or keyring quota is used up at {}", "raise the quota, or kernel.keys.maxkeys", &["sysctl.limits"]),
-    any("read-only file system", "{} is on a read-only file system", "mount it writable. After a disk error, see `dmesg` and run fsck", &["storage.exec"]),
+    any("read-only file system", "{} is on a read-only file system", "mount it writable. After a disk error, run fsck", &["storage.exec"]),
     hosts("input/output error", "the disk that holds {} gives I/O errors", "check the disk and its file system", &[]),
     hosts("structure needs cleaning", "the file system that holds {} is corrupt", "unmount it, and run fsck", &[]),
     hosts("stale file handle", "{} is on a stale NFS mount", "unmount it, and check the NFS server", &[]),
@@ -129,6 +129,7 @@ const WRAPPERS: &[&str] = &[
     "runpodsandbox",
     "failed to do request",
     "connection error",
+    "exec",
     "transport",
     "connect",
     "tls",
@@ -151,7 +152,7 @@ pub fn plain(chain: &str) -> Plain {
         !subject.is_some_and(|subject| part.contains(subject)) && !part.contains("://") && !part.starts_with("dial ")
     });
     parts.drain(..parts.len().saturating_sub(MAX_PARTS - 1));
-    parts.push(kind.words.replace("{}", subject.unwrap_or("what it needs")));
+    parts.push(kind.words.replace("{}", subject.unwrap_or("something that it needs")));
     Plain { words: parts.join(": "), kind: Some(kind) }
 }
 

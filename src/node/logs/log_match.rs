@@ -48,6 +48,10 @@ impl LogMatch {
         (self.count, self.is_past, self.is_closed) = (self.count + 1, false, false);
     }
 
+    pub(super) fn was_long_before(&self, line: Line) -> bool {
+        line::time(line.text).zip(self.times[1]).is_some_and(|((_, now), last)| now - last > SILENCE_SECONDS)
+    }
+
     /// For how many seconds it has gone on.
     pub(super) fn span(&self) -> Option<i64> {
         Some(self.times[1]? - self.times[0]?)

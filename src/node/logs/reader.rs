@@ -13,6 +13,7 @@ use super::stuck_pods::{StuckPod, StuckPods};
 use super::{Logged, line};
 use crate::formats::log_record::{self, Level, Record};
 use crate::values::{Error, Known};
+use jiff::Timestamp;
 
 /// What each program logs when it has started, in lower case.
 const STARTS: &[(&str, &str)] = &[
@@ -102,7 +103,10 @@ pub struct Reader {
     waits_for_its_join: bool,
     log: String,
     line_number: usize,
+    first_time: Option<i64>,
     last_time: Option<i64>,
+    /// Those of the longest log.
+    seconds: i64,
     lines: usize,
 }
 
@@ -122,12 +126,18 @@ impl Reader {
     pub fn open(&mut self, name: &str) {
         self.close_record();
         let end = self.last_time.take();
+        self.seconds = self.first_time.take().zip(end).map_or(0, |(first, last)| last - first).max(self.seconds);
         let repeating = self.seen.iter_mut().filter(|(at, _)| !self.signatures[**at].once).map(|(_, (_, seen))| seen);
         for seen in repeating.chain(self.loops.seen.values_mut()).chain(self.restarts.values_mut()) {
             seen.lapse(end);
         }
         self.errors.lapse(end);
         (self.log, self.line_number) = (name.to_owned(), 0);
+    }
+
+    /// The log that is open reaches up to this moment, however long it has been silent. Its times are in UTC.
+    pub fn reach(&mut self, now: Timestamp) {
+        self.last_time = line::time(&now.to_string()).map(|(_, seconds)| seconds);
     }
 
     pub fn meet_pod(&mut self, uid: &str, pod: String) {
@@ -138,6 +148,7 @@ impl Reader {
         let text = line::plain(text);
         (self.lines, self.line_number) = (self.lines + 1, self.line_number + 1);
         self.last_time = line::time(&text).map(|(_, seconds)| seconds).or(self.last_time);
+        self.first_time = self.first_time.or(self.last_time);
         let record = Record::parse(&text);
         match &mut self.open {
             Some(open)
@@ -261,7 +272,7 @@ impl Reader {
             faults.push(Logged::new(Kind::Root, words, &["containerd.cgroup-driver"], seen));
         }
         faults.extend(self.errors.deaths().into_iter().map(|(_, death)| death));
-        faults.extend(self.errors.recurring(self.lines));
+        faults.extend(self.errors.recurring(self.lines, self.seconds));
         faults.extend(self.loops.causes());
         for (service, seen) in self.restarts.iter().filter(|(_, seen)| seen.count >= DEATHS_IN_A_LOOP) {
             // The restart loop has stopped once every error that killed the service has.

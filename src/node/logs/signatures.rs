@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
+use super::errors::Need;
 use super::log_match::LogMatch;
 use super::{Logged, end_of, innermost, masked};
 use crate::values::{Error, Known};
@@ -113,5 +114,8 @@ pub fn is_harmless(lower: &str) -> bool {
             .filter(|line| !line.is_empty() && !line.starts_with('#'))
             .collect()
     });
-    ALL.iter().any(|pieces| end_of(pieces, lower).is_some())
+    let lacks_a_sandbox = Need::of(lower) == Some(Need::Sandbox);
+    let mut holding =
+        ALL.iter().filter_map(|pieces| pieces.strip_prefix('!').or((!lacks_a_sandbox).then_some(*pieces)));
+    holding.any(|pieces| end_of(pieces, lower).is_some())
 }

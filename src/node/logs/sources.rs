@@ -9,6 +9,8 @@ use crate::node::kubelet;
 use crate::targets;
 use crate::values::{Error, Known};
 
+pub const JOURNAL: &str = "the journal";
+
 fn log_files(service: &str) -> [String; 2] {
     [format!("/var/log/{service}.log"), format!("/var/log/{service}/{service}.log")]
 }
@@ -30,9 +32,9 @@ pub fn of_node(facts: &Facts) -> Known<Vec<(String, Lines)>> {
             // A service's own lines, systemd's about it, and the kernel's.
             let of = |service| [format!("_SYSTEMD_UNIT={service}.service"), format!("UNIT={service}.service")];
             let matches = services.iter().flat_map(of).flat_map(|one| [one, "+".to_owned()]);
-            let flags = ["--boot", "--all", "--quiet", "--no-pager", "--output=short-iso"].map(String::from);
+            let flags = ["--boot", "--all", "--quiet", "--no-pager", "--utc", "--output=short-iso"].map(String::from);
             let arguments = flags.into_iter().chain(matches).chain(["_TRANSPORT=kernel".to_owned()]);
-            ("the journal", Program::new("journalctl", arguments))
+            (JOURNAL, Program::new("journalctl", arguments))
         }
         _ => ("dmesg", Program::new("dmesg", [""; 0])),
     };
@@ -62,17 +64,15 @@ pub fn pods_by_uid(facts: &Facts) -> Vec<(String, String)> {
 
 /// The pods that the kubelet has lately failed to start. It tries a volume again after 2 minutes at the latest.
 pub fn stuck_pods(facts: &Facts) -> Known<Vec<StuckPod>> {
-    const RECENT_SECONDS: i64 = 5 * 60;
     const MAX_LINES: &str = "5000";
     facts.host.recorded_or("the pods that the kubelet fails to start", || {
         let service = kubelet::service(facts);
         let program = match services::init(facts) {
             Init::Systemd => {
-                let since = format!("--since=@{}", facts.host.now().as_second() - RECENT_SECONDS);
                 let unit = format!("_SYSTEMD_UNIT={service}.service");
                 Program::new(
                     "journalctl",
-                    [&since, "--boot", "--all", "--quiet", "--output=short-iso", "--lines", MAX_LINES, &unit],
+                    ["--since=-5min", "--boot", "--all", "--quiet", "--output=short-iso", "--lines", MAX_LINES, &unit],
                 )
             }
             _ => {

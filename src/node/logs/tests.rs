@@ -80,7 +80,25 @@ fn a_pod_is_stuck_only_for_a_reason_on_this_node() {
         pods.first().map(|pod| (pod.name.clone(), pod.lacks.clone(), pod.tries))
     };
     assert_eq!(stuck("CreatePodSandbox", "the moon is full"), Some(("web".into(), "sandbox".into(), 3)));
+    assert!(stuck("CreatePodSandbox", "ttrpc: closed").is_some());
     assert!(stuck("StartContainer with ErrImagePull", "write /a: no space left on device").is_some());
     assert!(stuck("StartContainer with ErrImagePull", "lookup typo.example: no such host").is_none());
     assert!(stuck("CreatePodSandbox", "container init was OOM-killed (memory limit too low?)").is_none());
+}
+
+#[test]
+fn errors_that_are_far_apart_do_not_recur() {
+    let log = |minutes: [u32; 3]| {
+        let error = |minute| format!("E0310 09:{minute:02}:00.1 1 a.go:1] the moon is full\n");
+        "I0310 09:00:00.1 1 a.go:1] fine\n".repeat(30) + &minutes.map(error).concat()
+    };
+    assert_eq!([[1, 3, 5], [1, 25, 50]].map(|minutes| present(&log(minutes), Some(true)).len()), [1, 0]);
+}
+
+#[test]
+fn other_pods_that_start_do_not_hide_one_that_keeps_failing() {
+    let fails = "E0310 09:00:00.1 1 a.go:1] \"Error syncing pod\" err=\"failed to CreatePodSandbox: the moon is full\"";
+    let starts = "I0310 09:00:00.1 1 a.go:1] \"Observed pod startup duration\"";
+    assert!(present(&journal([fails, fails, fails, starts]), Some(true)).is_empty());
+    assert_eq!(present(&journal([fails, starts, fails, starts, fails, starts, fails, starts]), Some(true)).len(), 1);
 }
