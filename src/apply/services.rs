@@ -41,7 +41,7 @@ fn await_the_kubelet(executor: &Executor, service: &Service) {
 fn await_cri(executor: &Executor, service: &Service, socket: &str) -> Known<()> {
     let ask = || executor.guard.host().ask(&Health { socket: socket.to_owned() });
     let settled = |answer: &Known<Answer>| match answer {
-        Ok(Answer::NotReady(_)) => false,
+        Ok(Answer::NotReady(_) | Answer::Hung(_)) => false,
         Ok(Answer::Down(_)) => {
             services::activity(&executor.facts(), &service.name).is_ok_and(|activity| !activity.running)
         }
@@ -52,7 +52,7 @@ fn await_cri(executor: &Executor, service: &Service, socket: &str) -> Known<()> 
         Answer::NoCri(_) | Answer::NotReady(_) if !service.must_answer => Ok(()),
         Answer::NoCri(Some(why)) => Err(Error::failed(why).context("its CRI plugin failed to load")),
         Answer::NoCri(None) => Err(Error::failed("it came back without CRI")),
-        Answer::NotReady(why) | Answer::Down(why) => {
+        Answer::NotReady(why) | Answer::Hung(why) | Answer::Down(why) => {
             Err(with_log(executor, service, Error::failed(why).context("it does not answer over CRI")))
         }
     }

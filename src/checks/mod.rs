@@ -114,6 +114,7 @@ const SHARED: &[Check] = &[
     cluster::version_skew::CHECK,
     cluster::node_name::CHECK,
     cluster::node_ready::CHECK,
+    cluster::pods::CHECK,
     rehearsal::pod::CHECK,
     rehearsal::network::CHECK,
     rehearsal::gpu::CHECK,

@@ -6,7 +6,7 @@ use crate::values::masking::{self, MASK};
 use crate::values::url;
 
 const VARIABLES: &str = "PATH ID ID_LIKE VERSION_ID PRETTY_NAME SELINUX SELINUXTYPE ENABLED DEFAULT_INPUT_POLICY \
-    IPT_SYSCTL DefaultZone ResourceDisk.Format ResourceDisk.EnableSwap reapply_sysctl rc_cgroup_mode GRUB_DEFAULT \
+    IPT_SYSCTL FLANNEL_SUBNET DefaultZone ResourceDisk.Format ResourceDisk.EnableSwap reapply_sysctl rc_cgroup_mode GRUB_DEFAULT \
     GRUB_ENABLE_BLSCFG saved_entry next_entry default U_BOOT_DEFAULT NO_PROXY no_proxy K3S_URL K3S_CONFIG_FILE \
     NM_CLOUD_SETUP_EC2 \
     NM_CLOUD_SETUP_GCP NM_CLOUD_SETUP_AZURE NM_CLOUD_SETUP_ALIYUN NM_CLOUD_SETUP_OCI";
@@ -25,6 +25,7 @@ const INI_KEYS: &[(&str, &str)] = &[
     ("[Link]", "Unmanaged MACAddressPolicy"),
     ("[Network]", "ManageForeignRoutingPolicyRules ManageForeignRoutes IPv4Forwarding"),
     ("[main]", "include"),
+    ("[General]", "NetworkInterfaceBlacklist"),
     ("[sysctl]", ""),
     ("[zram", "fs-type mount-point zram-size host-memory-limit"),
 ];

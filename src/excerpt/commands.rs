@@ -6,7 +6,7 @@ use crate::values::masking::MASK;
 use crate::values::path;
 
 /// The kubelet, containerd and k3s flags whose values checks use. k3s's are also the keys of its config.
-const FLAGS: &str = "cgroup-driver cloud-config cloud-provider cni-bin-dir cni-conf-dir config config-dir \
+const FLAGS: &str = "cgroup-driver cloud-config cloud-provider cluster-dns cni-bin-dir cni-conf-dir config config-dir \
     container-runtime container-runtime-endpoint eviction-hard fail-cgroupv1 fail-swap-on feature-gates \
     healthz-bind-address healthz-port hostname-override image-gc-high-threshold keep-terminated-pod-volumes \
     kube-reserved kubeconfig bootstrap-kubeconfig local-storage-capacity-isolation max-pods network-plugin node-ip \

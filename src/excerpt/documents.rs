@@ -23,7 +23,7 @@ enum Rule {
 #[rustfmt::skip]
 const KEYS: &[(Rule, &str)] = &[
     // The kubelet's config, and kubeadm's.
-    (Rule::Keep, "apiVersion|kind|cgroupDriver|containerRuntimeEndpoint|failCgroupV1|failSwapOn|healthzBindAddress \
+    (Rule::Keep, "apiVersion|kind|cgroupDriver|clusterDNS|containerRuntimeEndpoint|failCgroupV1|failSwapOn|healthzBindAddress \
         healthzPort|port|imageGCHighThresholdPercent|localStorageCapacityIsolation|maxPods|mergeDefaultEvictionSettings \
         podPidsLimit|podsPerCore|protectKernelDefaults|reservedSystemCPUs|resolvConf \
         kubeReserved|systemReserved|evictionHard|featureGates/* \
@@ -37,13 +37,16 @@ const KEYS: &[(Rule, &str)] = &[
     // k3s's registries and load balancer, crictl, Docker, CNI and CDI.
     (Rule::Keep, "mirrors/*/endpoint configs/*/tls/ca_file|cert_file|key_file|insecure_skip_verify \
         ServerURL|ServerAddresses runtime-endpoint \
-        iptables|ip-forward|ip-forward-no-drop cniVersion|type|mtu ipam/type plugins/type|mtu plugins/ipam/type \
+        iptables|ip-forward|ip-forward-no-drop cniVersion|type|mtu|bridge|forceAddress ipam/type|subnet \
+        ipam/ranges/subnet plugins/type|mtu|bridge|forceAddress plugins/delegate/bridge|forceAddress \
+        plugins/ipam/type|subnet plugins/ipam/ranges/subnet \
         devices/name devices/containerEdits/deviceNodes|mounts/path|hostPath \
         containerEdits/deviceNodes|mounts/path|hostPath|major"),
     (Rule::Hide, "mirrors/*/rewrite/none configs/*/auth/username|password|auth|identity_token name"),
     // Replies of the API server, of k3s's, of registries and of containerd.
     (Rule::Document, "data/kubeconfig|ClusterConfiguration|config.conf|kubelet"),
-    (Rule::Keep, "gitVersion metadata/resourceVersion spec/unschedulable status/nodeInfo/bootID \
+    (Rule::Keep, "gitVersion metadata/resourceVersion spec/unschedulable|renewTime|leaseDurationSeconds|clusterIP \
+        status/nodeInfo/bootID \
         status/conditions/type|status|reason|message ClusterIPRanges|ServiceIPRanges/IP|Mask \
         SystemDefaultRegistry|DisableKubeProxy|FlannelBackend|FlannelExternalIP architecture|os \
         manifests/digest manifests/platform/architecture|os layers/digest \

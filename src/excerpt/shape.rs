@@ -62,7 +62,7 @@ const PLACES: &[(Shape, &str)] = &[
     (Shape::Unit, "*/systemd/system/* /run/systemd/generator*"),
     (Shape::Resolvers, "*resolv.conf"),
     (Shape::Ini, "*/NetworkManager/*.conf */NetworkManager/system-connections/* */systemd/network* */tuned.conf \
-        */zram-generator.conf*"),
+        */zram-generator.conf* /etc/connman/main.conf"),
     (Shape::Template, "*.toml.tmpl"),
     (Shape::Toml, "*/containerd/*.toml */hosts.toml /etc/nvidia-container-runtime/config.toml"),
     (Shape::Json, "*/cni/net.d/* /etc/docker/daemon.json"),
@@ -92,7 +92,7 @@ const PLACES: &[(Shape, &str)] = &[
     (Shape::LibraryCache, "/etc/ld.so.cache"),
     (Shape::Program, "*/bin/* */sbin/* */system-generators/*"),
     (Shape::Whole, "/sys/* /proc/sys/* /proc/driver/nvidia/* /proc/cgroups /proc/devices /proc/filesystems \
-        /proc/meminfo /proc/modules /proc/swaps /proc/net/*route /proc/net/fib_trie /proc/net/if_inet6 \
+        /proc/loadavg /proc/meminfo /proc/modules /proc/swaps /proc/net/*route /proc/net/fib_trie /proc/net/if_inet6 \
         /proc/net/*_tables_names /proc/*/comm /proc/*/cgroup /proc/*/limits /proc/*/uid_map */modules.dep \
         */modules.builtin /var/lib/*alternatives/ip*tables"),
 ];

@@ -105,6 +105,8 @@ pub struct Finding {
     pub advice: Option<String>,
     /// The check whose fault this follows from.
     pub cause: Option<&'static str>,
+    /// The first of these checks that fails is its cause, if it names none that stands.
+    pub suspects: Vec<&'static str>,
     /// The files are already right, and only a reboot is missing.
     pub awaits_reboot: bool,
     /// It is skipped for a reason that somebody gave, which the report shows.
@@ -144,7 +146,7 @@ impl Finding {
 
     /// A failure that names a malformed file.
     pub fn malformed(why: &Error) -> Self {
-        Self::from(View::fail(why.to_string()).citing(why.evidence()))
+        Self::from(View::fail(why.to_string()).citing(why.evidence())).advise("repair or restore that file")
     }
 
     /// For the check that owns a file: that it is malformed is the finding.
@@ -187,6 +189,10 @@ impl Finding {
 
     pub fn caused_by(self, cause: impl Into<Option<&'static str>>) -> Self {
         Self { cause: cause.into().or(self.cause), ..self }
+    }
+
+    pub fn suspecting(self, suspects: impl IntoIterator<Item = &'static str>) -> Self {
+        Self { suspects: suspects.into_iter().collect(), ..self }
     }
 
     pub fn status(&self) -> Status {

@@ -9,6 +9,10 @@ pub struct Scope {
     pub targets: fn(&Table) -> bool,
     /// It concerns a server that runs no pods too.
     pub without_pods: bool,
+    /// It means nothing with another runtime.
+    pub needs_containerd: bool,
+    /// After a start or a repair, it takes a moment to hold.
+    pub settles: bool,
     pub admission: Admission,
     /// An upgrade replaces what it looks at.
     pub is_replaced_by_upgrade: bool,
@@ -40,6 +44,8 @@ impl Scope {
     pub const PODS: Self = Self {
         targets: |_| true,
         without_pods: false,
+        needs_containerd: false,
+        settles: false,
         admission: Admission::Unrelated,
         is_replaced_by_upgrade: false,
         needs_ready_node: false,
@@ -47,7 +53,8 @@ impl Scope {
         prefetch: None,
     };
     pub const EVERY_NODE: Self = Self { without_pods: true, ..Self::PODS };
-    pub const RUNTIME: Self = Self { shows: &[Summary::Runtime], ..Self::PODS };
+    pub const CONTAINERD: Self = Self { needs_containerd: true, ..Self::PODS };
+    pub const RUNTIME: Self = Self { shows: &[Summary::Runtime], ..Self::CONTAINERD };
     /// containerd as a service of the host's.
     pub const HOST_RUNTIME: Self = Self { targets: |target| !target.bundles_containerd, ..Self::RUNTIME };
     pub const GPU: Self = Self { shows: &[Summary::Gpus], ..Self::PODS };

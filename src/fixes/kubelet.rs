@@ -42,3 +42,15 @@ pub fn guardrail(facts: &Facts, run: impl FnOnce() -> Known<Finding>) -> Known<F
         _ => run(),
     }
 }
+
+/// A repair, after which a member's kubelet has to start whether or not it runs now.
+pub fn with_start(facts: &Facts, summary: &str, mut changes: Vec<Change>) -> Fix {
+    let (service, embeds_kubelet) =
+        (Service::new(&kubelet::service(facts), services::init(facts)), targets::table(facts).embeds_kubelet);
+    let summary = format!("{summary}{} restart {}", if changes.is_empty() { ":" } else { ", then" }, service.name);
+    if embeds_kubelet && services::activity(facts, &service.name).is_ok_and(|activity| activity.running) {
+        return super::containerd::setting::restart(facts, summary, changes, false);
+    }
+    changes.push(if embeds_kubelet { Action::Launch(service) } else { Action::Restart(service) }.into());
+    Fix::new(summary, changes)
+}

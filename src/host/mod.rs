@@ -34,7 +34,9 @@ pub use self::exec::{lines, watchdog};
 pub use self::fs::node::{Content, Node};
 pub use self::fs::space::{Space, SpaceAt};
 pub use self::fs::{archive, attributes::Attributes, guard::Guard, replace::STAGED};
-pub use self::net::{backoff, download, etcd, grpc, http, output_folder, proxy, route::RouteTo, scratch_network};
+pub use self::net::{
+    backoff, download, etcd, from_a_pod, grpc, http, output_folder, proxy, route::RouteTo, scratch_network,
+};
 
 pub const STATE: &str = "/var/lib/nodeready";
 

@@ -74,6 +74,21 @@ pub enum Action {
     RemoveFile {
         path: String,
     },
+    /// Renames a damaged file or folder, so that its program makes a new one. It is never put back.
+    SetAside {
+        path: String,
+        to: String,
+    },
+    /// Stops a pod's sandbox. The kubelet makes another, and runs the init containers again.
+    RestartPod {
+        socket: String,
+        uid: String,
+        name: String,
+    },
+    RemoveImages {
+        socket: String,
+        ids: Vec<String>,
+    },
     Run(Task),
     RebuildInitramfs {
         release: String,
@@ -133,6 +148,10 @@ impl Action {
         Self::SetSysctl { key: key.to_owned(), value: value.to_owned() }
     }
 
+    pub fn set_aside(path: &str, now: jiff::Timestamp) -> Self {
+        Self::SetAside { path: path.to_owned(), to: format!("{path}.damaged-{}", now.as_second()) }
+    }
+
     pub fn service(&self) -> Option<&Service> {
         match self {
             Self::Start(service) | Self::Restart(service) | Self::Launch(service) | Self::Stop(service) => {
@@ -151,6 +170,8 @@ impl Action {
                 | Self::Import { .. }
                 | Self::Pull { .. }
                 | Self::StoreToken { .. }
+                | Self::SetAside { .. }
+                | Self::RemoveImages { .. }
                 | Self::RebuildInitramfs { .. }
                 | Self::RegenerateGrub { .. }
                 | Self::Run(Task { lasts: true, .. })
@@ -162,6 +183,8 @@ impl Action {
         match self {
             Self::StepClock { .. } => Some("the clock's new time".to_owned()),
             Self::Run(task) => task.leaves.clone(),
+            Self::SetAside { path, to } => Some(format!("the damaged {path} as {to}")),
+            Self::RemoveImages { ids, .. } => Some(format!("{} removed", text::count(ids.len(), "image"))),
             Self::Pull { image, .. } => Some(format!("the image {image}")),
             Self::Import { archive, .. } => Some(format!("the images of {}", text::redact(archive))),
             Self::InstallPackages { packages, .. } => Some(format!("the packages {}", text::and_list(packages))),
@@ -181,7 +204,9 @@ impl Action {
             | Self::StepClock { .. }
             | Self::SwapOff { .. }
             | Self::Unmount { .. }
+            | Self::RestartPod { .. }
             | Self::UnloadModule { .. } => Risk::Restart,
+            Self::SetAside { .. } | Self::RemoveImages { .. } => Risk::Destructive,
             _ => Risk::Safe,
         }
     }
@@ -215,6 +240,9 @@ impl fmt::Display for Action {
             }
             Self::StoreToken { path } => write!(f, "store the token in {path}"),
             Self::RemoveFile { path } => write!(f, "remove {path}"),
+            Self::SetAside { path, .. } => write!(f, "set {path} aside"),
+            Self::RestartPod { name, .. } => write!(f, "restart the pod {name}"),
+            Self::RemoveImages { ids, .. } => write!(f, "remove {}", text::count(ids.len(), "unused image")),
             Self::RegenerateGrub { config, .. } => write!(f, "generate {config} anew"),
             Self::StepClock { seconds } => write!(f, "move the clock by {seconds} s"),
             Self::Run(task) => write!(f, "run `{}`", task.command.join(" ")),

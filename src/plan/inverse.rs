@@ -58,6 +58,9 @@ pub fn of(action: &Action, facts: &Facts) -> Known<Vec<Action>> {
         | Action::RefreshPackages { .. }
         | Action::InstallPackages { .. }
         | Action::RemoveFile { .. }
+        | Action::SetAside { .. }
+        | Action::RestartPod { .. }
+        | Action::RemoveImages { .. }
         | Action::Pin { .. }
         | Action::UnloadModule { .. }
         | Action::Unmount { .. }

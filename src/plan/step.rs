@@ -49,8 +49,11 @@ impl Step {
     pub(super) fn stage(&self) -> u8 {
         let Self::Do { action, .. } = self else { return 1 };
         match action {
-            Action::Pull { first: true, .. } => 0,
-            Action::Install { .. } | Action::StoreToken { .. } | Action::RemoveFile { .. } => 2,
+            Action::Pull { first: true, .. } | Action::RemoveImages { .. } => 0,
+            Action::Install { .. }
+            | Action::StoreToken { .. }
+            | Action::RemoveFile { .. }
+            | Action::SetAside { .. } => 2,
             Action::Reload => 3,
             Action::RefreshPackages { .. } => 4,
             Action::InstallPackages { .. } => 5,
@@ -68,7 +71,7 @@ impl Step {
             Action::Start(_) | Action::Restart(_) | Action::Launch(_) | Action::Stop(_) => 11,
             Action::Import { .. } => 12,
             Action::Pull { .. } => 13,
-            Action::Pin { .. } => 14,
+            Action::Pin { .. } | Action::RestartPod { .. } => 14,
         }
     }
 }

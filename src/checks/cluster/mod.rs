@@ -1,6 +1,7 @@
 pub mod ca;
 pub mod node_name;
 pub mod node_ready;
+pub mod pods;
 pub mod reachable;
 pub mod settings;
 pub mod token;

@@ -42,7 +42,7 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
             "check the address and the port",
         ),
     };
-    Ok(Finding::from(View::fail(summary)).advise(advice))
+    Ok(Finding::from(View::fail(summary)).advise(advice).suspecting(["iptables.firewall", "net.default-route"]))
 }
 
 fn advice(fault: &Fault) -> &'static str {

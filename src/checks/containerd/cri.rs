@@ -4,6 +4,7 @@ use crate::fixes::containerd::config_errors::{self, Severity};
 use crate::fixes::containerd::setting;
 use crate::host::cri::Answer;
 use crate::node::containerd::{self, Config, Entry, Table};
+use crate::node::logs;
 use crate::node::{kubelet, runtime};
 use crate::plan::TomlEdit;
 
@@ -12,7 +13,13 @@ pub const CHECK: Check = Check {
     title: "containerd's CRI plugin is enabled and answers",
     scope: Scope::RUNTIME,
     worst: Status::Fail,
-    needs: &["containerd.installed", "containerd.config", "containerd.service", "containerd.runtimes"],
+    needs: &[
+        "containerd.installed",
+        "containerd.config",
+        "containerd.state",
+        "containerd.service",
+        "containerd.runtimes",
+    ],
     explain: "CRI is the part of containerd that the kubelet talks to. Docker's containerd.io package ships with it disabled, \
         and a bad key keeps it from loading while the service stays active. Either way kubeadm says only \"unknown \
         service runtime.v1.RuntimeService\".\n\
@@ -21,6 +28,7 @@ pub const CHECK: Check = Check {
     run: Run::Read(|facts, wanted| setting::for_any_target(facts, || run(facts, wanted))),
 };
 
+const START_SECONDS: i64 = 5 * 60;
 const SERVICE: &str = "containerd.service";
 const NAMES: [Table; 4] = [Table::Short, Table::Grpc, Table::Runtime, Table::Images];
 
@@ -42,6 +50,7 @@ fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
         }
         Ok(Answer::Down(why)) => (fail("containerd does not answer on its socket", &why), Some(SERVICE)),
         Ok(Answer::NotReady(why)) => (fail("containerd's CRI plugin is not ready", &why), None),
+        Ok(Answer::Hung(why)) => (fail("containerd hangs: it runs, and does not answer", &why), None),
         Ok(Answer::NoCri(Some(why))) => (fail("containerd's CRI plugin failed to load", &why), Some(SERVICE)),
         Ok(Answer::NoCri(None)) if later.is_fault() => (later.clone(), None),
         Ok(Answer::NoCri(None)) => (fail("containerd runs without CRI", "has no CRI v1 service"), Some(SERVICE)),
@@ -67,9 +76,21 @@ fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
         edits.extend(NAMES.map(|table| Change::edit(&entry.evidence.path, removal(table))));
     }
     let fix = setting::then_restart(facts, "take CRI out of disabled_plugins", edits, cause.is_none());
-    let finding = Finding::new(now, later).fix(fix).caused_by(cause);
+    // With many containers it takes minutes to start, and a restart would only begin that again.
+    let has_had_time = facts
+        .modified(&containerd::cri_socket(facts))
+        .is_some_and(|start| facts.host.now().duration_since(start).as_secs() > START_SECONDS);
+    let hangs = matches!(containerd::cri(facts), Ok(Answer::Hung(_)))
+        && !later.is_fault()
+        && (has_had_time || services::is_stopped_by_a_signal(facts, &runtime::service(facts)));
+    let fix = if hangs {
+        setting::restart(facts, format!("restart {}", runtime::service(facts)), Vec::new(), true)
+    } else {
+        fix
+    };
+    let finding = Finding::new(now, later).fix(fix).caused_by(cause).suspecting(["containerd.state"]);
     Ok(match finding.fix {
-        None => finding.advise("read containerd's log: `journalctl -u containerd`"),
+        None => finding.advise(logs::RUN_DIAGNOSE),
         Some(_) => finding,
     })
 }

@@ -1,6 +1,7 @@
 use super::pod;
 use crate::apply::Stage;
 use crate::findings::prelude::*;
+use crate::host::cri::Network;
 use crate::host::cri::Stored;
 use crate::node::containerd;
 use crate::node::gpu::{self, HANDLER};
@@ -38,7 +39,7 @@ fn run(facts: &Facts, wanted: &Wanted, stage: &Stage) -> Known<Finding> {
     if containerd::stored(facts, image)? == Stored::No {
         return Ok(Finding::skip(format!("{image} is not on the host; `fix` pulls it")));
     }
-    let sandbox = pod::start(facts, stage, HANDLER, pod::driver(facts, wanted)?);
+    let sandbox = pod::start(facts, stage, HANDLER, pod::driver(facts, wanted)?, Network::Node);
     let view = match sandbox.and_then(|sandbox| sandbox.run(image, &["nvidia-smi", "-L"], VARIABLES, LOG)) {
         Ok(code) => {
             let log = stage.guard.host().text(&path::join(&Stage::folder(), LOG))?.unwrap_or_default();

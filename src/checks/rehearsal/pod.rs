@@ -2,6 +2,7 @@ use crate::apply::Stage;
 use crate::checks::containerd::cgroup_driver;
 use crate::facts::cgroups;
 use crate::findings::prelude::*;
+use crate::host::cri::Network;
 use crate::host::cri::{Sandbox, Stored};
 use crate::node::containerd::{self, Handler};
 use crate::node::{gpu, runtime};
@@ -11,7 +12,7 @@ use crate::targets;
 pub const CHECK: Check = Check {
     id: "rehearsal.pod",
     title: "A sandbox starts on each handler, in the right cgroup",
-    scope: Scope::PODS,
+    scope: Scope::CONTAINERD,
     worst: Status::Fail,
     needs: &["containerd.cri", "containerd.runtimes", "containerd.cgroup-driver", "containerd.sandbox-image"],
     explain: "A Node turns Ready without ever having started a container. A runc that crashes, a library that it lacks, a \
@@ -36,7 +37,7 @@ fn run(facts: &Facts, wanted: &Wanted, stage: &Stage) -> Known<Finding> {
         // Only pods that name another handler would suffer from its fault.
         let status =
             Status::fault(*name == settings.default_handler.value || name == gpu::HANDLER && gpu::is_gpu_node(facts));
-        match start(facts, stage, name, driver) {
+        match start(facts, stage, name, driver, Network::Node) {
             Err(why) => {
                 View::new(status, format!("no sandbox starts on the handler {name}: {}", gist(&why.to_string())))
                     .citing([Evidence::new(containerd::cri_socket(facts), why.to_string())])
@@ -56,7 +57,7 @@ fn run(facts: &Facts, wanted: &Wanted, stage: &Stage) -> Known<Finding> {
     };
     let fine = format!("a sandbox starts on {}", and_list(handlers.iter().map(|handler| &handler.name)));
     let view = View::combined(handlers.iter().map(rehearse).collect(), fine);
-    Ok(Finding::from(view).advise("mend what the runtime's error names; `journalctl -u containerd` has more"))
+    Ok(Finding::from(view).advise("correct what the runtime's error names"))
 }
 
 /// Why no sandbox can be asked for.
@@ -86,9 +87,15 @@ pub(super) fn driver(facts: &Facts, wanted: &Wanted) -> Known<CgroupDriver> {
 }
 
 /// Starts a sandbox under a cgroup that already exists, so that no new cgroup is left behind.
-pub(super) fn start(facts: &Facts, stage: &Stage, handler: &str, driver: CgroupDriver) -> Known<Sandbox> {
+pub(super) fn start(
+    facts: &Facts,
+    stage: &Stage,
+    handler: &str,
+    driver: CgroupDriver,
+    network: Network,
+) -> Known<Sandbox> {
     let parent = if driver == CgroupDriver::Systemd { "system.slice" } else { "/" };
-    stage.guard.start_sandbox(&containerd::cri_socket(facts), handler, parent, &Stage::folder())
+    stage.guard.start_sandbox(&containerd::cri_socket(facts), handler, parent, &Stage::folder(), network)
 }
 
 fn is_placed(cgroup: &str, id: &str, driver: CgroupDriver) -> bool {

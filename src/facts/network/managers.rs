@@ -36,7 +36,9 @@ pub fn networkd_takes(facts: &Facts, link: &str) -> Known<Option<Evidence>> {
             conditions.iter().partition(|own| own.name == "Name" && !own.value.starts_with('!'));
         let has_the_name = names.is_empty() || names.into_iter().any(holds);
         if !conditions.is_empty() && has_the_name && others.into_iter().all(holds) {
-            let is_spared = ini::value(facts, &[file], "Link", "Unmanaged").is_some_and(|switch| switch.is_on());
+            let files =
+                [vec![file.clone()], facts.drop_ins(&format!("systemd/network/{}.d", path::name(&file)))?].concat();
+            let is_spared = ini::value(facts, &files, "Link", "Unmanaged").is_some_and(|switch| switch.is_on());
             return Ok((!is_spared).then(|| conditions[0].evidence.clone()));
         }
     }
@@ -73,4 +75,27 @@ pub fn nm_cloud_setup(facts: &Facts) -> Known<(Vec<String>, bool)> {
     let has_provider =
         unit::environment(facts, &unit)?.iter().any(|own| own.name.starts_with("NM_CLOUD_SETUP_") && own.is_on());
     Ok((services::enabling_links(facts, "nm-cloud-setup.*")?, has_provider))
+}
+
+pub const CONNMAN: &str = "/etc/connman/main.conf";
+
+/// How the names start of the links that ConnMan leaves alone.
+pub fn connman_spares(facts: &Facts) -> Vec<String> {
+    let stated = ini::value(facts, &[CONNMAN.to_owned()], "General", "NetworkInterfaceBlacklist");
+    let list = stated.map_or("vmnet,vboxnet,virbr,ifb,ve-,vb-".to_owned(), |own| own.value);
+    list.split(',').map(|start| start.trim().to_owned()).filter(|start| !start.is_empty()).collect()
+}
+
+pub fn dhcpcd_takes(facts: &Facts, link: &str) -> Known<bool> {
+    // Its file may hold a token.
+    facts.host.recorded_or(&format!("whether dhcpcd takes {link}"), || {
+        let lines = facts.lines("/etc/dhcpcd.conf")?;
+        let has = |key: &str| {
+            let lists: Vec<_> = lines.iter().filter_map(|line| line.text.strip_prefix(key)).collect();
+            (!lists.is_empty()).then(|| {
+                lists.iter().flat_map(|list| list.split([' ', '\t', ','])).any(|pattern| path::matches(pattern, link))
+            })
+        };
+        Ok(has("denyinterfaces") != Some(true) && has("allowinterfaces") != Some(false))
+    })
 }

@@ -117,7 +117,7 @@ pub fn pulled_in_at_boot(facts: &Facts, name: &str) -> Known<Option<Evidence>> {
 }
 
 /// The lasting links by which a target pulls in the units that match a pattern.
-pub(super) fn enabling_links(facts: &Facts, pattern: &str) -> Known<Vec<String>> {
+pub fn enabling_links(facts: &Facts, pattern: &str) -> Known<Vec<String>> {
     let all = facts.remember("enabling links", || {
         let folders = UNIT_FOLDERS.iter().filter(|folder| !folder.starts_with("/run/"));
         let patterns = folders.flat_map(|folder| ["wants", "requires"].map(|kind| format!("{folder}/*.{kind}/*")));
@@ -172,8 +172,7 @@ pub fn activity(facts: &Facts, name: &str) -> Known<Activity> {
 
 /// A limit of a systemd service's main process, such as `Max open files`: the hard one.
 pub fn running_limit(facts: &Facts, service: &str, limit: &str) -> Known<(String, Evidence)> {
-    let shown = programs::output(facts, "systemctl", &["show", "--property=MainPID", &format!("{service}.service")])?;
-    let file = format!("/proc/{}/limits", shown.trim().trim_start_matches("MainPID="));
+    let file = format!("{}/limits", main_process(facts, service)?);
     let line = facts.lines(&file)?.into_iter().find(|line| line.text.starts_with(limit));
     let line = line.ok_or(Error::absent(format!("{service} is not running")))?;
     Ok((line.text[limit.len()..].split_whitespace().nth(1).unwrap_or_default().to_owned(), line.evidence))
@@ -181,4 +180,20 @@ pub fn running_limit(facts: &Facts, service: &str, limit: &str) -> Known<(String
 
 pub fn processes(facts: &Facts) -> Known<Vec<String>> {
     facts.remember("processes", || facts.host.ask(&Processes {}))
+}
+
+/// Its folder in /proc.
+fn main_process(facts: &Facts, service: &str) -> Known<String> {
+    let shown = programs::output(facts, "systemctl", &["show", "--property=MainPID", &format!("{service}.service")])?;
+    Ok(format!("/proc/{}", shown.trim().trim_start_matches("MainPID=")))
+}
+
+/// As after SIGSTOP.
+pub fn is_stopped_by_a_signal(facts: &Facts, service: &str) -> bool {
+    let is_stopped = || {
+        Ok(facts
+            .value(&format!("{}/status", main_process(facts, service)?))
+            .is_some_and(|own| own.contains("State:\tT")))
+    };
+    facts.host.recorded_or(&format!("whether {service} is stopped by a signal"), is_stopped) == Ok(true)
 }

@@ -138,6 +138,20 @@ fn of_ufw(facts: &Facts) -> Known<Vec<Line>> {
     facts.lines(&file.value)
 }
 
+/// How much of each of the kernel's tables is in use, by the key that limits it.
+pub fn usage(facts: &Facts) -> Vec<(&'static str, u64)> {
+    // The key, a file, and which of its numbers is the count.
+    const COUNTS: [(&str, &str, usize); 3] = [
+        ("net.netfilter.nf_conntrack_max", "/proc/sys/net/netfilter/nf_conntrack_count", 0),
+        ("fs.file-max", "/proc/sys/fs/file-nr", 0),
+        ("kernel.pid_max", "/proc/loadavg", 4),
+    ];
+    let count = |(key, file, at): (_, &str, usize)| {
+        Some((key, facts.value(file)?.split([' ', '\t', '/']).nth(at)?.parse().ok()?))
+    };
+    COUNTS.into_iter().filter_map(count).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -21,7 +21,9 @@ const PACKAGES: &[(&str, &str)] = &[
     ("cp", "coreutils"),
     ("crictl", "cri-tools"),
     ("ip", "iproute2"),
+    ("iscsiadm", "open-iscsi"),
     ("losetup", "util-linux"),
+    ("mount.nfs", "nfs-utils"),
     ("mount", "util-linux"),
     ("nsenter", "util-linux"),
 ];
@@ -31,7 +33,7 @@ const OTHER: Distribution = Distribution { ids: &[], has_containerd: true, extra
 /// Raspberry Pi OS calls itself Debian.
 const DEBIAN: Distribution = Distribution {
     ids: &["debian", "raspbian"],
-    packages: &[("conntrack", "conntrack"), ("losetup", "mount"), ("mount", "mount")],
+    packages: &[("conntrack", "conntrack"), ("losetup", "mount"), ("mount", "mount"), ("mount.nfs", "nfs-common")],
     ..OTHER
 };
 
@@ -39,7 +41,7 @@ const RHEL: Distribution = Distribution {
     ids: &["rhel", "centos", "rocky", "almalinux", "ol"],
     has_containerd: false,
     extra_modules: Some("kernel-modules-extra-RELEASE"),
-    packages: &[("ip", "iproute")],
+    packages: &[("ip", "iproute"), ("iscsiadm", "iscsi-initiator-utils")],
 };
 
 const ALL: &[Distribution] = &[
@@ -48,7 +50,11 @@ const ALL: &[Distribution] = &[
     RHEL,
     Distribution { ids: &["fedora"], has_containerd: true, ..RHEL },
     Distribution { ids: &["amzn"], has_containerd: true, ..RHEL },
-    Distribution { ids: &["suse", "sles", "opensuse"], packages: &[("apparmor_parser", "apparmor-parser")], ..OTHER },
+    Distribution {
+        ids: &["suse", "sles", "opensuse"],
+        packages: &[("apparmor_parser", "apparmor-parser"), ("mount.nfs", "nfs-client")],
+        ..OTHER
+    },
     Distribution { ids: &["alpine"], packages: &[("nsenter", "util-linux-misc"), ("losetup", "losetup")], ..OTHER },
     Distribution { ids: &["flatcar"], ..OTHER },
 ];

@@ -107,6 +107,11 @@ fn packages(facts: &Facts) -> Arc<HashMap<String, String>> {
     })
 }
 
+/// With the distribution's revision.
+pub fn package_version(facts: &Facts, package: &str) -> Option<String> {
+    packages(facts).get(package).cloned()
+}
+
 #[test]
 fn a_removed_package_and_a_hand_made_binary_have_no_version() {
     let status = "Package: containerd\nStatus: deinstall ok config-files\nVersion: 1.4.13\n\n\

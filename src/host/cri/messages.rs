@@ -77,6 +77,14 @@ pub struct ImageStatusResponse {
 
 #[derive(Clone, Message)]
 pub struct StoredImage {
+    #[prost(string, tag = "1")]
+    pub id: String,
+    #[prost(string, repeated, tag = "2")]
+    pub tags: Vec<String>,
+    #[prost(string, repeated, tag = "3")]
+    pub digests: Vec<String>,
+    #[prost(uint64, tag = "4")]
+    pub bytes: u64,
     #[prost(bool, tag = "8")]
     pub pinned: bool,
 }
@@ -279,4 +287,25 @@ pub struct ContainerStatus {
     pub state: i32,
     #[prost(int32, tag = "7")]
     pub exit_code: i32,
+}
+
+#[derive(Clone, Message)]
+pub struct ListImagesResponse {
+    #[prost(message, repeated, tag = "1")]
+    pub images: Vec<StoredImage>,
+}
+
+#[derive(Clone, Message)]
+pub struct ListContainersResponse {
+    #[prost(message, repeated, tag = "1")]
+    pub containers: Vec<ListedContainer>,
+}
+
+#[derive(Clone, Message)]
+pub struct ListedContainer {
+    /// An id or a digest, by the runtime's version.
+    #[prost(string, tag = "5")]
+    pub image_ref: String,
+    #[prost(string, tag = "10")]
+    pub image_id: String,
 }

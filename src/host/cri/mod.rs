@@ -2,6 +2,7 @@
 
 mod messages;
 mod sandbox;
+mod upkeep;
 
 use std::io::ErrorKind;
 use std::time::Duration;
@@ -15,7 +16,8 @@ use crate::host::grpc::Client;
 use crate::host::{Guard, Query, cause, failed};
 use crate::values::{Error, Image, Known, Secret};
 
-pub use self::sandbox::{ForeignSandboxes, Sandbox};
+pub use self::sandbox::{ForeignSandboxes, Network, Sandbox};
+pub use self::upkeep::{Sandboxes, UnusedImages};
 
 const DEADLINE: Duration = Duration::from_secs(10);
 const PULL_DEADLINE: Duration = Duration::from_secs(15 * 60);
@@ -35,8 +37,10 @@ pub enum Answer {
     Down(String),
     /// containerd answers, but has no CRI v1; with the plugin's own error, if it failed to load.
     NoCri(Option<String>),
-    /// It is starting, hung, or says that it is not ready.
+    /// It is starting, or says that it is not ready.
     NotReady(String),
+    /// It takes the connection, and never answers.
+    Hung(String),
 }
 
 impl Query for Health {
@@ -53,6 +57,7 @@ impl Query for Health {
         Ok(match status(&client) {
             Ok(answer) => answer,
             Err(status) if status.code() == Code::Unimplemented => Answer::NoCri(load_error(&client)),
+            Err(status) if status.code() == Code::DeadlineExceeded => Answer::Hung(status.message().to_owned()),
             Err(status) => Answer::NotReady(status.message().to_owned()),
         })
     }

@@ -1,4 +1,4 @@
-//! Pods of our own, for a rehearsal. They are on the host's network, since there is no CNI before the join.
+//! Pods of our own, for a rehearsal.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -10,13 +10,22 @@ use crate::values::{Error, Image, Known};
 
 /// Only a sandbox with this label is ours to remove.
 const LABEL: &str = "io.nodeready.rehearsal";
-const KUBELETS_LABEL: &str = "io.kubernetes.pod.uid";
-const LIST: &str = "/runtime.v1.RuntimeService/ListPodSandbox";
+pub(super) const KUBELETS_LABEL: &str = "io.kubernetes.pod.uid";
+pub(super) const LIST: &str = "/runtime.v1.RuntimeService/ListPodSandbox";
+pub(super) const STOP: &str = "/runtime.v1.RuntimeService/StopPodSandbox";
 /// The kubelet's own `runtimeRequestTimeout`.
-const START_DEADLINE: Duration = Duration::from_secs(120);
-/// CRI's `NamespaceMode`: the node's network (2), and a PID namespace for each container (1).
-const NAMESPACES: Namespaces = Namespaces { network: 2, pid: 1 };
+pub(super) const START_DEADLINE: Duration = Duration::from_secs(120);
+/// CRI's `NamespaceMode`: the node's network, and a PID namespace for each container (1).
+const NAMESPACES: Namespaces = Namespaces { network: Network::Node as i32, pid: 1 };
 const EXITED: i32 = 2;
+
+/// As CRI's `NamespaceMode` numbers them.
+#[derive(Clone, Copy)]
+pub enum Network {
+    /// Its own, from the CNI.
+    Pod = 0,
+    Node = 2,
+}
 
 pub struct Sandbox {
     pub id: String,
@@ -29,7 +38,14 @@ fn labels() -> HashMap<String, String> {
 }
 
 impl Guard<'_> {
-    pub fn start_sandbox(&self, socket: &str, handler: &str, cgroup_parent: &str, log_folder: &str) -> Known<Sandbox> {
+    pub fn start_sandbox(
+        &self,
+        socket: &str,
+        handler: &str,
+        cgroup_parent: &str,
+        log_folder: &str,
+        network: Network,
+    ) -> Known<Sandbox> {
         self.require_this_machine()?;
         let uid = format!("{:032x}", fastrand::u128(..));
         let config = SandboxConfig {
@@ -38,7 +54,9 @@ impl Guard<'_> {
             labels: labels(),
             linux: Some(LinuxSandbox {
                 cgroup_parent: cgroup_parent.to_owned(),
-                security: Some(SandboxSecurity { namespaces: Some(NAMESPACES) }),
+                security: Some(SandboxSecurity {
+                    namespaces: Some(Namespaces { network: network as i32, ..NAMESPACES }),
+                }),
             }),
         };
         let request = RunSandboxRequest { config: Some(config.clone()), handler: handler.to_owned() };
@@ -50,12 +68,23 @@ impl Guard<'_> {
     /// Removes every sandbox that has our label, with its containers.
     pub fn remove_sandboxes(&self, socket: &str) -> Known<()> {
         self.require_this_machine()?;
-        let request = ListSandboxesRequest { filter: Some(SandboxFilter { labels: labels() }) };
-        let listed: ListSandboxesResponse = call(socket, LIST, request, DEADLINE)?;
-        for ListedSandbox { id, .. } in listed.items.into_iter().filter(|one| one.labels.contains_key(LABEL)) {
-            for method in ["/runtime.v1.RuntimeService/StopPodSandbox", "/runtime.v1.RuntimeService/RemovePodSandbox"] {
-                let Empty {} = call(socket, method, Id { id: id.clone() }, START_DEADLINE)?;
-            }
+        let ours = || {
+            let request = ListSandboxesRequest { filter: Some(SandboxFilter { labels: labels() }) };
+            let listed: ListSandboxesResponse = call(socket, LIST, request, DEADLINE)?;
+            Known::Ok(
+                listed
+                    .items
+                    .into_iter()
+                    .filter(|one| one.labels.contains_key(LABEL))
+                    .map(|one| one.id)
+                    .collect::<Vec<_>>(),
+            )
+        };
+        for id in ours()? {
+            let take = |method| call(socket, method, Id { id: id.clone() }, START_DEADLINE).map(|Empty {}| ());
+            // A kubelet removes the sandboxes that it does not know, and may have been quicker.
+            let removed = take(STOP).and_then(|()| take("/runtime.v1.RuntimeService/RemovePodSandbox"));
+            removed.or_else(|why| if ours()?.contains(&id) { Err(why) } else { Ok(()) })?;
         }
         Ok(())
     }

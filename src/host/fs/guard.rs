@@ -128,6 +128,19 @@ impl<'a> Guard<'a> {
         replace().map_err(failed("replace", old))
     }
 
+    /// Within one folder. It replaces nothing.
+    pub fn rename(&self, from: &str, to: &str) -> Known<()> {
+        self.require_this_machine()?;
+        let rename = || {
+            let (from, to) = (self.host.locate(from, false)?, self.host.locate(to, false)?);
+            if fs::symlink_metadata(&to).is_ok() {
+                return Err(io::ErrorKind::AlreadyExists.into());
+            }
+            fs::rename(from, &to).and_then(|()| sync_parent(&to))
+        };
+        rename().map_err(failed("rename", from))
+    }
+
     /// Adds to a private file of the state folder, and returns once that is on disk.
     pub fn append(&self, path: &str, text: &str) -> Known<()> {
         let append = || {

@@ -3,6 +3,7 @@
 pub mod backoff;
 pub mod download;
 pub mod etcd;
+pub mod from_a_pod;
 pub mod grpc;
 pub mod http;
 pub mod output_folder;

@@ -20,6 +20,8 @@ pub struct Cluster {
     /// Further lines of its ClusterConfiguration.
     pub configuration: &'static str,
     pub node: Value,
+    pub lease_renewed: &'static str,
+    pub pods: Value,
     pub client: String,
 }
 
@@ -46,6 +48,8 @@ impl Cluster {
             seconds_ahead: None,
             kubelet: "cgroupDriver: systemd",
             configuration: "",
+            lease_renewed: "2999-01-01T00:00:00Z",
+            pods: json!([]),
             node: json!({"status": {"nodeInfo": {"bootID": "b1"}, "conditions": [{"type": "Ready", "status": "True"}]}}),
             client: certificate("system:node:worker1"),
         }
@@ -93,6 +97,19 @@ impl Cluster {
             }
             answer("/version", verified(credentials.clone()), status, &version);
             let node_status = if self.node.is_null() { 404 } else { status };
+            let lease = json!({"spec": {"renewTime": self.lease_renewed, "leaseDurationSeconds": 40}});
+            answer(
+                "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/worker1",
+                verified(credentials.clone()),
+                status,
+                &lease,
+            );
+            answer(
+                "/api/v1/pods?resourceVersion=0&fieldSelector=spec.nodeName%3Dworker1",
+                verified(credentials.clone()),
+                status,
+                &json!({"items": self.pods}),
+            );
             answer("/api/v1/nodes/worker1", verified(credentials), node_status, &self.node);
         }
         host

@@ -8,6 +8,7 @@ pub mod discovery;
 pub mod fixture;
 pub mod member;
 mod node;
+mod pods;
 pub mod token;
 
 pub use admin::*;
@@ -16,6 +17,7 @@ pub use config::*;
 pub use discovery::*;
 pub use member::*;
 pub use node::*;
+pub use pods::*;
 pub use token::*;
 
 use crate::facts::Facts;
