@@ -5,6 +5,7 @@ pub mod cgroup;
 pub mod containerd;
 pub mod initramfs;
 pub mod install;
+pub mod known_bad;
 pub mod kubelet;
 pub mod service;
 pub mod sysctl;

@@ -8,6 +8,7 @@ pub mod containerd;
 pub mod fixture;
 pub mod flows;
 pub mod gpu;
+pub mod known_bad;
 pub mod kubelet;
 pub mod logs;
 pub mod modules;

@@ -2,7 +2,9 @@
 
 use super::{containerd, kubelet};
 use crate::facts::Facts;
+use crate::facts::{programs, services};
 use crate::targets::{self, Embedded};
+use crate::values::path;
 
 #[derive(Clone, Copy)]
 pub enum Runtime {
@@ -10,8 +12,8 @@ pub enum Runtime {
     Containerd,
     /// containerd inside the target, which writes its config at each start.
     Embedded(&'static Embedded),
-    /// Such as Docker or CRI-O, which no check looks into.
-    Other,
+    /// By its name. No check looks into it.
+    Other(&'static str),
 }
 
 pub fn in_use(facts: &Facts) -> Runtime {
@@ -48,4 +50,20 @@ pub fn snapshotter(facts: &Facts) -> String {
         None => containerd::config(facts).ok().map(|config| config.settings.snapshotter.clone()),
     }
     .unwrap_or("overlayfs".to_owned())
+}
+
+/// Each with its service, and its socket.
+const OTHERS: [(&str, &str, &str); 2] =
+    [("CRI-O", "crio", "/run/crio/crio.sock"), ("Docker", "cri-docker", "/run/cri-dockerd.sock")];
+
+/// The runtime that an endpoint leads to, unless that is containerd or not known.
+pub fn other_at(endpoint: &str) -> Option<&'static str> {
+    OTHERS.iter().find(|(_, _, socket)| path::name(socket) == path::name(endpoint)).map(|(name, ..)| *name)
+}
+
+/// The socket of another runtime that is installed, where containerd is not.
+pub fn socket_of_the_only_other(facts: &Facts) -> Option<&'static str> {
+    let is_there = |service| services::definition(facts, service).is_ok_and(|own| own.is_some());
+    let (_, _, socket) = OTHERS.iter().find(|(_, service, _)| is_there(service))?;
+    programs::find(facts, "containerd").is_none().then_some(socket)
 }

@@ -66,9 +66,8 @@ impl Settings {
         }?;
         let mut settings = Self::fold(entries, k3s_variables, &operator::variable, flags)?;
         settings.registries.load(host);
-        // A token is only of use with a cluster. Under `--root`, its file must not be read, nor its command run.
-        let has_cluster = settings.server.is_some() || settings.discovery_file.is_some();
-        settings.token.take_if(|_| !host.is_running_system() || !has_cluster);
+        // Under `--root`, the token's file must not be read, nor its command run.
+        settings.token.take_if(|_| !host.is_running_system());
         Ok(settings)
     }
 

@@ -182,8 +182,6 @@ mod tests {
         CHECK.on(Fixture::ready_for_k3s()).is(Status::Pass, "systemd");
         CHECK.on(handler("{{ .SystemdCgroup }}")).is(Status::Pass, "");
         CHECK.on(handler("false")).is(Status::Fail, "config-v3.toml.tmpl:5").has_no_fix();
-        let on_docker = handler("false").file("/etc/rancher/k3s/config.yaml", "docker: true");
-        CHECK.on(on_docker).is(Status::Skip, "another runtime");
     }
 
     #[test]

@@ -2,6 +2,7 @@ use crate::facts::packages::Manager;
 use crate::facts::{distribution, downloads, programs, storage, unit};
 use crate::findings::prelude::*;
 use crate::fixes::install;
+use crate::fixes::known_bad;
 use crate::node::containerd;
 
 pub const CHECK: Check = Check {
@@ -60,7 +61,8 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
             && handler.is_none_or(|handler| handler.is_runc_based() && handler.binary_name.is_none())
     });
     let lacks_runc = uses_runc && programs::find_in(facts, "runc", &installation.search_path).is_none();
-    let needs_a_person = views[0].is_fault();
+    views.extend(known_bad::views(facts, CHECK.id)?);
+    let needs_a_person = views.iter().any(View::is_fault);
     views.extend(lacks_runc.then(|| View::fail("runc is not installed")));
     let finding =
         Finding::from(View::combined(views, "containerd is installed")).fix(install(facts, false, lacks_runc));

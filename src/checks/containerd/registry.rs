@@ -27,10 +27,8 @@ fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
         registries.mirrors.iter().map(|(registry, _)| &**registry).chain(registries.hosts()).collect();
     names.sort_unstable();
     names.dedup();
-    if let Some(skipped) =
-        setting::other_runtime(facts).or(names.is_empty().then(|| Finding::skip("no mirror, CA or login is asked for")))
-    {
-        return Ok(skipped);
+    if names.is_empty() {
+        return Ok(Finding::skip("no mirror, CA or login is asked for"));
     }
     if !runtime::is_embedded(facts) {
         containerd::config(facts)?;

@@ -11,7 +11,7 @@ pub const CHECK: Check = Check {
     title: "containerd runs, starts at boot, and has read its present config",
     scope: Scope::HOST_RUNTIME,
     worst: Status::Fail,
-    needs: &["containerd.installed", "containerd.config"],
+    needs: &["containerd.installed", "containerd.config", "containerd.state"],
     explain: "containerd reads its config only when it starts. An edit without a restart changes nothing today and something \
         at the next reboot, long after anybody remembers it. A containerd from a tarball has no unit at all, and RPM \
         packages do not enable theirs.\n\
@@ -51,7 +51,9 @@ fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
     let cause = (now.status == Status::Fail && worst_error == Some(Severity::Fatal)).then_some("containerd.config");
     let advice = match definition {
         Ok(Some(definition)) => {
-            definition.masked.then_some("find out who masked it, then run `systemctl unmask containerd`")
+            let by_hand = (later.is_fault() && fix.changes.is_empty())
+                .then_some("correct its unit, then run `systemctl daemon-reload`");
+            definition.masked.then_some("find out who masked it, then run `systemctl unmask containerd`").or(by_hand)
         }
         Ok(None) => {
             Some("install containerd's service: the containerd.service of its release, or the distribution's package")
@@ -59,7 +61,7 @@ fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
         Err(_) => now.is_fault().then_some("start containerd"),
     };
     let finding = Finding { advice: advice.map(str::to_owned), ..Finding::new(now, later) };
-    Ok(finding.fix(fix).caused_by(cause))
+    Ok(finding.fix(fix).caused_by(cause).suspecting(["containerd.state"]))
 }
 
 fn at_boot(facts: &Facts, definition: Option<&Definition>) -> Known<(View, Vec<Change>)> {
@@ -75,6 +77,8 @@ fn at_boot(facts: &Facts, definition: Option<&Definition>) -> Known<(View, Vec<C
     } else if let Some(line) = &definition.second_start {
         View::fail("systemd refuses containerd's unit: an empty `ExecStart=` must come before a new one")
             .citing([line.clone()])
+    } else if let Some(flag) = containerd::unknown_flag(facts)? {
+        View::fail(format!("containerd has no flag {}, and exits when it is given", flag.text)).citing([flag])
     } else if let Some(evidence) = services::starts_at_boot(facts, NAME)?.or(services::pulled_in_at_boot(facts, NAME)?)
     {
         View::pass("containerd starts at boot").citing([evidence])
@@ -139,5 +143,14 @@ mod tests {
         let looping = Fixture::ready().service_is(NAME, "activating").append(CONTAINERD_CONFIG, "oops");
         CHECK.on(looping).is(Status::Fail, "containerd.config");
         CHECK.on(Fixture::ready().remove("/usr/bin/containerd")).is(Status::Unknown, "not installed");
+    }
+
+    #[test]
+    fn a_flag_that_containerd_lacks_is_named() {
+        let with = |flags: &str| {
+            CHECK.on(Fixture::ready().service("containerd", &format!("ExecStart=/usr/bin/containerd {flags}")))
+        };
+        with("-l debug --root=/data").is(Status::Pass, "");
+        with("--data-root /data").is(Status::Fail, "no flag --data-root");
     }
 }

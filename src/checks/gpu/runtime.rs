@@ -9,7 +9,7 @@ use crate::node::runtime;
 pub const CHECK: Check = Check {
     id: "gpu.runtime",
     title: "containerd has an nvidia handler in today's form, and as the default where that is asked for",
-    scope: Scope::GPU,
+    scope: Scope { needs_containerd: true, ..Scope::GPU },
     worst: Status::Fail,
     needs: &[
         "gpu.toolkit",
@@ -24,9 +24,7 @@ pub const CHECK: Check = Check {
         handler by itself if it finds the program when it starts.\n\
         By hand: `nvidia-ctk runtime configure --runtime=containerd`, then restart containerd. Unless nvidia is the \
         default (--gpu-default-runtime), the cluster needs a RuntimeClass, which the device plugin and GPU pods name.",
-    run: Run::Read(|facts, wanted| {
-        super::with_the_toolkit(facts, || setting::other_runtime(facts).map_or_else(|| run(facts, wanted), Ok))
-    }),
+    run: Run::Read(|facts, wanted| super::with_the_toolkit(facts, || run(facts, wanted))),
 };
 
 fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {

@@ -1,5 +1,6 @@
 use crate::facts::{kernel, machine};
 use crate::findings::prelude::*;
+use crate::fixes;
 use crate::node::{cluster, kubelet};
 use crate::settings::NodeName;
 use crate::targets::{self, Key};
@@ -28,6 +29,10 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     let pinned = kubelet::flag(facts, FLAG).map(|flag| flag.value).or_else(|| targets::value(facts, Key::NodeName));
     let pin =
         |finding: Finding, name: &str| match wanted.target.value.set_kubelet_flag(facts, FLAG, Key::NodeName, name) {
+            // A restart applies it. Where only the next boot would change the name, none is needed.
+            Ok(changes) if is_member && finding.now.as_ref().is_some_and(View::is_fault) => {
+                finding.fix(fixes::kubelet::with_start(facts, &format!("pin the node's name as {name}"), changes))
+            }
             Ok(changes) => finding.fix(Fix::new(format!("pin the node's name as {name}"), changes)),
             Err(why) => finding.advise(format!("pass --node-name {name}, or set the host's name for good; {why}")),
         };
@@ -53,11 +58,25 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
             Err(_) => finding.advise("pass --node-name"),
         });
     }
-    let now = View::pass(format!("the node's name is {own}"));
     // A cloud provider, or k3s's with-node-id, makes the name from more than the host's.
-    if pinned.is_some()
-        || own != name && (kubelet::flag(facts, "cloud-provider").is_some() || own.starts_with(&format!("{name}-")))
-    {
+    let is_derived = kubelet::flag(facts, "cloud-provider").is_some_and(|provider| provider.value != "external")
+        || own.starts_with(&format!("{name}-"));
+    // A wrapper may add flags, and systemd fills in its specifiers.
+    let is_started_plainly = wanted.table().embeds_kubelet
+        || kubelet::words(facts).first().is_some_and(|word| word.text.ends_with("kubelet"));
+    if own != name && !is_derived && is_started_plainly && !name.contains(['$', '%']) {
+        let view = View::fail(format!(
+            "the kubelet is now called {name}, and its certificate and its Node are for {own}: the host was renamed"
+        ));
+        return Ok(pin(
+            Finding::from(
+                view.citing([Evidence::new(kubelet::kubeconfig(facts), format!("is for system:node:{own}"))]),
+            ),
+            &own,
+        ));
+    }
+    let now = View::pass(format!("the node's name is {own}"));
+    if pinned.is_some() || own != name {
         return Ok(Finding::new(now.clone(), now));
     }
     let later = match machine::lasting_host_name(facts) {
@@ -83,7 +102,11 @@ fn the_node_is_pinned_and_the_host_is_not_renamed() {
     assert!(invalid.text("/etc/default/kubelet").contains("override=gpu-07"));
     let pinned = CHECK.on(named("new", "old")).is(Status::Warn, "called old").risks(Risk::Safe).fixed();
     CHECK.with(pinned, "node-name = 'other'").is(Status::Fail, "told the name new").fixed();
-    let renamed = CHECK.on(Cluster::new().joined(named("other", "other"))).is(Status::Warn, "not worker1").fixed();
+    let renamed = CHECK
+        .on(Cluster::new().joined(named("other", "other")))
+        .is(Status::Fail, "was renamed")
+        .risks(Risk::Restart)
+        .fixed();
     assert!(renamed.text("/etc/default/kubelet").contains("override=worker1"));
     CHECK.on(Fixture::ready()).is(Status::Unknown, "no name");
 }

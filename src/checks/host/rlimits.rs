@@ -9,7 +9,7 @@ const LEAST_FILES: u64 = 65_536;
 pub const CHECK: Check = Check {
     id: "host.rlimits",
     title: "The runtime's unit allows enough files and tasks, and not files without bound",
-    scope: Scope::PODS,
+    scope: Scope::CONTAINERD,
     worst: Status::Warn,
     needs: &["containerd.installed"],
     explain: "Containers inherit the runtime's limit on open files. With LimitNOFILE=infinity that is a thousand million on \
@@ -17,7 +17,7 @@ pub const CHECK: Check = Check {
         rpm), then take gigabytes or minutes. Each pod's shim runs in the runtime's unit, so a low TasksMax stops new pods.\n\
         By hand: in a drop-in for the unit, set LimitNOFILE=1048576 and TasksMax=infinity, and restart it. Running \
         containers keep their old limits.",
-    run: Run::Read(|facts, wanted| setting::other_runtime(facts).map_or_else(|| run(facts, wanted), Ok)),
+    run: Run::Read(run),
 };
 
 fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {

@@ -6,7 +6,7 @@ use crate::node::{containerd, kubelet, runtime};
 pub const CHECK: Check = Check {
     id: "images.registry",
     title: "Each missing image can be had",
-    scope: Scope { is_replaced_by_upgrade: true, ..Scope::PODS },
+    scope: Scope { is_replaced_by_upgrade: true, ..Scope::CONTAINERD },
     worst: Status::Fail,
     needs: &["containerd.cri", "containerd.registry", "net.proxy"],
     explain: "A pull that fails on a mirror falls back to the registry itself, and containerd reports whichever error came \

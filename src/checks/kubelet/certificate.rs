@@ -5,13 +5,14 @@ use crate::targets::Advice;
 pub const CHECK: Check = Check {
     id: "kubelet.certificate",
     title: "A member's client certificate is valid",
-    scope: Scope::PODS,
+    scope: Scope { settles: true, ..Scope::PODS },
     worst: Status::Fail,
     needs: &[],
     explain: "The kubelet renews its certificate when 70 to 90 percent of its life has passed, but only while it runs and the \
         cluster approves the request. A node that was off for too long comes back with an expired one and is turned away. \
         k3s renews its certificates when it starts.\n\
-        By hand: check the clock first. For k3s, restart it. For kubeadm, run `nodeready leave` and join again.",
+        By hand: check the clock first. For k3s, restart it. For kubeadm, point kubelet.conf at \
+        kubelet-client-current.pem if that is valid, or else give the kubelet a bootstrap kubeconfig with a fresh token.",
     run: Run::Read(run),
 };
 
@@ -32,7 +33,20 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     } else {
         (View::pass(format!("the kubelet's certificate is valid until {until}")), "")
     };
-    Ok(Finding::from(view.citing([Evidence::new(kubelet::kubeconfig(facts), "names the certificate")])).advise(advice))
+    let view = view.citing([Evidence::new(kubelet::kubeconfig(facts), "names the certificate")]);
+    let target = wanted.target.value;
+    if let Some(fix) = target.clear_up_after_renewal(facts).filter(|_| !view.is_fault()) {
+        return Ok(Finding::from(View::warn(
+            "the certificate is renewed, and the bootstrap kubeconfig is still there",
+        ))
+        .fix(fix));
+    }
+    // By a wrong clock, a good certificate looks expired.
+    let finding = Finding::from(view).suspecting(["host.clock"]);
+    Ok(match (now > until).then(|| target.renew_credentials(facts)).flatten() {
+        Some(fix) => finding.fix(fix),
+        None => finding.advise(advice),
+    })
 }
 
 #[cfg(test)]

@@ -1,13 +1,16 @@
 use crate::facts::cgroups::{self, Controller, Mode};
 use crate::facts::{services, swap};
 use crate::findings::prelude::*;
+use crate::host::Tracked;
+use crate::node::kubelet::startup;
+use crate::node::logs;
 use crate::node::{cluster, containerd, kubelet, runtime};
 use crate::plan::Service;
 
 pub const CHECK: Check = Check {
     id: "kubelet.service",
     title: "A member's kubelet, or k3s, is running, healthy and enabled",
-    scope: Scope::EVERY_NODE,
+    scope: Scope { settles: true, ..Scope::EVERY_NODE },
     worst: Status::Fail,
     needs: &[
         "kubelet.installed",
@@ -20,6 +23,8 @@ pub const CHECK: Check = Check {
         "cgroup.pids",
         "cgroup.cpu",
         "containerd.cri",
+        "containerd.state",
+        "sysctl.kernel-defaults",
     ],
     explain: "A kubelet that cannot start is restarted every ten seconds, so `systemctl status` often catches it looking active. \
         Its health port tells the truth. The usual causes are swap that came back, a missing cgroup controller, a runtime \
@@ -28,34 +33,13 @@ pub const CHECK: Check = Check {
     run: Run::Read(run),
 };
 
-/// Flags that stop the kubelet from these minor versions on.
-const REMOVED: &[(&str, u32)] = &[
-    ("network-plugin", 24),
-    ("cni-bin-dir", 24),
-    ("cni-conf-dir", 24),
-    ("container-runtime", 27),
-    ("keep-terminated-pod-volumes", 31),
-    ("cloud-config", 34),
-    (PAUSE_FLAG, 35),
-];
-const PAUSE_FLAG: &str = "pod-infra-container-image";
-
 fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
-    // `kubeadm upgrade` takes that one out of its own file.
-    let goes_with_the_upgrade = |name: &str, place: &str| {
-        name == PAUSE_FLAG
-            && place.contains(kubelet::FLAGS)
-            && !kubelet::version(facts).is_ok_and(|own| own.series() >= (1, 35))
-    };
-    let removed = REMOVED
-        .iter()
-        .filter(|(_, minor)| wanted.version_is_at_least(1, *minor))
-        .filter_map(|(name, _)| Some((*name, kubelet::flag(facts, name)?)))
-        .find(|(name, flag)| !goes_with_the_upgrade(name, &flag.source.to_string()));
-    if let Some((name, flag)) = removed {
-        let view = View::fail(format!("the kubelet no longer has --{name}, and exits when it is given"))
-            .citing([Evidence::new(flag.source.to_string(), format!("--{name}={}", flag.value))]);
-        return Ok(Finding::from(view).advise("remove that flag"));
+    // What it cannot read is for kubelet.config alone to report.
+    let objections = Tracked::during(|| startup::objections(facts, wanted).unwrap_or_default()).unchecked();
+    if let Some(first) = objections.first() {
+        let view = View::fail(format!("{} will fail at its next start", kubelet::service(facts)))
+            .citing([first.evidence.clone()]);
+        return Ok(Finding::from(view).advise(&first.advice).caused_by("kubelet.config"));
     }
     if !kubelet::is_member(facts)? {
         return Ok(Finding::skip("the host has not joined a cluster"));
@@ -97,9 +81,9 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
         .citing([activity.evidence]))
     }));
     let finding = Finding { after_reboot: later, ..now.into() }
-        .fix(Fix::new(format!("have {name} run, now and at boot"), changes));
-    let advice = format!("if it stops again, read its log: `journalctl -u {name}`");
-    Ok(finding.caused_by(cause(facts, wanted)).advise(advice))
+        .fix(Fix::new(format!("start {name}, and enable it at boot"), changes));
+    let suspects = ["kubelet.config", "sysctl.kernel-defaults", "containerd.state"];
+    Ok(finding.caused_by(cause(facts, wanted)).suspecting(suspects).advise(logs::RUN_DIAGNOSE))
 }
 
 /// The first thing in sight that keeps a kubelet from starting.

@@ -11,7 +11,7 @@ const VARIABLES: &str = "/etc/nodeready/proxy.env";
 pub const CHECK: Check = Check {
     id: "net.proxy",
     title: "The runtime has the host's proxy, and the cluster's own traffic goes around it",
-    scope: Scope::PODS,
+    scope: Scope::CONTAINERD,
     worst: Status::Warn,
     needs: &["containerd.installed"],
     explain: "A service does not inherit a shell's proxy, so curl works and pulls time out. Once the runtime has one, the CNI \

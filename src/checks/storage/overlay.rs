@@ -10,7 +10,7 @@ const UNFIT: &[&str] =
 pub const CHECK: Check = Check {
     id: "storage.overlay",
     title: "The snapshotter works on the runtime's folder",
-    scope: Scope::PODS,
+    scope: Scope::CONTAINERD,
     worst: Status::Fail,
     needs: &[],
     explain: "Each container's files are an overlay, whose writable layer lies in the runtime's folder. That cannot be on \

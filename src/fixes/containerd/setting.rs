@@ -6,20 +6,13 @@ use crate::findings::prelude::*;
 use crate::host::cri::Answer;
 use crate::node::containerd::{self, Config, CriSettings, Handler};
 use crate::node::gpu;
-use crate::node::runtime::{self, Runtime};
+use crate::node::runtime;
 use crate::plan::Service;
 use crate::settings::Operated;
-use crate::targets;
-
-/// The finding for a target that is pointed at Docker or CRI-O.
-pub fn other_runtime(facts: &Facts) -> Option<Finding> {
-    matches!(runtime::in_use(facts), Runtime::Other)
-        .then(|| Finding::skip(format!("{} is set to use another runtime", targets::of(facts))))
-}
 
 /// Runs a check of containerd's config, whoever writes that.
 pub fn for_any_target(facts: &Facts, run: impl FnOnce() -> Known<Finding>) -> Known<Finding> {
-    let finding = other_runtime(facts).map_or_else(run, Ok)?;
+    let finding = run()?;
     Ok(match runtime::embedded(facts) {
         Some(embedded) if finding.lasting_status() != Status::Pass => (embedded.advise_instead)(facts, finding),
         _ => finding,

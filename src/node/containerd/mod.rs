@@ -15,6 +15,8 @@ use crate::facts::{Facts, programs, unit};
 use crate::formats::yaml;
 use crate::host::{Program, note_unread};
 use crate::targets::{self, Key};
+use crate::values::Evidence;
+use crate::values::text::lists;
 use crate::values::{Error, Known, Version, path};
 
 pub use effective::{CriEntry, Fate, Table};
@@ -167,6 +169,9 @@ pub fn cri_socket(facts: &Facts) -> String {
         .or_else(|| Some(targets::value(facts, Key::RuntimeEndpoint)?.trim_start_matches("unix://").to_owned()))
         .or_else(|| installation(facts).ok()?.address)
         .or_else(configured)
+        .or_else(|| {
+            runtime::socket_of_the_only_other(facts).filter(|_| !runtime::is_embedded(facts)).map(str::to_owned)
+        })
         .unwrap_or(DEFAULT_SOCKET.to_owned())
 }
 
@@ -205,5 +210,21 @@ fn default_cni_dirs(facts: &Facts, installation: &Installation, rules: &Version)
         let listed = cni.get("bin_dirs").and_then(toml::Value::as_array).into_iter().flatten();
         let dirs = listed.chain(cni.get("bin_dir")).filter_map(toml::Value::as_str);
         Some(dirs.filter(|dir| !dir.is_empty()).map(str::to_owned).collect())
+    })
+}
+
+/// The first flag in its unit that cmd/containerd/command/main.go lacks.
+pub fn unknown_flag(facts: &Facts) -> Known<Option<Evidence>> {
+    facts.host.recorded_or("containerd's unknown flag", || {
+        let Some(unit) = unit::find(facts, "containerd.service")?.filter(|_| !facts.host.is_snapshot()) else {
+            return Ok(None);
+        };
+        let words = unit::command_line(facts, &unit)?;
+        let own = words.iter().skip_while(|word| path::name(&word.text) != "containerd").skip(1);
+        let mut flags =
+            own.filter_map(|word| Some((word.text.split('=').next().filter(|name| name.starts_with('-'))?, word)));
+        let unknown =
+            flags.find(|(name, _)| !lists("config c log-level l address a root state", name.trim_start_matches('-')));
+        Ok(unknown.map(|(name, word)| Evidence { text: name.to_owned(), ..word.evidence.clone() }))
     })
 }

@@ -13,9 +13,6 @@ use crate::settings::{Source, Sourced};
 use crate::targets;
 use crate::values::{Error, Known, path};
 
-/// What a crash or a full disk leaves empty. The kubelet writes each anew where it is missing.
-const CHECKPOINTS: &[&str] = &["cpu_manager_state", "memory_manager_state"];
-
 /// For callers that cannot return an error: gives the default, and notes that the fact was not read.
 pub fn or_note_unread<T: Default>(read: Known<T>) -> T {
     read.inspect_err(note_unread).unwrap_or_default()
@@ -63,7 +60,7 @@ pub fn files_are_sound(facts: &Facts) -> Known<()> {
         cluster::member_credentials_are_sound(facts)?;
         facts.host.recorded_or("the kubelet's flags and CA", || flags_and_ca_are_sound(facts, &configs))?;
     }
-    facts.host.recorded_or("the kubelet's checkpoints", || checkpoints_are_sound(facts))
+    Ok(())
 }
 
 fn command_is_sound(facts: &Facts) -> Known<()> {
@@ -105,14 +102,4 @@ fn flags_and_ca_are_sound(facts: &Facts, configs: &[Sourced<Value>]) -> Known<()
         }
         _ => Ok(()),
     }
-}
-
-fn checkpoints_are_sound(facts: &Facts) -> Known<()> {
-    for file in CHECKPOINTS.iter().map(|name| path::join(&super::folder(facts), name)) {
-        if facts.config_file(&file)?.is_some_and(|text| !text.parse().is_ok_and(|state: Value| state.is_object())) {
-            let why = "the checkpoint is corrupt; drain the node and delete the file";
-            return Err(Error::malformed(&file, None, why));
-        }
-    }
-    Ok(())
 }

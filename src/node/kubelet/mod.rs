@@ -1,6 +1,7 @@
 //! The kubelet: how it is started, and the settings that it will run with.
 
 pub mod files;
+pub mod startup;
 
 pub use files::*;
 
@@ -19,7 +20,7 @@ use std::net::IpAddr;
 
 pub const FOLDER: &str = "/var/lib/kubelet";
 pub const CONFIG: &str = "/var/lib/kubelet/config.yaml";
-const CERTIFICATE: &str = "/var/lib/kubelet/pki/kubelet-client-current.pem";
+pub const CERTIFICATE: &str = "/var/lib/kubelet/pki/kubelet-client-current.pem";
 pub const FLAGS: &str = "/var/lib/kubelet/kubeadm-flags.env";
 
 /// The service that runs the kubelet.
@@ -104,7 +105,7 @@ pub fn setting(facts: &Facts, flag: &str, key: &str) -> Option<Sourced<String>> 
 
 /// What `pick` finds in the strongest KubeletConfiguration that has it, as text.
 fn configured_value(facts: &Facts, pick: impl Fn(&Value) -> Option<&Value>) -> Option<Sourced<String>> {
-    [configs(facts), overlays(facts)].concat().into_iter().rev().find_map(|document| {
+    documents(facts).into_iter().rev().find_map(|document| {
         let value = pick(&document.value)?;
         Some(Sourced::new(value.as_str().map_or(value.to_string(), str::to_owned), document.source))
     })
@@ -199,6 +200,11 @@ pub fn node_addresses(facts: &Facts) -> Vec<(IpAddr, Source)> {
     let given = given.or_else(|| flag(facts, "node-ip")).or_else(|| targets::of(facts).setting(facts, Key::NodeIp));
     let Some(Sourced { value, source }) = given else { return Vec::new() };
     value.split(',').filter_map(|address| Some((address.trim().parse().ok()?, source.clone()))).collect()
+}
+
+/// All KubeletConfiguration documents, weakest first.
+fn documents(facts: &Facts) -> Vec<Sourced<Value>> {
+    [configs(facts), overlays(facts)].concat()
 }
 
 #[test]

@@ -11,7 +11,9 @@ use crate::facts::{Facts, programs};
 use crate::fixes::kubelet::as_yaml;
 use crate::formats::Grammar;
 use crate::node::kubelet;
+use crate::node::runtime;
 use crate::node::runtime::Runtime;
+use crate::plan::Fix;
 use crate::plan::{Change, Edit};
 use crate::settings::Sourced;
 use crate::targets::{Key, Kubelet, KubeletSetting};
@@ -27,12 +29,12 @@ impl Kubelet for K3s {
 
     fn runtime(&self, facts: &Facts) -> Runtime {
         match config::value(facts, "container-runtime-endpoint") {
-            _ if config::switch(facts, "docker") => Runtime::Other,
+            _ if config::switch(facts, "docker") => Runtime::Other("Docker"),
             None => Runtime::Embedded(&super::runtime::EMBEDDED),
             Some(endpoint) if facts.settings.cri_socket.as_deref().unwrap_or(&endpoint).contains("containerd") => {
                 Runtime::Containerd
             }
-            Some(_) => Runtime::Other,
+            Some(endpoint) => Runtime::Other(runtime::other_at(&endpoint).unwrap_or("not containerd")),
         }
     }
 
@@ -87,6 +89,11 @@ impl Kubelet for K3s {
             format!("apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n{}", as_yaml(settings));
         let change = Change::edit(format!("{folder}/10-nodeready-{name}.conf"), Edit::ours(Grammar::Yaml, &body));
         (folder, change)
+    }
+
+    /// k3s asks its server for new ones at each start.
+    fn renew_credentials(&self, facts: &Facts) -> Option<Fix> {
+        Some(crate::fixes::kubelet::with_start(facts, "have k3s renew its certificates", Vec::new()))
     }
 
     /// pkg/agent/run.go

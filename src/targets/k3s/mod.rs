@@ -13,6 +13,7 @@ mod runtime;
 mod server;
 mod service;
 mod settings;
+mod startup;
 mod uninstall;
 
 use super::{Advice, Eviction, Table, Target};

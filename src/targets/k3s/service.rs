@@ -21,7 +21,7 @@ const KEYS_WITH_VARIABLES: &str = "agent-http-proxy-allowed agent-token agent-to
 
 #[derive(Default)]
 pub(super) struct Start {
-    words: Vec<Word>,
+    pub words: Vec<Word>,
     variables: Vec<Variable>,
 }
 

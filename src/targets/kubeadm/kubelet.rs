@@ -8,9 +8,12 @@ use crate::facts::unit::{self, Word};
 use crate::facts::{Facts, programs, services};
 use crate::fixes::kubelet::as_yaml;
 use crate::formats::{Grammar, yaml};
+use crate::host::Tracked;
 use crate::node::kubelet::files::or_note_unread;
+use crate::node::runtime;
 use crate::node::runtime::Runtime;
 use crate::node::{cluster, kubelet};
+use crate::plan::Fix;
 use crate::plan::{ArgumentEdit, Change, Edit, Place};
 use crate::settings::{Role, Source, Sourced};
 use crate::targets::{Key, Kubelet, KubeletSetting};
@@ -25,8 +28,27 @@ impl Kubelet for Kubeadm {
         "kubelet".to_owned()
     }
 
-    fn runtime(&self, _: &Facts) -> Runtime {
-        Runtime::Containerd
+    fn runtime(&self, facts: &Facts) -> Runtime {
+        let of_member = || {
+            let endpoint = || kubelet::setting(facts, "container-runtime-endpoint", "containerRuntimeEndpoint");
+            // A config that cannot be read is another check's to report.
+            Some(Tracked::during(|| (kubelet::is_member(facts) == Ok(true)).then(endpoint)).unchecked()??.value)
+        };
+        let given = facts.settings.cri_socket.as_ref().map(ToString::to_string);
+        let endpoint = given.or_else(of_member).or_else(|| runtime::socket_of_the_only_other(facts).map(str::to_owned));
+        endpoint.and_then(|endpoint| runtime::other_at(&endpoint)).map_or(Runtime::Containerd, Runtime::Other)
+    }
+
+    fn fetch_kubelet_config(&self, facts: &Facts) -> Option<Fix> {
+        super::repair::fetch_kubelet_config(facts)
+    }
+
+    fn renew_credentials(&self, facts: &Facts) -> Option<Fix> {
+        super::repair::use_rotated_certificate(facts).or_else(|| super::repair::bootstrap_again(facts))
+    }
+
+    fn clear_up_after_renewal(&self, facts: &Facts) -> Option<Fix> {
+        super::repair::remove_bootstrap_files(facts)
     }
 
     /// The one that its unit starts, or else the one on the path.

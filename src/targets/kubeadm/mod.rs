@@ -7,6 +7,7 @@ mod install;
 mod join;
 mod kubelet;
 mod leftovers;
+mod repair;
 mod reset;
 
 use super::{Advice, Config, ControlPlane, Eviction, Table, Target};
@@ -65,7 +66,7 @@ pub const TABLE: Table = Table {
         token_rejection: "the token has expired, or is not for authentication",
         token_is_rejected: "make a new one: `kubeadm token create` on a control-plane node",
         certificate_expires: "look for a pending request with `kubectl get csr`",
-        certificate_has_expired: "run `nodeready leave`, and join again",
+        certificate_has_expired: "make a token on a control-plane node with `kubeadm token create`, and pass it to `nodeready fix --token-file`",
     },
 };
 

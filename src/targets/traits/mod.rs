@@ -43,6 +43,21 @@ pub trait Kubelet {
     /// Sets these in a file called after `name`, before the join. Also says in words where that is.
     fn configure_kubelet(&self, facts: &Facts, name: &str, settings: &[KubeletSetting]) -> (String, Change);
 
+    /// Replaces a member's config file that has nothing left in it.
+    fn fetch_kubelet_config(&self, _: &Facts) -> Option<Fix> {
+        None
+    }
+
+    /// Gets a member a valid client certificate, and keeps its pods.
+    fn renew_credentials(&self, _: &Facts) -> Option<Fix> {
+        None
+    }
+
+    /// Removes what that has needed, if any of it is left.
+    fn clear_up_after_renewal(&self, _: &Facts) -> Option<Fix> {
+        None
+    }
+
     /// False for a server that has no kubelet, no runtime and no Node.
     fn runs_pods(&self, _: &Facts) -> bool {
         true

@@ -79,7 +79,9 @@ def test_each_mistake_is_named_and_a_corrected_join_gets_past_it(server: k3s.Ser
     assert not server.get("node", HOSTNAME)
 
     join += ["--node-name", "worker2"]
-    misspelt = nodeready.run("join", *join, "--kubelet-arg", "max-pod=20")
+    misspelt = nodeready.run(
+        "join", *join, "--kubelet-arg", "max-pod=20", "--skip", "kubelet.[cs][oe]*"
+    )
     assert misspelt.code != 0
     assert "unknown flag: --max-pod" in misspelt.stdout
 

@@ -37,7 +37,9 @@ def test_second_server_leaves_and_the_first_still_answers(leads: bool) -> None:
         own = ["--k3s-arg", "agent-token-file=/etc/agent-token"]
         if leads:
             # It dies as one of two voters, so the cluster cannot be asked about the next try.
-            misspelt = join(server, *own, "--kubelet-arg", "max-pod=20")
+            misspelt = join(
+                server, *own, "--kubelet-arg", "max-pod=20", "--skip", "kubelet.[cs][oe]*"
+            )
             assert "unknown flag: --max-pod" in misspelt.stdout
             guest.run("systemctl", "stop", "k3s")
             assert not k3s_etcd.takes_a_write()

@@ -1,20 +1,30 @@
 use crate::findings::prelude::*;
 use crate::targets::k3s::config;
+use crate::targets::k3s::startup;
 
 pub const CHECK: Check = Check {
     id: "kubelet.k3s-config",
-    title: "k3s can read config.yaml, its drop-ins and registries.yaml",
+    title: "k3s takes its flags, config.yaml, its drop-ins and registries.yaml",
     scope: Scope { targets: |target| target.name == "k3s", ..Scope::EVERY_NODE },
     worst: Status::Fail,
     needs: &[],
     explain: "k3s reads /etc/rancher/k3s/config.yaml, config.yaml.d and registries.yaml before all else, and exits if one of them is not \
         YAML. Its service then restarts without end. Until the file is mended, the checks that need k3s's \
         settings are unknown.\n\
-        The usual causes are a tab, an open quote or bracket, and the fence of a pasted code block.",
+        The usual causes are a tab, an open quote or bracket, and the fence of a pasted code block. It also exits \
+        over a flag that it does not have, a label such as node-role.kubernetes.io/worker, and a malformed taint or address.",
     run: Run::Read(run),
 };
 
 fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
+    if config::files_are_sound(facts).is_ok()
+        && let objections @ [first, ..] = &startup::objections(facts)?[..]
+    {
+        let views = objections
+            .iter()
+            .map(|one| View::fail(format!("k3s cannot work: {}", one.why)).citing([one.evidence.clone()]));
+        return Ok(Finding::from(View::combined(views.collect(), "")).advise(&first.advice));
+    }
     let judged = config::files_are_sound(facts).map(|()| View::pass("k3s can read its settings").into());
     let judged = judged.map_err(|why| if why.evidence().is_some() { why.context("k3s will not start") } else { why });
     Ok(Finding::or_malformed(judged)?.advise("correct that line"))
@@ -58,4 +68,18 @@ fn a_value_of_the_wrong_shape_stops_k3s() {
     }
     with("registries", "mirrors:\n  '*':\nconfigs:\n  m: {auth: {username: 1, password: 2}}\n").is(Status::Pass, "");
     with("config", "token: 12345\nselinux: 'True'\nkubelet-arg: [\n  max-pods=50\n]\n").is(Status::Pass, "");
+}
+
+#[test]
+fn flags_and_values_that_k3s_exits_over_are_named() {
+    let config = |text: &str| CHECK.on(Fixture::ready_for_k3s().file("/etc/rancher/k3s/config.yaml", text));
+    config("node-label: [a=b]\nnode-taint: ['a=b:NoExecute']\ndisable: traefik\n").is(Status::Pass, "");
+    config("node-label: [node-role.kubernetes.io/a=b]\n").is(Status::Fail, "may not give itself");
+    config("server: 10.0.0.1:6443\n").is(Status::Fail, "https://");
+    let flags = |flags: &str| {
+        CHECK.on(Fixture::ready_for_k3s().service("k3s-agent", &format!("ExecStart=/usr/local/bin/k3s agent {flags}")))
+    };
+    flags("--node-name a --new-in-this-release").is(Status::Pass, "");
+    flags("--disable traefik").is(Status::Fail, "a server's flag");
+    flags("--node-labels a=b").is(Status::Fail, "write --node-label");
 }

@@ -5,7 +5,7 @@ pub mod handlers;
 pub mod images;
 pub mod inputs;
 pub mod rebasing;
-pub mod registries;
+pub(super) mod registries;
 pub mod start;
 pub mod templates;
 
