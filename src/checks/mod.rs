@@ -51,6 +51,7 @@ const SHARED: &[Check] = &[
     iptables::firewall::CHECK,
     containerd::installed::CHECK,
     containerd::config::CHECK,
+    containerd::state::CHECK,
     containerd::service::CHECK,
     containerd::cri::CHECK,
     containerd::runtimes::CHECK,

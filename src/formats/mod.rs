@@ -1,5 +1,6 @@
 //! Pure readers of other programs' files, each by its owner's grammar. Checks and edits read with the same ones.
 
+pub mod bolt;
 pub mod boot_menu;
 pub mod cited_lines;
 pub mod environment_file;

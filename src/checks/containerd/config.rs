@@ -41,7 +41,11 @@ fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
     let needs_a_person = repairs.is_none() || errors.iter().any(|error| error.repair.is_empty());
     let fix = setting::then_restart(facts, "correct the config", repairs.unwrap_or_default(), false);
     let finding = Finding::new(now, later).fix(fix);
-    Ok(if needs_a_person { finding.advise("correct those lines, then restart containerd") } else { finding })
+    Ok(if needs_a_person || finding.fix.is_none() {
+        finding.advise("correct those lines, then restart containerd")
+    } else {
+        finding
+    })
 }
 
 #[cfg(test)]

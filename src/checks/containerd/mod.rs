@@ -8,3 +8,4 @@ pub mod runtimes;
 pub mod sandbox_image;
 pub mod service;
 pub mod sockets;
+pub mod state;

@@ -1,13 +1,14 @@
 use crate::facts::{containers, distribution, programs, security};
 use crate::findings::prelude::*;
 use crate::fixes::install;
+use crate::fixes::known_bad;
 use crate::node::containerd;
 
 const PARSER: &str = "apparmor_parser";
 
 pub const CHECK: Check = Check {
     id: "host.apparmor",
-    title: "With AppArmor on, its parser is installed",
+    title: "With AppArmor on, its parser is installed, and containerd's profile works",
     scope: Scope::PODS,
     worst: Status::Warn,
     needs: &[],
@@ -20,6 +21,9 @@ pub const CHECK: Check = Check {
 fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
     if !security::apparmor_is_on(facts)? || containers::is_container(facts) {
         return Ok(Finding::skip("AppArmor is not this host's to use"));
+    }
+    if let Some(view) = known_bad::views(facts, CHECK.id)?.pop().filter(|_| programs::find(facts, PARSER).is_some()) {
+        return Ok(Finding::from(view).advise("upgrade containerd, and reboot to load its new profile"));
     }
     let is_declined = containerd::config(facts).is_ok_and(|config| config.given(&["disable_apparmor"]).is_some());
     let view = match programs::find(facts, PARSER) {

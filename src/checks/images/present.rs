@@ -1,19 +1,21 @@
 use std::collections::BTreeSet;
 
+use crate::facts::containers;
 use crate::findings::prelude::*;
 use crate::host::cri::{Answer, Stored};
 use crate::node::{containerd, runtime};
-use crate::values::{Version, text};
+use crate::values::Version;
 
 pub const CHECK: Check = Check {
     id: "images.present",
     title: "The pause image, kube-proxy and the listed images are in the runtime's store",
-    scope: Scope { is_replaced_by_upgrade: true, ..Scope::PODS },
+    scope: Scope { is_replaced_by_upgrade: true, ..Scope::CONTAINERD },
     worst: Status::Fail,
     needs: &["containerd.cri", "images.registry", "cluster.reachable", "cluster.ca", "cluster.token"],
     explain: "kubeadm pulls nothing for a worker. So a registry that the node cannot reach shows only after the join, as pods \
         that stay in ContainerCreating. Pulling first brings that to light while the host is still outside the cluster. \
-        A missing image only warns, since the node may well be able to pull it.\n\
+        A missing image only warns, since the node may well be able to pull it. A pause image that was removed \
+        from under running pods fails.\n\
         The pause image is also pinned, or the kubelet may delete it when the disk fills, and then no pod starts until it \
         is back. By hand: `crictl pull IMAGE`. List more with --image.",
     run: Run::Read(run),
@@ -63,13 +65,26 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     let is_unpinned = version.parse().is_ok_and(can_pin) && containerd::stored(facts, pause)? != Stored::Pinned;
     let will_be_there = !is_offline || !missing.contains(pause) || facts.settings.images.contains(pause);
     actions.extend((is_unpinned && will_be_there).then(|| Action::Pin { socket, image: pause.clone(), pinned: true }));
+    // No pod starts until it is back, and the runtime pulls it without the cluster's pull secrets.
+    let is_in_use = || {
+        containerd::running_cri(facts)
+            .is_ok_and(|own| own.sandbox_image.is_some_and(|own| own.value == pause.to_string()))
+    };
+    let was_removed = missing.contains(pause) && containers::pods_run(facts) && is_in_use();
     let (view, summary) = match missing.len() {
         0 if is_unpinned => {
             (View::warn("the pause image is not pinned, so the kubelet may delete it"), "pin it".to_owned())
         }
         0 => (View::pass("the images are in the store"), String::new()),
         number => (
-            View::new(Status::fault(is_offline), format!("the store lacks {}", text::count(number, "image"))),
+            View::new(
+                Status::fault(is_offline || was_removed),
+                format!(
+                    "{} not on this node: {}",
+                    if number == 1 { "an image is".to_owned() } else { format!("{number} images are") },
+                    and_list(&missing)
+                ),
+            ),
             format!("{verb} {}", and_list(&missing)),
         ),
     };
@@ -94,7 +109,7 @@ mod tests {
     #[test]
     fn only_what_is_missing_is_pulled() {
         CHECK.on(storing(Stored::Pinned, Stored::Yes)).is(Status::Pass, "pinned");
-        let trial = CHECK.on(storing(Stored::Pinned, Stored::No)).is(Status::Warn, "1 image");
+        let trial = CHECK.on(storing(Stored::Pinned, Stored::No)).is(Status::Warn, "an image is not");
         assert_eq!(trial.actions(), [format!("pull {PROXY}")]);
         CHECK.with(storing(Stored::Pinned, Stored::No), "proxy-mode = 'none'").is(Status::Pass, "");
     }
@@ -119,7 +134,7 @@ mod tests {
             let host = storing(Stored::Pinned, Stored::Yes).image(own, stored).answer(&listing, vec![own.to_owned()]);
             CHECK.with(host, "image-archive = '/a.tar'")
         };
-        assert_eq!(trial(Stored::No).is(Status::Warn, "1 image").actions(), ["import the images of /a.tar"]);
+        assert_eq!(trial(Stored::No).is(Status::Warn, "an image is not").actions(), ["import the images of /a.tar"]);
         trial(Stored::Yes).is(Status::Pass, "");
         CHECK.with(storing(Stored::Pinned, Stored::Yes), "image-archive = '/unread.tar'").is(Status::Unknown, "");
     }

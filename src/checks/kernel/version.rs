@@ -1,10 +1,11 @@
 use crate::facts::{cgroups, kernel};
 use crate::findings::prelude::*;
+use crate::fixes::known_bad;
 use crate::settings::{Cni, ProxyMode};
 
 pub const CHECK: Check = Check {
     id: "kernel.version",
-    title: "The kernel's release is not known to lack something that is needed",
+    title: "The kernel's release is not known to lack or to break something that is needed",
     scope: Scope::PODS,
     worst: Status::Warn,
     needs: &[],
@@ -24,7 +25,7 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
         (*wanted.cni == Some(Cni::Cilium), (5, 10), "Cilium"),
         (wanted.proxy_mode.value == ProxyMode::Nftables, (5, 13), "kube-proxy's nftables mode"),
     ];
-    let mut views = Vec::new();
+    let mut views = known_bad::views(facts, CHECK.id)?;
     for (applies, (major, minor), user) in needs {
         if applies && kernel::is_at_least(facts, major, minor) == Ok(false) {
             views.push(View::warn(format!("{user} wants kernel {major}.{minor}, and this is {release}")));
@@ -40,4 +41,17 @@ fn an_old_release_only_warns_and_rhel_8_is_not_old() {
     CHECK.with(on("4.18.0-553.el8_10.x86_64"), "profile = 'cilium'").is(Status::Pass, "");
     CHECK.with(on("5.10.0"), "proxy-mode = 'nftables'").is(Status::Warn, "5.13");
     CHECK.on(Fixture::empty()).is(Status::Unknown, "no kernel");
+}
+
+#[test]
+fn a_known_bad_release_warns_on_its_own_distribution() {
+    let on = |id: &str, release: &str| {
+        CHECK.on(Fixture::ready()
+            .file("/etc/os-release", &format!("ID={id}\n"))
+            .file("/proc/sys/kernel/osrelease", release))
+    };
+    on("ubuntu", "6.8.0-57-generic").is(Status::Warn, "ip6tables");
+    on("arch", "6.11.5-arch1-1").is(Status::Warn, "tailscale/issues/13863");
+    on("ubuntu", "6.8.0-58-generic").is(Status::Pass, "");
+    on("debian", "6.8.0-57").is(Status::Pass, "");
 }

@@ -1,6 +1,7 @@
 use crate::facts::storage;
 use crate::findings::prelude::*;
 use crate::node::{kubelet, runtime};
+use crate::settings::Cni;
 
 pub const CHECK: Check = Check {
     id: "storage.exec",
@@ -39,6 +40,17 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
             let is_read_only = entry.has("ro") && entry.point != "/";
             judge(&entry.point, is_read_only, last.is_some_and(|last| last != "exec"), entry.evidence)
         }));
+    }
+    // Its init container has no capabilities, so being root does not help it.
+    if *wanted.cni == Some(Cni::Cilium)
+        && let Some(user) = facts.foreign_owner(&wanted.cni_bin_dir.value)?
+    {
+        let folder = &wanted.cni_bin_dir.value;
+        let view = View::warn(format!("{folder} is not root's, so Cilium cannot install its plugin there"));
+        let finding = Finding::from(view.citing([Evidence::new(folder, format!("belongs to the user {user}"))]));
+        if !now.iter().chain(&later).any(View::is_fault) {
+            return Ok(finding.advise(format!("run `chown root:root {folder}`")));
+        }
     }
     let fine = "the node's folders are writable, and not noexec";
     let after_reboot = (!later.is_empty()).then(|| View::combined(later, fine));

@@ -1,5 +1,8 @@
 use crate::facts::{machine, storage};
 use crate::findings::prelude::*;
+use crate::host::Tracked;
+use crate::host::cri::UnusedImages;
+use crate::node::containerd;
 use crate::node::{capacity, kubelet, runtime};
 use crate::targets::Eviction;
 
@@ -53,8 +56,28 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
             View::pass("")
         });
     }
-    Ok(Finding::from(View::combined(views, "the disks are clear of the kubelet's thresholds"))
-        .advise("free some space there"))
+    // The first is the disk of the images.
+    let removal = (views[0].status == Status::Fail).then(|| remove_unused_images(facts, wanted)).flatten();
+    let finding = Finding::from(View::combined(views, "the disks are clear of the kubelet's thresholds"))
+        .advise("free some space there");
+    Ok(finding.fix(removal.unwrap_or(Fix::new("", []))))
+}
+
+fn remove_unused_images(facts: &Facts, wanted: &Wanted) -> Option<Fix> {
+    // The disk is full whether or not the runtime and the cluster answer.
+    let ask = || {
+        let sandbox = containerd::running_cri(facts).ok()?.sandbox_image.map(|image| image.value);
+        let kept = wanted.images.iter().map(|image| image.as_stored().to_string()).chain(sandbox).collect();
+        facts.host.ask(&UnusedImages { images_at: containerd::cri_socket(facts), kept }).ok()
+    };
+    let unused = Tracked::during(ask).unchecked().filter(|unused| !unused.is_empty())?;
+    let mebibytes = unused.iter().map(|(_, bytes)| bytes >> 20).sum::<u64>();
+    let removal = Action::RemoveImages {
+        socket: containerd::cri_socket(facts),
+        ids: unused.into_iter().map(|(id, _)| id).collect(),
+    };
+    let fix = Fix::new(format!("remove the images that no container uses, at least {mebibytes} MiB"), [removal.into()]);
+    Some(fix.risking(Risk::Destructive, Some("an image that no registry has cannot be brought back")))
 }
 
 #[test]

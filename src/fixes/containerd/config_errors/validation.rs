@@ -23,6 +23,7 @@ pub fn errors(config: &Config) -> Vec<ConfigError> {
         let entries = config.entries().filter(|entry| entry.is(&[name]));
         errors.extend(entries.filter_map(|entry| wrong_type(entry, *kind, Severity::Fatal)));
     }
+    errors.extend(config.entries().filter_map(socket_as_a_url));
     errors.extend(unknown_snapshotter(config));
     errors.extend(legacy_shim_keys(config));
     errors.extend(registry_conflict(config));
@@ -50,6 +51,19 @@ fn wrong_type(entry: &Entry, kind: Kind, severity: Severity) -> Option<ConfigErr
     let repair = meant.map(|value| Change::edit(&entry.evidence.path, TomlEdit::Set { key: entry.key.clone(), value }));
     let summary = format!("`{}` must be {expected}", entry.key.last()?);
     Some(ConfigError::new(severity, summary, [entry.evidence.clone()]).repaired_by(repair))
+}
+
+/// The kubelet's endpoint is a URL, and containerd's address a path. It would listen in a folder called `unix:`.
+fn socket_as_a_url(entry: &Entry) -> Option<ConfigError> {
+    let is_an_address =
+        entry.is(&["grpc", "address"]) || entry.is(&["plugins", "io.containerd.server.v1.grpc", "address"]);
+    let path = entry.value.as_str()?.strip_prefix("unix://").filter(|_| is_an_address)?;
+    let repair = Change::edit(
+        &entry.evidence.path,
+        TomlEdit::Set { key: entry.key.clone(), value: Scalar::Text(path.to_owned()) },
+    );
+    let summary = "the gRPC `address` is a unix:// URL and has to be a path, so containerd listens in the wrong place";
+    Some(ConfigError::new(Severity::BreaksCri, summary, [entry.evidence.clone()]).repaired_by([repair]))
 }
 
 fn unknown_snapshotter(config: &Config) -> Option<ConfigError> {
