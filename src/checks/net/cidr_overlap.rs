@@ -5,6 +5,7 @@ use crate::facts::routes::{self, Route, is_a_clusters};
 use crate::facts::{machine, sysctl};
 use crate::findings::prelude::*;
 use crate::node::kubelet;
+use std::net::IpAddr;
 
 pub const CHECK: Check = Check {
     id: "net.cidr-overlap",
@@ -59,6 +60,22 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
         for (address, line) in resolvers.iter().filter(|(address, _)| !is_member && range.contains(address)) {
             let summary = format!("the resolver {address} lies in the cluster's range {range}");
             views.push(View::new(status(is_routed), summary).citing([line.clone()]));
+        }
+    }
+    // Whatever the Service range is, it holds the cluster's DNS. A node's own cache has a link-local address.
+    let dns = kubelet::setting(facts, "cluster-dns", "clusterDNS").filter(|_| is_member && *wanted.ranges_are_assumed);
+    let dns =
+        dns.iter().flat_map(|list| list.value.split(['[', ']', '"', ','])).filter_map(|one| one.parse::<IpAddr>().ok());
+    for address in dns.filter(|address| wanted.ranges.iter().any(|range| range.contains(address))) {
+        for route in routes
+            .iter()
+            .filter(|route| route.to.contains(&address) && route.to.prefix_len() < route.to.max_prefix_len())
+        {
+            let summary = format!(
+                "the Service range overlaps {} on {}, which holds the cluster's DNS, {address}",
+                route.to, route.link
+            );
+            views.push(View::warn(summary).citing([route.evidence.clone()]));
         }
     }
     if *wanted.ipv6

@@ -2,22 +2,30 @@ use crate::facts::downloads::{self, CNI_PLUGINS};
 use crate::facts::{packages, programs};
 use crate::findings::prelude::*;
 use crate::fixes::install;
+use crate::host::Tracked;
+use crate::node::cluster::{self, Pod};
 use crate::node::{cni, containerd, kubelet};
 use crate::settings::Need;
+use crate::values::text::lists;
+use std::collections::BTreeSet;
 
 pub const CHECK: Check = Check {
     id: "net.cni-plugins",
-    title: "The standard plugins that the CNI calls are in its folder",
-    scope: Scope { targets: |target| !target.bundles_cni, needs_ready_node: true, ..Scope::PODS },
+    title: "The plugins that the CNI calls are in its folder, and a member has its config",
+    scope: Scope { targets: |target| !target.bundles_cni, needs_ready_node: true, settles: true, ..Scope::CONTAINERD },
     worst: Status::Fail,
     needs: &["containerd.config", "containerd.cni-dir", "kubelet.installed"],
     explain: "flannel installs only its own plugin, and calls the standard bridge, host-local and portmap plugins for the rest. \
         The kubernetes-cni package puts those in /opt/cni/bin, but a kubelet that was installed by hand has none. The Node \
-        turns Ready all the same, and each pod fails with \"failed to find plugin\". Calico and Cilium bring their own.\n\
+        turns Ready all the same, and each pod fails with \"failed to find plugin\". Calico and Cilium bring their own. \
+        A CNI's pod installs its config and its plugin once, at its start, so what is deleted stays away until that pod is restarted.\n\
         By hand: unpack a release of github.com/containernetworking/plugins into the CNI folder.",
     // containerd's own config is another check's to fail.
     run: Run::Read(|facts, wanted| containerd::config(facts).and_then(|_| Finding::or_malformed(run(facts, wanted)))),
 };
+
+/// How long after its start a pod may still be copying plugins.
+const INSTALL_SECONDS: i64 = 20;
 
 fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     let config = containerd::config(facts)?;
@@ -26,6 +34,21 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     if needed.contains(&"flannel") || network.is_none() && facts.settings.bridge_netfilter == Need::Required {
         needed.extend(["bridge", "host-local", "portmap"]);
     }
+    if network.is_none()
+        && let Some(restart) = restart(facts, &installers(facts))
+    {
+        let view =
+            View::fail(format!("{} has no CNI config, though the CNI's pod is ready", config.settings.cni_conf_dir));
+        return Ok(Finding::from(view).fix(restart));
+    }
+    if let Some(network) =
+        network.as_ref().filter(|network| network.plugins == ["loopback"] && kubelet::is_member(facts) == Ok(true))
+    {
+        let view = View::fail("the first CNI config has only loopback, so no pod gets an address")
+            .citing([network.evidence.clone()]);
+        return Ok(Finding::from(view)
+            .advise("get the CNI's pod running on this node; its config has to sort before that one"));
+    }
     if needed.is_empty() {
         return Ok(Finding::skip("no CNI that needs them is configured or named"));
     }
@@ -33,14 +56,33 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     needed.extend(config.given(&["cni", "use_internal_loopback"]).is_none().then_some("loopback"));
     let folders =
         [config.settings.cni_bin_dirs.value.clone(), vec![wanted.cni_bin_dir.value.clone()]].concat().join(":");
-    let is_missing = |plugin: &&str| needed.contains(plugin) && programs::find_in(facts, plugin, &folders).is_none();
-    let missing: Vec<_> = CNI_PLUGINS.split(' ').filter(is_missing).collect();
+    let is_missing = |plugin: &&str| programs::find_in(facts, plugin, &folders).is_none();
+    // A tree may have been taken without the plugins that the cluster brings.
+    let is_judged = |plugin: &&str| {
+        lists(CNI_PLUGINS, plugin) || facts.is_running_system() && kubelet::is_member(facts) == Ok(true)
+    };
+    let missing: BTreeSet<_> = needed.into_iter().filter(is_judged).filter(is_missing).collect();
     if missing.is_empty() {
-        return Ok(View::pass("the standard plugins are there").into());
+        return Ok(View::pass("the plugins are there").into());
     }
+    let are_standard = missing.iter().all(|plugin| lists(CNI_PLUGINS, plugin));
     let folder = &wanted.cni_bin_dir.value;
     let view = View::fail(format!("{folder} lacks the CNI plugins {}", and_list(missing)))
         .citing(network.as_ref().map(|network| network.evidence.clone()));
+    // flannel calls the standard plugins, and does not bring them.
+    let is_flannel = network.iter().flat_map(|network| &network.plugins).any(|plugin| plugin == "flannel");
+    let installers = if are_standard && is_flannel { Vec::new() } else { installers(facts) };
+    let changed = facts.modified(folder);
+    let was_removed_since = |pod: &Pod| {
+        pod.started.zip(changed).is_some_and(|(start, change)| change.duration_since(start).as_secs() > INSTALL_SECONDS)
+    };
+    match restart(facts, &installers) {
+        // If the folder is as the pod has left it, the pod does not bring that plugin.
+        Some(_) if are_standard && !installers.iter().any(was_removed_since) => {}
+        Some(restart) => return Ok(Finding::from(view).fix(restart)),
+        None if are_standard && installers.is_empty() => {}
+        None => return Ok(Finding::from(view).advise("get the CNI's pod running on this node, or remove its config")),
+    }
     let has_package = folder == "/opt/cni/bin" && packages::has_source(facts, "/core:/stable:/");
     let fix = match install::manager(facts).filter(|_| has_package) {
         Some(manager) => install::packages(facts, CHECK.id, manager, vec!["kubernetes-cni".to_owned()], &[]),
@@ -48,6 +90,24 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     };
     // Installing the kubelet brings them along.
     Ok(Finding::from(view).fix(fix).caused_by(kubelet::program(facts).is_none().then_some("kubelet.installed")))
+}
+
+/// The pods that install the CNI on a member.
+fn installers(facts: &Facts) -> Vec<Pod> {
+    // Without the cluster's answer, a fault stands all the same.
+    let pods =
+        Tracked::during(|| (kubelet::is_member(facts) == Ok(true)).then(|| cluster::pods(facts).ok())).unchecked();
+    pods.flatten().unwrap_or_default().into_iter().filter(|pod| pod.installs_a_cni).collect()
+}
+
+/// One that is not ready may still be at its work.
+fn restart(facts: &Facts, installers: &[Pod]) -> Option<Fix> {
+    let summary = format!("restart {}, to install the CNI again", and_list(installers.iter().map(|pod| &pod.name)));
+    let socket = containerd::cri_socket(facts);
+    let restart =
+        |pod: &Pod| Action::RestartPod { socket: socket.clone(), uid: pod.uid.clone(), name: pod.name.clone() }.into();
+    (!installers.is_empty() && installers.iter().all(|pod| pod.is_ready))
+        .then(|| Fix::new(summary, installers.iter().map(restart)))
 }
 
 #[cfg(test)]

@@ -7,14 +7,15 @@ use crate::values::path;
 
 pub const CHECK: Check = Check {
     id: "net.manager",
-    title: "NetworkManager, nm-cloud-setup, networkd and udev leave the CNI's links alone",
+    title: "NetworkManager, nm-cloud-setup, networkd, ConnMan, dhcpcd and udev leave the CNI's links alone",
     scope: Scope::PODS,
     worst: Status::Fail,
     needs: &[],
     explain: "What manages the host's network also sees the CNI's links. NetworkManager removes Calico's routes from links \
         that it takes. nm-cloud-setup adds a routing rule that sends traffic for local pods out of the uplink, and k3s \
         refuses to start beside it. A networkd file that matches any link runs DHCP on each pod's, and networkd removes \
-        Cilium's routing rules when it restarts. udev's MAC policy changes the addresses that the AWS CNI has noted.\n\
+        Cilium's routing rules when it restarts. ConnMan and dhcpcd configure every new link, and \
+        ConnMan may move the default route to it. udev's MAC policy changes the addresses that the AWS CNI has noted.\n\
         By hand: mark the links as unmanaged, disable nm-cloud-setup's service and timer, and reboot. The fix only ever \
         reloads a manager, since a restart can drop routes and your SSH connection.",
     run: Run::Read(run),
@@ -27,10 +28,17 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
         networkd(facts)?,
         foreign_rules(facts, wanted)?,
         mac_policy(facts, wanted)?,
+        connman(facts, wanted)?,
     ];
-    let (views, fixes): (Vec<_>, Vec<_>) = faults.into_iter().flatten().unzip();
+    let (mut views, fixes): (Vec<_>, Vec<_>) = faults.into_iter().flatten().unzip();
     let fix = fixes.into_iter().fold(Fix::new("", []), Fix::and);
-    Ok(Finding::from(View::combined(views, "nothing that manages the network takes the CNI's links")).fix(fix))
+    let dhcpcd = services::starts_at_boot(facts, "dhcpcd")?
+        .filter(|_| managers::dhcpcd_takes(facts, pod_link(wanted)) == Ok(true));
+    let advice =
+        dhcpcd.as_ref().map(|_| format!("put `denyinterfaces {}` at the top of /etc/dhcpcd.conf", POD_LINKS.join(" ")));
+    views.extend(dhcpcd.map(|link| View::warn("dhcpcd would configure each pod's link").citing([link])));
+    Ok(Finding { advice, ..View::combined(views, "nothing that manages the network takes the CNI's links").into() }
+        .fix(fix))
 }
 
 fn links() -> impl Iterator<Item = &'static &'static str> {
@@ -109,6 +117,27 @@ fn mac_policy(facts: &Facts, wanted: &Wanted) -> Known<Option<(View, Fix)>> {
     Ok(Some((View::warn("udev changes the address of each pod's link").citing([line]), fix)))
 }
 
+fn pod_link(wanted: &Wanted) -> &'static str {
+    match *wanted.cni {
+        Some(Cni::Calico) => "cali0",
+        Some(Cni::Cilium) => "lxc0",
+        _ => "veth0",
+    }
+}
+
+fn connman(facts: &Facts, wanted: &Wanted) -> Known<Option<(View, Fix)>> {
+    let Some(link) = services::starts_at_boot(facts, "connman")? else { return Ok(None) };
+    let mut spared = managers::connman_spares(facts);
+    if spared.iter().any(|start| pod_link(wanted).starts_with(start)) {
+        return Ok(None);
+    }
+    spared.extend(links().map(|link| link.trim_end_matches('*').to_owned()));
+    let edit = Edit::set(Grammar::Ini, "General.NetworkInterfaceBlacklist", &spared.join(","));
+    let fix = Fix::new("tell ConnMan to leave the CNI's links", [Change::edit(managers::CONNMAN, edit)]);
+    let view = View::warn("ConnMan would take each pod's link, and may move the default route there").citing([link]);
+    Ok(Some((view, fix.risking(Risk::Reboot, Some("ConnMan reads its settings only when it starts")))))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -139,5 +168,14 @@ mod tests {
         let persistent = "[Match]\nOriginalName=*\n[Link]\nMACAddressPolicy=persistent\n";
         let policy = Fixture::ready().file("/usr/lib/systemd/network/99-default.link", persistent);
         CHECK.with(policy, "cni = 'aws-vpc'").is(Status::Warn, "udev").fixed();
+    }
+
+    #[test]
+    fn connman_and_dhcpcd_are_to_leave_the_pods_links() {
+        CHECK.on(Fixture::ready().service("connman", "")).is(Status::Warn, "ConnMan").fixed();
+        let dhcpcd = |config| CHECK.on(Fixture::ready().service("dhcpcd", "").file("/etc/dhcpcd.conf", config));
+        dhcpcd("hostname\n").is(Status::Warn, "denyinterfaces");
+        dhcpcd("denyinterfaces docker0 veth*\n").is(Status::Pass, "");
+        dhcpcd("allowinterfaces eth0\n").is(Status::Pass, "");
     }
 }

@@ -24,7 +24,11 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     let is_off = facts::sysctl::current(facts, IP_FORWARD)
         .is_ok_and(|sysctl| sysctl.is_some_and(|sysctl| !is_on(&sysctl.value)));
     let uses_ipv6 = if is_off { wanted.ipv6.clone().unchecked() } else { *wanted.ipv6 };
-    let families = [("IPv4", IP_FORWARD)].into_iter().chain(uses_ipv6.then_some(("IPv6", IPV6_FORWARD)));
+    // kubeadm's preflight goes by the cluster's family too.
+    let ranges = wanted.ranges.clone().unchecked();
+    let uses_ipv4 = ranges.is_empty() || ranges.iter().any(|range| range.addr().is_ipv4());
+    let families =
+        uses_ipv4.then_some(("IPv4", IP_FORWARD)).into_iter().chain(uses_ipv6.then_some(("IPv6", IPV6_FORWARD)));
     let (mut now, mut later, mut changes) = (Vec::new(), Vec::new(), Vec::new());
     for (family, key) in families {
         let mut own = Vec::new();

@@ -1,4 +1,5 @@
 use crate::facts::kernel::{self, Built};
+use crate::facts::{machine, storage};
 use crate::findings::prelude::*;
 use crate::fixes::sysctl::requirement::{self, Rule, SysctlRequirement};
 use crate::node::kubelet;
@@ -6,13 +7,13 @@ use crate::targets::{self, Key};
 
 pub const CHECK: Check = Check {
     id: "sysctl.kernel-defaults",
-    title: "With protectKernelDefaults, the kernel has the values that the kubelet demands",
+    title: "The kubelet can set the kernel values that it demands, or finds them set",
     scope: Scope::PODS,
     worst: Status::Fail,
     needs: &[],
     explain: "The kubelet sets six sysctls when it starts. With protectKernelDefaults, as the CIS benchmark asks, it only \
         compares them, and exits with \"invalid kernel flag\" if one differs, be it higher or lower. A node that once ran \
-        without the flag keeps the values until its next reboot.\n\
+        without the flag keeps the values until its next reboot. In a container whose /proc/sys is read-only, it exits too.\n\
         By hand, in /etc/sysctl.d: vm.overcommit_memory = 1, vm.panic_on_oom = 0, kernel.panic = 10, \
         kernel.panic_on_oops = 1, kernel.keys.root_maxkeys = 1000000, kernel.keys.root_maxbytes = 25000000.",
     run: Run::Read(run),
@@ -21,7 +22,15 @@ pub const CHECK: Check = Check {
 fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
     let setting = kubelet::setting(facts, "protect-kernel-defaults", "protectKernelDefaults");
     let of_kubelet = setting.is_some_and(|set| set.value == "true");
-    if !(of_kubelet || targets::switch(facts, Key::ProtectKernelDefaults)) {
+    let is_protected = of_kubelet || targets::switch(facts, Key::ProtectKernelDefaults);
+    // In a user namespace it goes on without them, if the feature gate says so. k3s sets that gate by itself.
+    let has_the_gate = kubelet::item(facts, "feature-gates", "featureGates", "KubeletInUserNamespace")
+        .is_some_and(|gate| gate.value == "true");
+    let is_excused = has_the_gate || targets::table(facts).embeds_kubelet && machine::is_user_namespace(facts);
+    let read_only = storage::mount_of(facts, "/proc/sys/kernel")
+        .ok()
+        .filter(|mount| mount.read_only && mount.point.starts_with("/proc") && !is_excused);
+    if !is_protected && read_only.is_none() {
         return Ok(Finding::skip("the kubelet sets these by itself"));
     }
     let panics_on_oops = kernel::build_config(facts).is_ok_and(|config| config.built("PANIC_ON_OOPS") == Built::In);
@@ -37,7 +46,15 @@ fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
     let requirements = requirements.map(|(key, value, default)| {
         SysctlRequirement::new(key, Rule::Is(u32::to_string(&value))).by_default(default).or_it_fails()
     });
-    Ok(requirement::judge(facts, &requirements, "the kernel has the values that the kubelet demands"))
+    let finding = requirement::judge(facts, &requirements, "the kernel has the values that the kubelet demands");
+    let Some((mount, now)) = read_only.zip(finding.now.clone().filter(View::is_fault)) else {
+        return Ok(if is_protected { finding } else { finding.now.map_or_else(Finding::default, Finding::from) });
+    };
+    let view =
+        View::fail(format!("{} is read-only, so the kubelet cannot set what it demands: {}", mount.point, now.summary));
+    let advice =
+        "set those on the outer host, mount /proc/sys writable, or set the feature gate KubeletInUserNamespace";
+    Ok(Finding::from(view.citing([mount.evidence]).citing(now.evidence)).advise(advice))
 }
 
 #[test]

@@ -13,6 +13,7 @@ pub const CHECK: Check = Check {
     explain: "A full node needs process ids, open files, a keyring for each container, tracked connections and an entry for \
         each neighbour. Running out shows as \"cannot allocate memory\", \"disk quota exceeded\" or lost packets. The \
         defaults of current kernels suffice; old tuning guides often lower them. kube-proxy sizes conntrack by itself. \
+        A table that is 95% full fails. \
         The `sysctls` setting asks for any other, as KEY=VALUE or KEY>=NUMBER.\n\
         By hand: set the value in a file in /etc/sysctl.d that sorts last, and run `sysctl --system`.",
     run: Run::Read(run),
@@ -30,6 +31,18 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     ];
     if wanted.proxy_mode.value == ProxyMode::None {
         requirements.push(SysctlRequirement::new("net.netfilter.nf_conntrack_max", Rule::AtLeast(65_536, 131_072)));
+    }
+    for (key, used) in sysctl::usage(facts) {
+        // Above 95%, a burst fills it.
+        let least = used.saturating_add(used / 19);
+        if sysctl::current(facts, key)?
+            .and_then(|limit| limit.value.parse::<u64>().ok())
+            .is_some_and(|limit| limit < least && limit > 0)
+        {
+            requirements.retain(|requirement| requirement.key != key);
+            let ample = used.saturating_mul(2).min(if key == "kernel.pid_max" { 4_194_304 } else { u64::MAX });
+            requirements.push(SysctlRequirement::new(key, Rule::AtLeast(least, ample)).or_it_fails());
+        }
     }
     let asked = &facts.settings.sysctls;
     // Some exist only with their module, and only in the first network namespace.
@@ -60,4 +73,17 @@ fn limits_warn_and_what_is_asked_for_fails() {
     assert_eq!(trial.actions(), ["set vm.max_map_count to 262144"]);
     trial.fixed();
     CHECK.on(Fixture::ready().remove("/proc")).is(Status::Unknown, "no file sets");
+}
+
+#[test]
+fn a_table_that_is_nearly_full_fails() {
+    let with = |count| {
+        let host = Fixture::ready().file("/proc/sys/net/netfilter/nf_conntrack_max", "131072\n");
+        CHECK.on(host.file("/proc/sys/net/netfilter/nf_conntrack_count", count))
+    };
+    with("100000\n").is(Status::Pass, "");
+    assert_eq!(
+        with("131072\n").is(Status::Fail, "nf_conntrack_max").actions(),
+        ["set net.netfilter.nf_conntrack_max to 262144"]
+    );
 }

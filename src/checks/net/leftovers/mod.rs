@@ -1,3 +1,5 @@
+mod member;
+
 use crate::facts::containers;
 use crate::facts::routes::{self, CLUSTER_LINKS, Route};
 use crate::findings::prelude::*;
@@ -8,13 +10,14 @@ use crate::values::path;
 
 pub const CHECK: Check = Check {
     id: "net.leftovers",
-    title: "No links or CNI configs of an earlier cluster remain",
+    title: "No link, address, CNI config or IPAM lease is left over",
     scope: Scope::PODS,
     worst: Status::Fail,
     needs: &[],
     explain: "`kubeadm reset` leaves the CNI's links and its config. The new Node then turns Ready at once on the old config, \
         and its pods fail with \"cni0 already has an IP address different from\", or call a plugin whose cluster is gone. An \
-        old flannel.1 keeps its address, so replies to the host's own traffic go astray.\n\
+        old flannel.1 keeps its address, so replies to the host's own traffic go astray. On a member, the same comes of a \
+        new pod range, of a CNI that was replaced, and of power cuts, after which host-local keeps its leases.\n\
         By hand: `ip link delete` each link, and remove the files from /etc/cni/net.d. The fix keeps copies of the files \
         for `undo`; a link cannot be brought back.",
     run: Run::Read(run),
@@ -22,7 +25,7 @@ pub const CHECK: Check = Check {
 
 fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
     if kubelet::has_been_admitted(facts)? {
-        return Ok(Finding::skip("a member's links and configs are its own"));
+        return member::judge(facts);
     }
     let mut links = if facts.is_booted() { routes::links(facts)? } else { Vec::new() };
     links.retain(|link| CLUSTER_LINKS.iter().any(|pattern| path::matches(pattern, link)));
@@ -65,6 +68,6 @@ fn a_clusters_links_and_configs_count_until_the_host_is_a_member() {
     CHECK.on(old().running_a_pod()).has_no_fix();
     CHECK.on(config("calico")).is(Status::Warn, "10-a.conf").fixed();
     CHECK.on(config("bridge")).is(Status::Pass, "no earlier");
-    CHECK.on(Cluster::new().joined(old())).is(Status::Skip, "its own");
+    CHECK.on(Cluster::new().joined(old())).is(Status::Skip, "no CNI");
     CHECK.on(old().remove("/proc/cmdline")).is(Status::Unknown, "cmdline");
 }
