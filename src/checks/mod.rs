@@ -75,6 +75,7 @@ const SHARED: &[Check] = &[
     gpu::runtime::CHECK,
     gpu::cdi::CHECK,
     host::platform::CHECK,
+    host::other_kubernetes::CHECK,
     host::resources::CHECK,
     host::rlimits::CHECK,
     host::hostname::CHECK,
@@ -101,6 +102,8 @@ const SHARED: &[Check] = &[
     storage::overlay::CHECK,
     storage::exec::CHECK,
     storage::propagation::CHECK,
+    storage::mounts::CHECK,
+    storage::drivers::CHECK,
     storage::etcd::CHECK,
     kubelet::installed::CHECK,
     kubelet::config::CHECK,
@@ -118,6 +121,7 @@ const SHARED: &[Check] = &[
     cluster::pods::CHECK,
     rehearsal::pod::CHECK,
     rehearsal::network::CHECK,
+    rehearsal::cni::CHECK,
     rehearsal::gpu::CHECK,
 ];
 
@@ -130,6 +134,13 @@ pub static CATALOGUE: LazyLock<Vec<Check>> = LazyLock::new(|| {
 
 pub fn find(id: &str) -> Option<&'static Check> {
     CATALOGUE.iter().find(|check| check.id == id)
+}
+
+/// Whether a check also holds for a Kubernetes that is no target. Each sets much else by itself.
+pub fn is_for_any_kubernetes(check: &Check) -> bool {
+    const IDS: &str = "cgroup.mounted cgroup.pids cgroup.memory cgroup.cpu cgroup.controllers kernel.cgroup-pids \
+        kernel.version kernel.modules-dir sysctl.inotify host.platform host.other-kubernetes host.clock host.kmsg";
+    crate::values::text::lists(IDS, check.id)
 }
 
 #[test]

@@ -4,12 +4,16 @@ use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use super::Engine;
+use crate::apply::Stage;
 use crate::apply::{self, Run};
 use crate::checks::{self, CATALOGUE};
 use crate::facts::Facts;
 use crate::findings::{Check, Finding, Status, View};
 use crate::host::Tracked;
+use crate::node::other_kubernetes;
+use crate::node::runtime::Runtime;
 use crate::node::{gpu, kubelet, runtime};
+use crate::plan::Change;
 use crate::plan::{self, Action, Fix, Planned, Risk, Step};
 use crate::values::{Error, ErrorKind};
 
@@ -43,7 +47,7 @@ impl Assessed {
 
 pub(super) fn all(engine: &Engine) -> Vec<Assessed> {
     let guarded = |check| {
-        catch_unwind(AssertUnwindSafe(|| evaluate(engine, check)))
+        catch_unwind(AssertUnwindSafe(|| evaluate(engine, check, None)))
             .unwrap_or_else(|_| View::unknown(Error::failed(BUG)).into())
     };
     // One thread per area, since the checks of an area mostly wait for the same facts.
@@ -59,6 +63,7 @@ pub(super) fn all(engine: &Engine) -> Vec<Assessed> {
     drop_bystanders(engine, &mut all);
     name_malformed_files(&mut all);
     all.iter_mut().for_each(|one| plan_fix(engine, one));
+    drop_futile_restarts(&mut all);
     super::quotes::cut(engine.host, all.iter_mut().map(|one| &mut one.finding));
     if all.iter().any(|one| !one.steps.is_empty()) {
         // Only root can read the journal.
@@ -68,7 +73,7 @@ pub(super) fn all(engine: &Engine) -> Vec<Assessed> {
     all
 }
 
-fn evaluate(engine: &Engine, check: &Check) -> Finding {
+pub(super) fn evaluate(engine: &Engine, check: &Check, stage: Option<&Stage>) -> Finding {
     let target = engine.wanted.target.value;
     if let Some(reason) = engine.selection.reason_to_skip(check) {
         Finding { is_excused: true, ..Finding::skip(reason) }
@@ -76,10 +81,16 @@ fn evaluate(engine: &Engine, check: &Check) -> Finding {
         Finding::skip("not selected")
     } else if !(check.scope.targets)(target.table()) {
         Finding::skip(format!("not checked for {target}"))
+    } else if let Some(other) =
+        other_kubernetes::running(&engine.facts).filter(|_| !checks::is_for_any_kubernetes(check))
+    {
+        Finding::skip(format!("not checked for {}", other.name))
+    } else if let Some(Runtime::Other(name)) = check.scope.needs_containerd.then(|| runtime::in_use(&engine.facts)) {
+        Finding::skip(format!("the runtime is {name}, which is not checked"))
     } else if !check.scope.without_pods && !kubelet::runs_pods(&engine.facts) {
         Finding::skip("this server runs no pods")
     } else {
-        let finding = check.evaluate(&engine.facts, &engine.wanted, None);
+        let finding = check.evaluate(&engine.facts, &engine.wanted, stage);
         debug_assert!(finding.status() <= check.worst, "{} is worse than it declares", check.id);
         finding
     }
@@ -92,7 +103,11 @@ pub(super) fn link_causes(all: &mut [Assessed]) {
     for one in all {
         one.finding.cause = match one.status() {
             Status::Unknown => blocker(one.check, &statuses),
-            own => one.finding.cause.filter(|cause| own.is_fault() && is_at_fault(cause)),
+            own if own.is_fault() => {
+                let suspect = one.finding.suspects.iter().copied().find(|id| statuses.get(id) == Some(&Status::Fail));
+                one.finding.cause.filter(is_at_fault).or(suspect)
+            }
+            _ => None,
         };
     }
 }
@@ -150,6 +165,22 @@ fn plan_fix(engine: &Engine, one: &mut Assessed) {
     };
     one.finding.advice = Some(advice);
     one.finding.fix = None;
+}
+
+/// Starting a service mends nothing while its cause stands, and may take down what still runs.
+fn drop_futile_restarts(all: &mut [Assessed]) {
+    for at in 0..all.len() {
+        let is_a_start = |change: &Change| matches!(change, Change::Live(action) if action.service().is_some());
+        let only_starts = all[at].finding.fix.as_ref().is_some_and(|fix| fix.changes.iter().all(is_a_start));
+        let causes: Vec<_> = all[at].causes(all).collect();
+        let root = causes
+            .last()
+            .filter(|root| root.status() == Status::Fail && causes.iter().all(|one| one.finding.fix.is_none()));
+        if let Some(id) = root.filter(|_| only_starts).map(|root| root.check.id) {
+            (all[at].finding.fix, all[at].steps) = (None, Vec::new());
+            all[at].finding.advice = Some(format!("correct what {id} names first"));
+        }
+    }
 }
 
 /// Raises a fix's risk class where its actions would disturb pods on this host, whichever check it is for.

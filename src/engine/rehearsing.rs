@@ -1,5 +1,6 @@
 //! Running the checks that need a stage, once the others have their findings.
 
+use super::assess;
 use super::{Engine, Outcome};
 use crate::apply::{Event, Progress, Session, Stage};
 use crate::checks::CATALOGUE;
@@ -34,9 +35,13 @@ impl Engine<'_> {
                     Finding::from(View::unknown(Error::failed(format!("it is not tried while {need} fails"))))
                         .caused_by(need)
                 }
-                None => check.evaluate(&self.facts, &self.wanted, Some(&stage)),
+                None => assess::evaluate(self, check, Some(&stage)),
             };
-            outcome.put((check.id, finding));
+            // Whoever asks for a rehearsal is told of one that has not taken place.
+            let is_excused = finding.is_excused || self.settings.rehearse && finding.status() == Status::Skip;
+            let cause =
+                finding.cause.or(finding.suspects.iter().copied().find(fails).filter(|_| finding.status().is_fault()));
+            outcome.put((check.id, Finding { is_excused, cause, ..finding }));
         }
         stage.close().and(interrupt::check())
     }

@@ -15,6 +15,7 @@ pub mod kubelet_config;
 pub mod kubelet_flags;
 pub mod lines;
 pub mod log_record;
+pub mod multipath;
 pub mod nftables;
 pub mod proc_net;
 pub mod ruleset;

@@ -12,12 +12,14 @@ pub mod known_bad;
 pub mod kubelet;
 pub mod logs;
 pub mod modules;
+pub mod other_kubernetes;
 pub mod outline;
 pub mod ports;
 pub mod proxies;
 pub mod registry;
 pub mod releases;
 pub mod runtime;
+pub mod storage_drivers;
 pub mod wanted;
 
 pub use wanted::Wanted;

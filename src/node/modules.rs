@@ -40,8 +40,12 @@ pub fn modules(facts: &Facts, wanted: &Wanted) -> Vec<Needed> {
         .chain((facts.settings.bridge_netfilter == Need::Required).then_some(BR_NETFILTER));
     let likely = (facts.settings.bridge_netfilter == Need::Likely).then_some(BR_NETFILTER);
     let optional = likely.into_iter().chain(for_flannel.iter().copied());
+    let drivers = super::storage_drivers::in_use(facts).into_iter();
+    let for_volumes = drivers.flat_map(|(driver, is_named)| driver.modules.iter().map(move |name| (*name, is_named)));
     let mut needed: Vec<Needed> = Vec::new();
-    for (name, is_required) in required.map(|name| (name, true)).chain(optional.map(|name| (name, false))) {
+    for (name, is_required) in
+        required.map(|name| (name, true)).chain(for_volumes).chain(optional.map(|name| (name, false)))
+    {
         if !needed.iter().any(|other| other.name == name) {
             needed.push(Needed { name: name.to_owned(), is_required });
         }

@@ -48,6 +48,7 @@ impl FromStr for TargetName {
 super::field::from_str!(TargetName: super::Kind::Target);
 
 choice! {
+    Storage { Longhorn = "longhorn", Iscsi = "iscsi", Nfs = "nfs", Ceph = "ceph" }
     Role { Worker = "worker", ControlPlane = "control-plane" }
     CgroupDriver { Systemd = "systemd", Cgroupfs = "cgroupfs" }
     /// How kube-proxy programs Services. `None` is a cluster without it.

@@ -21,7 +21,7 @@ use crate::values::{Image, Known, Secret, Version};
 
 settings! {
     pub struct Settings {
-        /// Profiles, by name or path: kubeadm, k3s, gpu, guardrails, flannel, wireguard, calico, cilium, ipvs, kubespray, kubespray-base.
+        /// Profiles, by name or path: kubeadm, k3s, gpu, guardrails, flannel, wireguard, calico, cilium, ipvs, longhorn, iscsi, nfs, ceph, kubespray, kubespray-base.
         /// See [profiles](#profiles).
         pub(super) profile: Vec<Sourced<String>> =
             "profile" { flag: (Profile, "NAME[,NAME…]"), carry: Carry::Resolved },
@@ -185,6 +185,9 @@ settings! {
         pub service_ranges: Vec<IpNet> = "service-cidr" { otherwise: "the target's default" },
         /// Whether the CNI needs br_netfilter. With `likely`, a fault only warns.
         pub bridge_netfilter: Need = "bridge-netfilter" { default: "likely" },
+        /// The volume drivers whose programs, modules and services the node needs: longhorn, iscsi, nfs or ceph.
+        /// On a member they are also detected.
+        pub storage: Vec<Storage> = "storage",
         /// Further kernel modules that the node needs.
         pub modules: Vec<Name> = "modules",
         /// Further symbols that the kernel's config must have.

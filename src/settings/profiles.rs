@@ -18,6 +18,10 @@ pub const BUILT_IN: &[(&str, &str)] = built_in![
     "calico",
     "cilium",
     "ipvs",
+    "longhorn",
+    "iscsi",
+    "nfs",
+    "ceph",
     "kubespray",
     "kubespray-base"
 ];

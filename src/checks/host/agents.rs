@@ -1,18 +1,21 @@
 use crate::facts::{programs, services};
 use crate::findings::prelude::*;
+use crate::formats::multipath;
 use crate::node::runtime;
+use crate::node::storage_drivers;
 
 pub const CHECK: Check = Check {
     id: "host.agents",
-    title: "fapolicyd, needrestart and unattended upgrades will not block or restart the runtime",
+    title: "fapolicyd, needrestart, unattended upgrades and multipathd leave the runtime and the volumes alone",
     scope: Scope::PODS,
     worst: Status::Warn,
     needs: &[],
     explain: "fapolicyd lets only packaged programs run, and k3s's and the CNI's plugins are in no package. needrestart in its \
         automatic mode restarts the runtime after any library's upgrade, and unattended upgrades replace containerd, on \
-        every node within the same hour. None of it is wrong, so this only warns.\n\
+        every node within the same hour. multipathd takes Longhorn's disks, whose mounts then fail as busy. \
+        None of it is wrong, so this only warns.\n\
         By hand: allow the folder in /etc/fapolicyd/rules.d; add the service to needrestart's override_rc; and hold the \
-        package (`apt-mark hold containerd`, or `exclude=` in dnf.conf).",
+        package (`apt-mark hold containerd`, or `exclude=` in dnf.conf); and blacklist the vendor IET in multipath.conf.",
     run: Run::Read(run),
 };
 
@@ -21,7 +24,8 @@ type Fault = (View, String);
 
 fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     let service = runtime::service(facts);
-    let faults = [fapolicyd(facts, wanted)?, needrestart(facts, &service)?, unattended_upgrades(facts)?];
+    let faults =
+        [fapolicyd(facts, wanted)?, needrestart(facts, &service)?, unattended_upgrades(facts)?, multipath(facts)?];
     let (views, advice): (Vec<_>, Vec<_>) = faults.into_iter().flatten().unzip();
     Ok(Finding::from(View::combined(views, "no agent is set to block or restart the runtime")).advise(and_list(advice)))
 }
@@ -29,7 +33,9 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
 fn fapolicyd(facts: &Facts, wanted: &Wanted) -> Known<Option<Fault>> {
     let Some(link) = services::starts_at_boot(facts, "fapolicyd")? else { return Ok(None) };
     let folder = wanted.target.value.data_folder(facts).unwrap_or(wanted.cni_bin_dir.value.clone());
-    let covers = |path: &str| format!("{folder}/").starts_with(path) || path.starts_with(&folder);
+    let is_within =
+        |inner: &str, outer: &str| format!("{inner}/").starts_with(&format!("{}/", outer.trim_end_matches(['/', '*'])));
+    let covers = |path: &str| is_within(&folder, path) || is_within(path, &folder);
     let allows =
         |line: &str| line.split([' ', '=', ',']).any(|word| word.len() > 1 && word.starts_with('/') && covers(word));
     let is_permissive = |line: &str| line.replace(' ', "") == "permissive=1";
@@ -61,6 +67,23 @@ fn unattended_upgrades(facts: &Facts) -> Known<Option<Fault>> {
         && facts.last_line(&files, |line| line.contains("containerd"))?.is_none();
     let view = View::warn("unattended upgrades will replace and restart containerd").citing(switch);
     Ok(replaces.then(|| (view, "run `apt-mark hold containerd`".to_owned())))
+}
+
+fn multipath(facts: &Facts) -> Known<Option<Fault>> {
+    let Some((driver, _)) = storage_drivers::in_use(facts).into_iter().find(|(driver, _)| driver.minds_multipath)
+    else {
+        return Ok(None);
+    };
+    let Some(link) = services::starts_at_boot(facts, "multipathd")? else { return Ok(None) };
+    let takes_all = facts.host.recorded_or("whether multipathd takes every SCSI disk", || {
+        let files = facts.glob_all(["/etc/multipath.conf", "/etc/multipath/conf.d/*.conf"])?;
+        let lines = files.iter().map(|file| facts.lines(file)).collect::<Known<Vec<_>>>()?.concat();
+        Ok(!files.is_empty() && !multipath::spares_single_paths(lines.iter().map(|line| line.text.as_str())))
+    })?;
+    let view =
+        View::warn(format!("multipathd takes {}'s disks, so their mounts fail as busy", driver.name)).citing([link]);
+    let advice = r#"add `device { vendor "IET" product "VIRTUAL-DISK" }` to the blacklist in /etc/multipath.conf, and restart multipathd"#;
+    Ok(takes_all.then(|| (view, advice.to_owned())))
 }
 
 #[test]

@@ -2,16 +2,17 @@ use crate::facts::{distribution, programs};
 use crate::findings::prelude::*;
 use crate::fixes::install;
 use crate::node::kubelet;
+use crate::node::storage_drivers;
 
 pub const CHECK: Check = Check {
     id: "host.commands",
-    title: "The programs that the target calls, and the packages that the settings name, are installed",
+    title: "The programs that the target and the volume drivers call, and the packages that the settings name, are installed",
     scope: Scope::PODS,
     worst: Status::Fail,
     needs: &["kubelet.installed"],
     explain: "The kubelet mounts volumes with `mount`, and kubeadm's preflight insists on more: losetup and cp from 1.32, \
         and before that conntrack, ip and nsenter, and up to 1.30 crictl. Minimal images lack some. k3s brings its own. The \
-        `packages` setting asks for others, such as nfs-common or open-iscsi for a storage driver.\n\
+        `packages` setting asks for others. Longhorn and iSCSI volumes need iscsiadm, and NFS volumes mount.nfs.\n\
         By hand: install the packages that are named.",
     run: Run::Read(run),
 };
@@ -29,6 +30,15 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
         missing.iter().map(|name| distribution::detect(facts).package_of(name).to_owned()).collect();
     let mut views =
         Vec::from_iter((!missing.is_empty()).then(|| View::fail(format!("the host lacks {}", and_list(&missing)))));
+    for (driver, is_named) in storage_drivers::in_use(facts) {
+        for name in driver.programs.iter().filter(|name| programs::find(facts, name).is_none()) {
+            views.push(View::new(
+                Status::fault(is_named),
+                format!("{} needs {name}, which the host lacks", driver.name),
+            ));
+            packages.push(distribution::detect(facts).package_of(name).to_owned());
+        }
+    }
     for package in &facts.settings.packages {
         views.push(View::or_unknown(programs::has_package(facts, package).map(|is_there| {
             packages.extend((!is_there).then(|| package.to_string()));

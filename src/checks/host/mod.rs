@@ -5,6 +5,7 @@ pub mod commands;
 pub mod hostname;
 pub mod kmsg;
 pub mod machine_id;
+pub mod other_kubernetes;
 pub mod platform;
 pub mod resources;
 pub mod rlimits;

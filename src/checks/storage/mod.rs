@@ -1,5 +1,7 @@
+pub mod drivers;
 pub mod etcd;
 pub mod exec;
+pub mod mounts;
 pub mod overlay;
 pub mod propagation;
 pub mod space;
