@@ -15,6 +15,9 @@ pub struct Args {
     /// How long the labels of --format nfd last
     #[arg(long, value_name = "TIME", default_value = "15m")]
     label_expiry: Span,
+    /// Check again and again until the host is ready, for up to this long
+    #[arg(long, value_name = "TIME", conflicts_with = "upgrade-to")]
+    wait: Option<Span>,
     #[command(flatten)]
     image: ImageBuild,
     #[command(flatten)]
@@ -35,8 +38,15 @@ pub fn run(common: &Common, args: &Args) -> Result<Exit, Stop> {
     let mut engine = Engine::new(&host, &settings)?;
     let outcome = match &settings.upgrade_to {
         Some(version) => engine.check_upgrade(version)?,
-        None if settings.rehearse && host.is_this_machine() => rehearsed(common, &engine)?,
-        None => engine.check(Mode::Check),
+        None => {
+            let rehearses = settings.rehearse && host.is_this_machine();
+            rehearses.then(|| common.host_as_root("check --rehearse")).transpose()?;
+            let outcome = match &args.wait {
+                Some(limit) => engine.check_until_ready(limit.0),
+                None => engine.check(Mode::Check),
+            };
+            if rehearses { rehearsed(common, &engine, outcome)? } else { outcome }
+        }
     };
     let (now, exit) = (clock::now(), outcome.exit());
     let (report, exit) = match common.format {
@@ -56,9 +66,8 @@ pub fn run(common: &Common, args: &Args) -> Result<Exit, Stop> {
     common.deliver(&report).map(|()| exit)
 }
 
-fn rehearsed(common: &Common, engine: &Engine) -> Result<Outcome, Stop> {
-    common.host_as_root("check --rehearse")?;
+fn rehearsed(common: &Common, engine: &Engine, outcome: Outcome) -> Result<Outcome, Stop> {
     let progress = common.progress();
     let session = Session::open(engine.host, engine.settings, "check", &progress).map_err(Stop::failed)?;
-    Ok(engine.rehearse(engine.check(Mode::Check), &session, &progress))
+    Ok(engine.rehearse(outcome, &session, &progress))
 }

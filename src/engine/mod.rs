@@ -12,6 +12,7 @@ mod selection;
 #[cfg(test)]
 mod tests;
 mod upgrade;
+mod waiting;
 
 pub use assess::Assessed;
 pub use consent::{Answer, Consent, Operator};

@@ -18,7 +18,7 @@ impl Engine<'_> {
     /// A check may come back with another: a package that was installed may turn out not to be enabled.
     pub fn fix(&mut self, session: &mut Session, consent: &mut Consent, operator: Option<&dyn Operator>) -> Outcome {
         let (mut tried, mut for_reboot, mut failure, mut unfinished) = (Vec::new(), Vec::new(), None, None);
-        let mut has_stepped = false;
+        let (mut has_stepped, mut has_repaired) = (false, false);
         let recovered = if consent.is_given() || operator.is_some() { session.recover() } else { Ok(Vec::new()) };
         if session.has_waited() || recovered != Ok(Vec::new()) {
             self.refresh_wanted();
@@ -40,6 +40,15 @@ impl Engine<'_> {
                 Some(false) => unfinished = Some("the changes were declined".to_owned()),
                 None => {}
             }
+            if round.steps.is_empty()
+                && failure.is_none()
+                && unfinished.is_none()
+                && round.is_settling()
+                && std::mem::take(&mut has_repaired)
+            {
+                self.settle(round);
+                continue;
+            }
             if round.steps.is_empty() || failure.is_some() || unfinished.is_some() {
                 failure = failure.or(round.failure.take());
                 break round;
@@ -57,6 +66,8 @@ impl Engine<'_> {
                 Err(failed) => failure = Some(failed),
             }
             tried.extend(round.fixes().map(|(id, fix)| (id, fix.summary.clone())));
+            has_repaired |=
+                round.findings.iter().any(|one| one.status() == Status::Fail && round.fixed.contains(&one.check.id));
             has_stepped = steps_the_clock(&round.steps);
             if has_stepped {
                 self.refresh_wanted()

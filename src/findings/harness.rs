@@ -30,6 +30,11 @@ impl Check {
         let settings = format!("{version}\n{settings}");
         let finding = host.with_facts(&settings, |facts| self.evaluate(facts, &Wanted::resolve(facts), None));
         assert!(finding.status() <= self.worst, "{finding:#?}");
+        let has_a_way_out = finding.fix.is_some() || finding.advice.is_some() || finding.cause.is_some();
+        assert!(
+            finding.status() != Status::Fail || has_a_way_out,
+            "it fails with neither fix nor advice: {finding:#?}"
+        );
         self.holds_in_a_snapshot(&host, &settings);
         Trial { check: self, host, settings, finding }
     }

@@ -79,6 +79,9 @@ impl Stages<'_> {
                 .unwrap_or(Error::timed_out(format!("the Node was not {wait} within {} s", timeout.as_secs())));
             return outcome.unfinished(why);
         }
+        if wait == Wait::Ready && mode == Mode::Apply {
+            outcome = engine.settle(outcome);
+        }
         let needs_ready_node = |one: &&mut Assessed| one.check.scope.needs_ready_node && one.status() != Status::Pass;
         for one in outcome.findings.iter_mut().filter(|one| wait != Wait::Ready && needs_ready_node(one)) {
             one.finding = Finding::skip(format!("not waited for; {}", one.finding.summary()));
