@@ -13,6 +13,9 @@ mod stuck_pods;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeSet;
+
+use aho_corasick::AhoCorasick;
 pub use log_match::LogMatch;
 pub use reader::{Reader, Reading};
 #[cfg(test)]
@@ -51,4 +54,9 @@ fn end_of(pieces: &str, text: &str) -> Option<usize> {
 
 fn masked(text: &str) -> String {
     masking::text(&excerpt::log_line(text))
+}
+
+/// The numbers of a sieve's pieces that a text has, in order.
+fn found(sieve: &AhoCorasick, text: &str) -> impl Iterator<Item = usize> + use<> {
+    BTreeSet::from_iter(sieve.find_overlapping_iter(text).map(|one| one.pattern().as_usize())).into_iter()
 }

@@ -6,6 +6,7 @@ use aho_corasick::AhoCorasick;
 
 use super::drivers::{self, Drivers};
 use super::errors::{Errors, Need};
+use super::found;
 use super::log_match::{Line, LogMatch};
 use super::loops::{self, Loops};
 use super::signatures::{self, Kind, Normal, Signature};
@@ -86,7 +87,7 @@ struct Open {
 #[derive(Default)]
 pub struct Reader {
     signatures: &'static [Signature],
-    /// Finds the few lines that are worth a closer look.
+    /// Finds the few lines that are worth a closer look. It starts with a piece of each signature.
     sieve: Option<AhoCorasick>,
     /// By index into `signatures`, with the cause in words.
     seen: BTreeMap<usize, (String, LogMatch)>,
@@ -114,7 +115,10 @@ impl Reader {
     /// `is_member` is `None` for a log whose host is not at hand.
     pub fn new(is_member: Option<bool>) -> Known<Self> {
         let signatures = Signature::all()?;
-        let own = signatures.iter().flat_map(|one| [Some(one.first_piece()), one.ends.as_deref()]).flatten();
+        let own = signatures
+            .iter()
+            .map(Signature::first_piece)
+            .chain(signatures.iter().filter_map(|one| one.ends.as_deref()));
         let marks =
             STARTS.iter().chain(DEATHS).map(|(_, piece)| *piece).chain(SUCCESSES.iter().map(|(_, piece)| *piece));
         let pieces = own.chain(marks).chain([drivers::PIECES, loops::PIECES, JOINED, &[RESTART]].concat());
@@ -214,7 +218,8 @@ impl Reader {
     }
 
     fn count_signature(&mut self, line: Line, lower: &str, body: &str) -> Option<usize> {
-        let at = self.signatures.iter().position(|one| one.fits(lower))?;
+        let at = found(self.sieve.as_ref()?, lower)
+            .find(|at| self.signatures.get(*at).is_some_and(|one| one.fits(lower)))?;
         if !self.is_normal(at) {
             let new = || (self.signatures[at].summary(&log_record::chain(body)), LogMatch::new(line));
             self.seen.entry(at).or_insert_with(new).1.again(line);

@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use aho_corasick::AhoCorasick;
 use serde::Deserialize;
 
 use super::errors::Need;
@@ -114,8 +115,14 @@ pub fn is_harmless(lower: &str) -> bool {
             .filter(|line| !line.is_empty() && !line.starts_with('#'))
             .collect()
     });
+    static SIEVE: LazyLock<Option<AhoCorasick>> = LazyLock::new(|| {
+        AhoCorasick::new(ALL.iter().filter_map(|pieces| pieces.trim_start_matches('!').split('…').next())).ok()
+    });
     let lacks_a_sandbox = Need::of(lower) == Some(Need::Sandbox);
-    let mut holding =
-        ALL.iter().filter_map(|pieces| pieces.strip_prefix('!').or((!lacks_a_sandbox).then_some(*pieces)));
-    holding.any(|pieces| end_of(pieces, lower).is_some())
+    let holds = |at: usize| ALL[at].strip_prefix('!').or((!lacks_a_sandbox).then_some(ALL[at]));
+    SIEVE
+        .iter()
+        .flat_map(|sieve| super::found(sieve, lower))
+        .filter_map(holds)
+        .any(|pieces| end_of(pieces, lower).is_some())
 }
