@@ -56,8 +56,10 @@ def verdicts(tree: Path, text: str) -> tuple[bool, bool]:
     real = commands.attempt(*nobody, tree / "kubelet", "--config", file, "--kubeconfig", "/none")
     flags = ["--root", str(tree), "--only", "kubelet.config", "--format", "json"]
     findings = json.loads(commands.attempt(nodeready.binary(), "check", *flags).stdout)["findings"]
-    status = next(one["status"] for one in findings if one["id"] == "kubelet.config")
-    return "failed to load kubelet config file" not in real.stderr.lower(), status == "pass"
+    ours = next(one for one in findings if one["id"] == "kubelet.config")
+    # A value that is refused has been loaded.
+    loads = ours["status"] == "pass" or ours["summary"].startswith("the kubelet exits, since ")
+    return "failed to load kubelet config file" not in real.stderr.lower(), loads
 
 
 def setting(path: str, value: str) -> str:
