@@ -35,7 +35,7 @@ pub fn pods(facts: &Facts) -> Known<Vec<Pod>> {
     let ask = || {
         let path =
             format!("/api/v1/pods?resourceVersion=0&fieldSelector=spec.nodeName%3D{}", super::member_name(facts)?);
-        let list = object(facts, &path)?.unwrap_or_default();
+        let list = object(facts, &path)?.ok_or(Error::failed("the server answers 404 for the list of pods"))?;
         Ok(items(&list["items"]).filter_map(pod).collect())
     };
     facts.remember("pods", || facts.host.recorded("the node's pods", ask))
