@@ -11,8 +11,8 @@ use crate::node::{gpu, kubelet};
 use crate::plan::{Action, Step};
 use crate::values::{Known, path};
 
-/// Returns the numbers of the runs that it has cleared up after.
-pub fn all(executor: &Executor, progress: Progress) -> Known<Vec<u32>> {
+/// Returns the numbers of the runs that it has cleared up after. The run `own` has no end yet, since it is under way.
+pub fn all(executor: &Executor, own: u32, progress: Progress) -> Known<Vec<u32>> {
     let history = journal::history(executor.guard.host())?;
     if !history.iter().any(|run| !run.rebooted_for.is_empty() && run.resumed.is_none()) {
         resume::remove_leftovers(executor)?;
@@ -20,7 +20,7 @@ pub fn all(executor: &Executor, progress: Progress) -> Known<Vec<u32>> {
     // A rehearsal's sandbox that cannot be removed must not block a fix of the runtime. A later run tries again.
     stage::clear(&executor.guard).ok();
     let mut seen = Vec::new();
-    for run in history.iter().filter(|run| run.is_loose()) {
+    for run in history.iter().filter(|run| run.id != own && run.is_loose()) {
         progress(Event::Started(format!("clear up after run {}, which was cut short", run.id)));
         let result = sweep(executor, run).and_then(|()| finish(executor, run));
         // What cannot be finished must not stand in the way of every later run.

@@ -51,7 +51,7 @@ impl<'a> Session<'a> {
 
     /// Clears up after the runs that were cut short, and gives their numbers.
     pub fn recover(&self) -> Known<Vec<u32>> {
-        recover::all(&self.executor, self.progress)
+        recover::all(&self.executor, self.id, self.progress)
     }
 
     /// Takes a round's steps. If one fails, the round is rolled back, unless it is only an image pull that failed.

@@ -54,6 +54,17 @@ fn undo_spares_what_others_have_done_since() {
 }
 
 #[test]
+fn a_run_clears_up_after_those_before_it_and_not_after_itself() {
+    let (tree, settings) = (Fixture::empty(), Settings::from_flags(&[]).unwrap());
+    let open = || Session::open(tree.host(), &settings, "upgrade", &|_| {}).unwrap();
+    let mut killed = open();
+    killed.round(&[write("/a", Node::Absent, file("1"))]).unwrap();
+    assert_eq!(killed.recover(), Ok(vec![]));
+    drop(killed);
+    assert_eq!(open().recover(), Ok(vec![1]));
+}
+
+#[test]
 fn undo_stops_at_a_join() {
     assert!(matches!(undo(&changed().file("/etc/kubernetes/kubelet.conf", ""), true), Err(Refusal::Joined(1))));
 }
