@@ -71,28 +71,42 @@ pub struct Repository<'a> {
 }
 
 impl Repository<'_> {
-    /// Changes nothing where the host has it.
+    /// Changes nothing where the host has it. Our file of this name is left with no other address.
     pub fn add(&self, facts: &Facts, manager: Manager) -> Fix {
         let (name, plain) = (self.name, self.base);
         let base = if plain.starts_with('/') { format!("file://{plain}") } else { plain.to_owned() };
-        let rpm = |folder: &str, last: &str| {
-            let (packages, key) = self.rpm;
-            let body =
-                format!("[{name}]\nname={name}\nbaseurl={base}/{packages}/\nenabled=1\ngpgkey={base}/{key}\n{last}");
-            written(facts, &format!("{folder}/{name}.repo"), Grammar::Ini, &body)
-        };
-        let changes = match manager {
+        let own = match manager {
             // Alpine's own repository has the packages.
-            Manager::Apk => Vec::new(),
-            _ if packages::has_source(facts, &format!("{base}/")) => Vec::new(),
+            Manager::Apk => return Fix::new("", []),
+            Manager::Apt => format!("/etc/apt/sources.list.d/{name}.list"),
+            Manager::Dnf | Manager::Yum => format!("/etc/yum.repos.d/{name}.repo"),
+            Manager::Zypper => format!("/etc/zypp/repos.d/{name}.repo"),
+        };
+        let sources = packages::files_with_source(facts, &format!("{base}/"));
+        let is_ours = sources.contains(&own);
+        let remove = |path: &str| {
+            let is_stale = !is_ours && facts.is_running_system() && facts.exists(path);
+            Vec::from_iter(is_stale.then(|| Change::Remove { path: path.to_owned() }))
+        };
+        let keyring = format!("/etc/apt/keyrings/{name}.asc");
+        let changes = match manager {
+            _ if !is_ours && !sources.is_empty() => remove(&own),
+            // A run may have been killed between the two files.
+            Manager::Apt if is_ours => file(facts, &format!("{plain}/{}", self.deb.1), &keyring),
+            _ if is_ours => Vec::new(),
             Manager::Apt => {
-                let ((packages, key), keyring) = (self.deb, format!("/etc/apt/keyrings/{name}.asc"));
+                let (packages, key) = self.deb;
                 let line = format!("deb [signed-by={keyring}] {base}/{packages}/ /\n");
-                let list = written(facts, &format!("/etc/apt/sources.list.d/{name}.list"), Grammar::Keywords, &line);
-                [file(facts, &format!("{plain}/{key}"), &keyring), list].concat()
+                // Each series publishes its own copy of the key, and an earlier one's may have expired.
+                let key = fetched(facts, &format!("{plain}/{key}"), &keyring);
+                [remove(&keyring), key, written(facts, &own, Grammar::Keywords, &line)].concat()
             }
-            Manager::Dnf | Manager::Yum => rpm("/etc/yum.repos.d", self.dnf),
-            Manager::Zypper => rpm("/etc/zypp/repos.d", self.zypper),
+            _ => {
+                let ((packages, key), last) = (self.rpm, if manager == Manager::Zypper { self.zypper } else { self.dnf });
+                let body =
+                    format!("[{name}]\nname={name}\nbaseurl={base}/{packages}/\nenabled=1\ngpgkey={base}/{key}\n{last}");
+                written(facts, &own, Grammar::Ini, &body)
+            }
         };
         let changes = changes.into_iter().map(|change| change.carrying(self.setting.map(Origin::Setting)));
         Fix::new(format!("add the repository {}", crate::values::text::redact(&base)), changes)
@@ -144,9 +158,13 @@ pub fn aside(facts: &Facts, download: Download, file: String, mode: u32) -> Opti
 
 /// Copies a file that has no published checksum, unless it is there.
 pub fn file(facts: &Facts, source: &str, to: &str) -> Vec<Change> {
+    if facts.exists(to) { Vec::new() } else { fetched(facts, source, to) }
+}
+
+fn fetched(facts: &Facts, source: &str, to: &str) -> Vec<Change> {
     let action =
         Action::Install { source: source.into(), sums: None, unpack: false, files: vec![to.into()], mode: 0o644 };
-    if facts.exists(to) { Vec::new() } else { in_folder(facts, path::parent(to), action) }
+    in_folder(facts, path::parent(to), action)
 }
 
 /// An enabled systemd unit for a downloaded program.
@@ -212,4 +230,25 @@ fn a_transaction_is_classed_by_what_it_would_do() {
         let fix = host.with_facts("", |facts| packages(facts, "a.b", Manager::Apt, vec!["containerd".into()], &[]));
         assert_eq!(fix.risk, risk);
     }
+}
+
+#[test]
+fn our_repository_moves_with_its_key_and_gives_way_to_the_hosts_own() {
+    use crate::node::fixture::Fixture;
+
+    let (list, key) = ("/etc/apt/sources.list.d/nodeready-kubernetes.list", "/etc/apt/keyrings/nodeready-kubernetes.asc");
+    let line = |series: &str| format!("deb https://pkgs.k8s.io/core:/stable:/v{series}/deb/ /\n");
+    let steps = |host: &Fixture, minor| {
+        host.with_facts("", |facts| {
+            let fix = kubernetes_repository(facts, Manager::Apt, &Version::new(1, minor));
+            crate::plan::fold(facts, [("", &fix)]).unwrap().iter().map(|one| one.step.to_string()).collect::<Vec<_>>()
+        })
+    };
+    let fetch = |series| format!("install https://pkgs.k8s.io/core:/stable:/v{series}/deb/Release.key as {key}");
+    let host = Fixture::ready().file(list, &line("1.33")).file(key, "expired");
+    assert_eq!(steps(&host, 33), [""; 0]);
+    assert_eq!(steps(&host, 34), [format!("remove {key}"), format!("edit {list}"), fetch("1.34")]);
+    let host = host.remove(key).file("/etc/apt/sources.list.d/kubernetes.list", &line("1.32"));
+    assert_eq!(steps(&host, 33), [fetch("1.33")]);
+    assert_eq!(steps(&host, 32), [format!("remove {list}")]);
 }

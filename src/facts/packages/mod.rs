@@ -215,6 +215,10 @@ pub fn owner(facts: &Facts, file: &str) -> Known<Option<Manager>> {
 
 /// Whether any of the manager's sources has this address already.
 pub fn has_source(facts: &Facts, url: &str) -> bool {
+    !files_with_source(facts, url).is_empty()
+}
+
+pub fn files_with_source(facts: &Facts, url: &str) -> Vec<String> {
     facts.host.seek(url);
     // A snapshot keeps URLs without their paths, so both sides are compared that way.
     let url = hide_paths(url);
@@ -226,7 +230,8 @@ pub fn has_source(facts: &Facts, url: &str) -> bool {
         "/etc/zypp/repos.d/*.repo",
     ];
     let files = patterns.iter().flat_map(|pattern| facts.glob(pattern).unwrap_or_default());
-    files.flat_map(|file| facts.lines(&file).unwrap_or_default()).any(|line| hide_paths(&line.text).contains(&url))
+    let has_it = |file: &String| facts.lines(file).iter().flatten().any(|line| hide_paths(&line.text).contains(&url));
+    files.filter(has_it).collect()
 }
 
 #[test]
