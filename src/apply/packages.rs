@@ -5,14 +5,14 @@ use std::time::Duration;
 use super::perform::Executor;
 use crate::facts::containers;
 use crate::facts::packages::{self, Manager};
-use crate::host::{Program, clock};
+use crate::host::{Program, clock, locked};
 use crate::plan::Risk;
 use crate::values::text::{self, and_list};
 use crate::values::{Error, ErrorKind, Known};
 
 const LOCK_DEADLINE: Duration = Duration::from_secs(600);
 
-/// One dead source fails a whole refresh. If it is one that we need, the install will say so.
+/// One dead source fails a whole refresh, so its error counts only if a package then cannot be had.
 pub fn refresh(executor: &Executor, manager: Manager) -> Known<()> {
     let attempt = || {
         let refresh = manager.refresh().however_long();
@@ -23,7 +23,19 @@ pub fn refresh(executor: &Executor, manager: Manager) -> Known<()> {
     };
     let is_busy = |result: &Known<()>| result.as_ref().is_err_and(|why| why.is(ErrorKind::Busy));
     let result = clock::retry(LOCK_DEADLINE, attempt, |result| !is_busy(result));
-    if is_busy(&result) { result } else { Ok(()) }
+    if is_busy(&result) {
+        return result;
+    }
+    *locked(&executor.failed_refresh) = result.err();
+    Ok(())
+}
+
+/// An expired key or a dead mirror shows later only as a package that is not found.
+pub fn with_failed_refresh(executor: &Executor, why: Error) -> Error {
+    match &*locked(&executor.failed_refresh) {
+        Some(refresh) => why.reworded(|why| format!("{why}\nBefore that, {refresh}")),
+        None => why,
+    }
 }
 
 pub fn install(executor: &Executor, manager: Manager, packages: &[String], hold: &[String], up_to: Risk) -> Known<()> {

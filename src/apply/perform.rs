@@ -1,9 +1,11 @@
 //! Takes one step, and verifies it. A step that is already in effect does nothing.
 
+use std::sync::Mutex;
 use std::time::Duration;
 
 use super::{grub, images, initramfs, packages, services};
 use crate::facts::modules::{self, Presence};
+use crate::facts::packages::Manager;
 use crate::facts::sysctl::{self, key_path};
 use crate::facts::{Facts, mounts, swap};
 use crate::host::cri::Stored;
@@ -22,6 +24,8 @@ const TASK_DEADLINE: Duration = Duration::from_secs(10 * 60);
 pub struct Executor<'a> {
     pub guard: Guard<'a>,
     pub settings: &'a Settings,
+    /// Why the last refresh of the package lists has failed, if it has.
+    pub failed_refresh: Mutex<Option<Error>>,
 }
 
 pub fn has_changed(path: &str) -> Error {
@@ -30,7 +34,7 @@ pub fn has_changed(path: &str) -> Error {
 
 impl<'a> Executor<'a> {
     pub fn lock(host: &'a Host, settings: &'a Settings) -> Known<Self> {
-        Ok(Self { guard: host.lock(settings.lock_timeout)?, settings })
+        Ok(Self { guard: host.lock(settings.lock_timeout)?, settings, failed_refresh: Mutex::default() })
     }
 
     pub fn facts(&self) -> Facts<'_> {
@@ -89,14 +93,16 @@ impl<'a> Executor<'a> {
             Action::Launch(service) => services::launch(self, service),
             Action::RefreshPackages { manager } => packages::refresh(self, *manager),
             Action::InstallPackages { manager, packages, hold, up_to } => {
-                packages::install(self, *manager, packages, hold, *up_to)
+                packages::install(self, *manager, packages, hold, *up_to).map_err(|why| packages::with_failed_refresh(self, why))
             }
             Action::Install { source, sums, unpack, files, mode } => {
                 guard.install(source, sums.as_deref(), *unpack, files, *mode)
             }
             Action::Run(task) => {
                 let program = Program::from_words(&task.command).within(TASK_DEADLINE).reading(task.input.clone());
-                program.stdout(guard.run(&program)?).map(drop)
+                let is_a_manager = Manager::ALL.iter().any(|one| task.command.first().is_some_and(|own| own == one.program()));
+                let explained = |why| if is_a_manager { packages::with_failed_refresh(self, why) } else { why };
+                program.stdout(guard.run(&program)?).map(drop).map_err(explained)
             }
             Action::Command { program } => Err(Error::failed(format!("the arguments of {program} are not kept"))),
             Action::RegenerateGrub { config, meant } => grub::regenerate(self, config, meant.as_ref()),

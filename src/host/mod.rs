@@ -23,7 +23,8 @@ use std::sync::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use self::base::{cause, failed, is_absence, is_root, locked, variable};
+pub use self::base::locked;
+use self::base::{cause, failed, is_absence, is_root, variable};
 use self::snapshot::recording::{Answers, Recorder, Recording, not_held};
 use crate::values::{Error, Known};
 

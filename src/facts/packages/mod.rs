@@ -32,7 +32,7 @@ pub struct Effects {
 }
 
 impl Manager {
-    const ALL: [Self; 5] = [Self::Apt, Self::Dnf, Self::Yum, Self::Zypper, Self::Apk];
+    pub const ALL: [Self; 5] = [Self::Apt, Self::Dnf, Self::Yum, Self::Zypper, Self::Apk];
 
     pub fn program(self) -> &'static str {
         match self {
@@ -83,7 +83,8 @@ impl Manager {
 
     pub fn refresh(self) -> Program {
         let words = match self {
-            Self::Apt => "update -q",
+            // It would only warn of a source that does not answer.
+            Self::Apt => "update -q -o APT::Update::Error-Mode=any",
             Self::Dnf | Self::Yum => "makecache -y",
             Self::Zypper => "--non-interactive --gpg-auto-import-keys refresh",
             Self::Apk => "update --wait LOCK",
@@ -109,7 +110,8 @@ impl Manager {
     pub fn download(self, packages: &[String], is_installed: bool) -> Option<Vec<String>> {
         let words = match (self, is_installed) {
             (Self::Apt, _) => {
-                "install -qy --download-only --reinstall --no-install-recommends --allow-change-held-packages"
+                "install -qy --download-only --reinstall --no-install-recommends --allow-downgrades \
+                --allow-change-held-packages -o DPkg::Lock::Timeout=300"
             }
             (Self::Dnf, false) => "install -y --downloadonly --setopt=disable_excludes=nodeready-kubernetes",
             (Self::Dnf, true) => "reinstall -y --downloadonly --setopt=disable_excludes=nodeready-kubernetes",
