@@ -120,8 +120,11 @@ impl<'a> Upgrade<'a> {
         }
         if let Err(why) = self.prepare(session, outage) {
             // The node still runs as it did.
-            if !self.upgrading.has_switched && !was_open {
-                outage.give_back(session.guard(), &mut self.work)?;
+            if !self.upgrading.has_switched {
+                let steps = self.target.withdraw(&self.stages.engine.facts.refreshed(), &self.upgrading);
+                let withdrawn = steps.and_then(|steps| self.take(session, steps));
+                self.work.notes.extend(withdrawn.err().map(String::from));
+                (!was_open).then(|| outage.give_back(session.guard(), &mut self.work)).transpose()?;
             }
             return Err(why);
         }

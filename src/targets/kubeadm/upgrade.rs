@@ -40,6 +40,11 @@ impl Upgrade for Kubeadm {
         Ok(old.chain(cache(to, false)?).chain(packages(manager, &["kubeadm"], to)).collect())
     }
 
+    /// A routine upgrade would take a kubelet that is not held from the new series.
+    fn withdraw(&self, facts: &Facts, Upgrading { from, .. }: &Upgrading) -> Known<Vec<Step>> {
+        Ok(manager(facts)?.into_iter().flat_map(|manager| repository(facts, manager, from)).collect())
+    }
+
     fn switch(&self, facts: &Facts, upgrading @ Upgrading { to, .. }: &Upgrading) -> Known<Vec<Step>> {
         let command = if upgrading.is_first { format!("upgrade apply v{to} --yes") } else { "upgrade node".to_owned() };
         let mut words: Vec<_> = command.split(' ').map(str::to_owned).collect();

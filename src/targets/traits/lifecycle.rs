@@ -93,6 +93,11 @@ pub trait Upgrade {
     /// Before the drain: gets the new programs. An error says why it cannot be upgraded.
     fn fetch(&self, facts: &Facts, upgrading: &Upgrading) -> Known<Vec<Step>>;
 
+    /// For an upgrade that stops before the switch: takes back whatever could move the kubelet later.
+    fn withdraw(&self, _: &Facts, _: &Upgrading) -> Known<Vec<Step>> {
+        Ok(Vec::new())
+    }
+
     /// Puts the new programs in place. The pipeline then restarts the service.
     fn switch(&self, facts: &Facts, upgrading: &Upgrading) -> Known<Vec<Step>>;
 

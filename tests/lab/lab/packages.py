@@ -16,6 +16,8 @@ KUBERNETES_VERSION = f"{software.KUBERNETES}-1.1"
 # Empty packages, which apt prefers unless it is told the cluster's version.
 NEWER_VERSION = f"{software.KUBERNETES.rpartition('.')[0]}.99-1.1"
 SERIES_URL = f"{files.URL}/series/v{{minor}}"
+# The same, with another repository's key.
+UNSIGNED_URL = f"{files.URL}/unsigned/v{{minor}}"
 # A release whose kubelet does not start.
 BROKEN = f"{software.KUBERNETES.rpartition('.')[0]}.50"
 BROKEN_KUBELET = f"""#!/bin/sh
@@ -73,11 +75,13 @@ def _debian() -> Path:
 def series() -> files.Files:
     """A repository for each minor version, as upstream has them, at SERIES_URL."""
     releases = [[software.EARLIER], [software.KUBERNETES, BROKEN]]
-    return {
-        f"series/v{versions[0].rpartition('.')[0]}/deb/{file.name}": file
-        for versions in releases
-        for file in _kubernetes(f"apt-kubernetes-{versions[0]}", versions).iterdir()
-    }
+    found = {}
+    for versions in releases:
+        folder = f"v{versions[0].rpartition('.')[0]}/deb"
+        for file in _kubernetes(f"apt-kubernetes-{versions[0]}", versions).iterdir():
+            found[f"series/{folder}/{file.name}"] = found[f"unsigned/{folder}/{file.name}"] = file
+        found[f"unsigned/{folder}/Release.key"] = _debian() / "Release.key"
+    return found
 
 
 def _kubernetes(name: str, versions: list[str]) -> Path:

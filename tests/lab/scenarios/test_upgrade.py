@@ -74,6 +74,14 @@ def assert_runs_pods_at(version: str) -> None:
     cluster.kubectl("delete", "pod", "app")
 
 
+def test_repository_with_the_wrong_key_is_the_cause() -> None:
+    words = ["--yes", "--to", software.KUBERNETES, "--kubeconfig", KUBECONFIG]
+
+    failed = nodeready.run("upgrade", *words, "--package-repository", packages.UNSIGNED_URL)
+
+    assert (failed.code, "is not signed" in failed.document["error"]) == (4, True)
+
+
 def test_skew_and_a_missing_release_are_found_before_the_drain() -> None:
     before = observe.programs()
     check = nodeready.run("check", "--upgrade-to", "1.37")
@@ -89,6 +97,8 @@ def test_skew_and_a_missing_release_are_found_before_the_drain() -> None:
     assert (missing.code, cluster.is_cordoned(HOSTNAME), cluster.slots()) == (4, False, [])
     assert "drain the Node" not in missing.document["operation"]["steps"]
     assert observe.differences(before, observe.programs()) == []
+    offered = guest.run("apt-cache", "madison", "kubelet")
+    assert (software.EARLIER in offered, software.KUBERNETES in offered) == (True, False)
 
 
 def test_worker_whose_new_kubelet_does_not_start_goes_back_and_keeps_its_slot() -> None:
