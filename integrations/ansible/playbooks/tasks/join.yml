@@ -49,6 +49,8 @@
         NODEREADY_KUBERNETES_VERSION: "{{ nodeready_cluster.wanted.kubernetes_version.value }}"
         NODEREADY_SERVER: "{{ nodeready_line | regex_findall('--server (\\S+)') | first | trim(\"'\") }}"
         NODEREADY_CA_CERT_HASH: "{{ nodeready_line | regex_findall('sha256:\\w+') | join(',') }}"
+        # A new cluster signs no token until its controllers have started.
+        NODEREADY_WAIT_FOR_SERVER: 5m
         # No Node is Ready before the cluster has a CNI.
         NODEREADY_WAIT: "{{ 'ready' if nodeready_is_k3s | bool else 'registered' }}"
       when: not ansible_check_mode or nodeready_result.report.member

@@ -41,7 +41,10 @@
         settings: "{{ nodeready_settings }}"
         token: "{{ nodeready_token or omit }}"
         certificate_key: "{{ nodeready_certificate_key or omit }}"
-        kubeconfig: "{{ lookup('ansible.builtin.file', nodeready_kubeconfig) if nodeready_kubeconfig else omit }}"
+        # Before `init`, that file cannot be there yet.
+        kubeconfig: >-
+          {{ lookup('ansible.builtin.file', nodeready_kubeconfig)
+          if nodeready_kubeconfig and nodeready_command in ['maintain', 'upgrade'] else omit }}
         to: "{{ nodeready_to or omit }}"
         argv: "{{ nodeready_argv }}"
         allow: "{{ nodeready_allow }}"
