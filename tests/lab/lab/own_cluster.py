@@ -42,7 +42,8 @@ def config(version: str) -> str:
         "controlPlaneEndpoint": f"{machines.FIRST.address}:6443",
         "imageRepository": registry.ADDRESS,
         "encryptionAlgorithm": "ECDSA-P256",
-        "networking": {"podSubnet": cni.POD_SUBNET},
+        # kubeadm's own range for Services has the lab's addresses in it.
+        "networking": {"podSubnet": cni.POD_SUBNET, "serviceSubnet": "10.96.0.0/16"},
         "etcd": {"local": {"imageTag": ETCD, "extraArgs": etcd}},
         "dns": {"imageTag": f"v{COREDNS}"},
         "controllerManager": {"extraArgs": leases},
