@@ -30,6 +30,7 @@ pub struct Pod {
     pub name: String,
     /// Nothing will start it elsewhere.
     pub is_bare: bool,
+    uid: Option<String>,
     is_ending: bool,
 }
 
@@ -100,7 +101,8 @@ impl<'a> Node<'a> {
                 !is_ending && ["Succeeded", "Failed"].iter().any(|phase| object["status"]["phase"] == *phase);
             let stays = has_ended || owner.is_some_and(|owner| owner["kind"] == "DaemonSet" || owner["kind"] == "Node");
             let (namespace, name) = (metadata["namespace"].as_str()?.to_owned(), metadata["name"].as_str()?.to_owned());
-            (!stays).then(|| Pod { namespace, name, is_bare: owner.is_none(), is_ending })
+            let uid = metadata["uid"].as_str().map(str::to_owned);
+            (!stays).then(|| Pod { namespace, name, is_bare: owner.is_none(), uid, is_ending })
         };
         let objects = self.admin.list(&format!("/api/v1/pods?fieldSelector=spec.nodeName%3D{}", self.name))?;
         Ok(objects.iter().filter_map(pod).collect())
@@ -110,10 +112,12 @@ impl<'a> Node<'a> {
     pub fn drain(&self, guard: &Guard, patience: Duration, kubelet_runs: bool) -> Known<()> {
         let cordon = json!({"spec": {"unschedulable": true}});
         Admin::body(guard.request(Method::PATCH, &self.admin.address(&self.path()), Some(&cordon))?)?;
+        // As kubectl does: a pod that tolerates the cordon would be replaced here, and evicted again, without end.
+        let first: Vec<_> = self.pods()?.into_iter().map(|pod| pod.uid).collect();
         let evict_all = || {
             interrupt::check()?;
             let mut waiting = Vec::new();
-            for pod in self.pods()? {
+            for pod in self.pods()?.into_iter().filter(|pod| first.contains(&pod.uid)) {
                 if !pod.is_ending && !self.evict(guard, &pod)? {
                     waiting.push(format!("{pod} (its disruption budget allows no eviction)"));
                 } else if kubelet_runs {

@@ -67,7 +67,11 @@ def test_nothing_is_changed_without_a_kubeconfig_a_reason_or_a_controller() -> N
 
 def test_fix_is_made_on_a_drained_node_unless_a_pod_may_not_go() -> None:
     cluster.kubectl("create", "deployment", "web", "--image", registry.reference(images.BUSYBOX))
+    # As some CNIs' operators do. Its next pod comes back to the cordoned node.
+    tolerant = '{"spec": {"template": {"spec": {"tolerations": [{"operator": "Exists"}]}}}}'
+    cluster.kubectl("patch", "deployment", "web", "--patch", tolerant)
     cluster.kubectl("rollout", "status", "deployment/web")
+    wait_for("one pod", lambda: len(cluster.get("pods", "--selector=app=web")["items"]) == 1, 120)
     cluster.kubectl("create", "pdb", "web", "--selector=app=web", "--min-available=1")
     guest.run("sysctl", "net.ipv4.ip_forward=0")
     print(guest.attempt(nodeready.PROGRAM, "maintain", "--dry-run", *DRAIN).stdout)
@@ -84,7 +88,7 @@ def test_fix_is_made_on_a_drained_node_unless_a_pod_may_not_go() -> None:
     assert (done.code, done.status("rehearsal.cni"), state()) == (0, "pass", (False, []))
     assert guest.run("sysctl", "-n", "net.ipv4.ip_forward") == "1\n"
     assert not cluster.get("pod", old["metadata"]["name"])
-    cluster.kubectl("delete", "deployment", "web")
+    cluster.kubectl("delete", "deployment", "web", "--cascade=foreground")
 
 
 def test_node_that_a_command_has_broken_stays_out_until_it_is_mended() -> None:
