@@ -67,7 +67,6 @@ impl<'a> Outage<'a> {
         }
         let holders = self.budget.holders()?;
         Ok(match self.budget.has_room(&holders) {
-            true if self.holds_a_slot => None,
             true => etcd::objection_to_an_outage(facts),
             false => facts.settings.budget_timeout.is_zero().then(|| self.held_back(&holders)),
         })
