@@ -89,7 +89,11 @@ impl<'a> Maintain<'a> {
         if self.has_a_change {
             // The command may be what mends a hazard.
             let hazard = || reboot::hazard(&engine.facts).or(broken_by_a_boot(&plan));
-            let hazard = (reboots && self.command.is_empty()).then(hazard).flatten();
+            let hazard = match self.command.is_empty() {
+                true => reboots.then(hazard),
+                false => engine.settings.reboot.then(|| reboot::obstacle(&engine.facts)),
+            };
+            let hazard = hazard.flatten();
             work.refusal =
                 hazard.map(|why| format!("it is not to be rebooted, since {why}")).or(outage.objection(&engine.facts)?);
             if work.refusal.is_some() {

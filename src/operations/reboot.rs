@@ -65,17 +65,22 @@ fn objection(facts: &Facts, history: &[Run], reasons: &[String], reboots: usize)
 
 /// Why the host would not come back, or could not carry on.
 pub fn hazard(facts: &Facts) -> Option<String> {
-    let hazards = boot::hazards(facts);
+    let hazards = boot::hazards(facts).into_iter().map(|(why, line)| format!("{why} ({})", line.place()));
+    let hazards: Vec<_> = hazards.collect();
+    match hazards.is_empty() || containers::is_container(facts) {
+        true => obstacle(facts),
+        false => Some(format!("it might not come back: {}", and_list(hazards))),
+    }
+}
+
+/// Those of the hazards that no command mends.
+pub fn obstacle(facts: &Facts) -> Option<String> {
     let is_fleeting = |place: &String| {
         place.starts_with("/tmp/") || storage::mount_of(facts, place).is_ok_and(|mount| mount.kind == "tmpfs")
     };
     let places = facts.settings.portable("").map(|portable| portable.places).unwrap_or_default();
     Some(match places.into_iter().find(is_fleeting) {
         _ if containers::is_container(facts) => "it is a container, whose kernel is another host's".to_owned(),
-        _ if !hazards.is_empty() => {
-            let hazards = hazards.iter().map(|(why, line)| format!("{why} ({})", line.place()));
-            format!("it might not come back: {}", and_list(hazards))
-        }
         fleeting => format!("{} would be gone afterwards", fleeting?),
     })
 }

@@ -118,7 +118,9 @@ def test_reboot_that_would_not_come_back_is_refused_before_the_drain() -> None:
 
     assert (refused.code, "/dev/vdz" in refused.document["operation"]["refusal"]) == (1, True)
     assert state() == (False, [])
-    guest.run("cp", "/run/fstab", "/etc")
+    guest.shell(f"cp /run/fstab /etc; cp {KUBECONFIG} /run/drain.conf")
+    words = ["--yes", "--kubeconfig", "/run/drain.conf", "--reboot", "--", "true"]
+    assert (nodeready.run("maintain", *words).code, state()) == (1, (False, []))
 
 
 def test_reboot_with_a_budget_of_one_holds_a_second_node_back() -> None:
