@@ -37,12 +37,7 @@ impl Operation for Upgrade<'_> {
 
     fn admit(&mut self) -> Known<Option<Outcome>> {
         self.stages.consent.take_as_drained();
-        if self.resumes && !self.dry_run {
-            // The host may have just booted, and the API server with it.
-            self.stages.wait_for_a_server(true);
-        }
-        let facts = &self.stages.engine.facts;
-        let outage = Outage::find(facts, outage::admin(facts, Self::COMMAND)?, self.stages.progress)?;
+        let outage = self.outage.take().ok_or(Error::failed("the Node was not looked for"))?;
         let plan = self.plan(&outage)?;
         self.outage = Some(outage);
         self.stages.agree(plan, self.dry_run)
@@ -68,21 +63,28 @@ impl Operation for Upgrade<'_> {
 
 impl<'a> Upgrade<'a> {
     /// An error is one of usage.
-    pub fn new(stages: Stages<'a>, to: Sourced<Version>, dry_run: bool) -> Known<Self> {
+    pub fn new(mut stages: Stages<'a>, to: Sourced<Version>, dry_run: bool) -> Known<Self> {
         let facts = &stages.engine.facts;
-        outage::admin(facts, Self::COMMAND)?;
-        let target = targets::of(facts);
+        let (admin, target) = (outage::admin(facts, Self::COMMAND)?, targets::of(facts));
         let target = target.upgrade().ok_or(Error::usage(format!("a {target} node cannot be upgraded")))?;
-        let pending =
-            Upgrading::pending(facts.host)?.filter(|pending| pending.bears_on(&to.value, kubelet::version(facts).ok()));
-        let is_control_plane = control_plane::runs_here(facts)?;
-        let from = pending.as_ref().map_or_else(|| kubelet::version(facts), |pending| Ok(pending.from.clone()))?;
         if to.value.patch.is_none() {
             return Err(Error::usage(format!(
                 "--to needs a whole version, such as {}",
                 targets::table(facts).example_version
             )));
         }
+        let pending =
+            Upgrading::pending(facts.host)?.filter(|pending| pending.bears_on(&to.value, kubelet::version(facts).ok()));
+        if pending.is_some() && !dry_run {
+            // The host may have just booted, and the API server with it.
+            stages.wait_for_a_server(true);
+        }
+        let facts = &stages.engine.facts;
+        let outage = Outage::find(facts, admin, stages.progress)?;
+        // A node that has been given back since was finished in another way, maybe long ago.
+        let pending = pending.filter(|_| outage.is_open());
+        let is_control_plane = control_plane::runs_here(facts)?;
+        let from = pending.as_ref().map_or_else(|| kubelet::version(facts), |pending| Ok(pending.from.clone()))?;
         if to.value.rank() < from.rank() && !from.is(&to.value) {
             return Err(Error::usage(format!(
                 "the node is at {from}, and Kubernetes has no downgrade to {}",
@@ -99,7 +101,7 @@ impl<'a> Upgrade<'a> {
             None => fresh,
         };
         let work = Work::new(Self::COMMAND, format!("is at {}", to.value));
-        Ok(Self { stages, target, to, upgrading, resumes, is_control_plane, dry_run, outage: None, work })
+        Ok(Self { stages, target, to, upgrading, resumes, is_control_plane, dry_run, outage: Some(outage), work })
     }
 
     fn has_a_change(&self) -> bool {
@@ -116,6 +118,8 @@ impl<'a> Upgrade<'a> {
             return Ok(self.stages.engine.check(Mode::Apply));
         }
         if self.upgrading.failure.is_some() {
+            // Somebody may have uncordoned it since.
+            outage.drain(&self.stages.engine.facts, session.guard(), &mut self.work)?;
             return self.go_back(session, outage);
         }
         if let Err(why) = self.prepare(session, outage) {
@@ -254,7 +258,7 @@ impl<'a> Upgrade<'a> {
         if let Some(failure) = outcome.failure.take() {
             return Ok(outcome.failed(stuck(Error::failed(failure.error))));
         }
-        reverted.is_ok().then(|| Upgrading::clear(session.guard())).transpose()?;
+        Upgrading::clear(session.guard())?;
         outage.uncordon(session.guard(), &mut self.work)?;
         let done = vec![format!("the node is Ready at {from} again")];
         let rolled_back = Reverted { done, errors: Vec::from_iter(reverted.err().map(String::from)), left: Vec::new() };

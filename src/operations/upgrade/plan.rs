@@ -63,12 +63,13 @@ impl Upgrade<'_> {
     fn steps_in_words(&self, outage: &Outage) -> Known<Vec<String>> {
         let (facts, upgrading) = (&self.stages.engine.facts, &self.upgrading);
         if upgrading.failure.is_some() {
-            return Ok(vec![format!("finish going back to {}", upgrading.from)]);
+            return Ok([outage.steps_out()?, vec![format!("finish going back to {}", upgrading.from)]].concat());
         }
         let words = |steps: Vec<Step>| {
             Known::Ok(steps.iter().map(|step| step.words(facts)).collect::<Known<Vec<_>>>()?.concat())
         };
         let snapshot = match etcd::own_endpoint(facts)? {
+            _ if upgrading.has_switched => None,
             Some(_) => Some(format!("save a snapshot of etcd as {}", upgrading.snapshot())),
             None => self
                 .is_control_plane
