@@ -25,6 +25,8 @@ pub struct Upgrade<'a> {
     upgrading: Upgrading,
     /// An earlier run has begun it.
     resumes: bool,
+    /// Something on the node runs at an earlier version, whatever is installed.
+    is_behind: bool,
     is_control_plane: bool,
     dry_run: bool,
     outage: Option<Outage<'a>>,
@@ -94,6 +96,9 @@ impl<'a> Upgrade<'a> {
         let is_behind = |installed: &Version| installed.rank() < to.value.rank();
         let is_first = is_control_plane
             && cluster::config(facts).is_ok_and(|cluster| cluster.installed_version.as_ref().is_some_and(is_behind));
+        // Its programs may have been replaced by hand, with no restart and no `kubeadm upgrade`.
+        let is_behind = target.api_server_version(facts)?.as_ref().is_some_and(is_behind)
+            || cluster::reported_version(facts).is_ok_and(|reported| !reported.is(&to.value));
         let fresh = Upgrading { from, to: to.value.clone(), is_first, has_switched: false, failure: None };
         let resumes = pending.is_some();
         let upgrading = match pending {
@@ -101,11 +106,11 @@ impl<'a> Upgrade<'a> {
             None => fresh,
         };
         let work = Work::new(Self::COMMAND, format!("is at {}", to.value));
-        Ok(Self { stages, target, to, upgrading, resumes, is_control_plane, dry_run, outage: Some(outage), work })
+        Ok(Self { stages, target, to, upgrading, resumes, is_behind, is_control_plane, dry_run, outage: Some(outage), work })
     }
 
     fn has_a_change(&self) -> bool {
-        self.resumes || self.upgrading.is_first || !self.upgrading.from.is(&self.upgrading.to)
+        self.resumes || self.is_behind || self.upgrading.is_first || !self.upgrading.from.is(&self.upgrading.to)
     }
 
     fn take_steps(&mut self, session: &mut Session, outage: &mut Outage) -> Known<Outcome> {

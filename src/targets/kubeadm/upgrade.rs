@@ -1,19 +1,29 @@
 //! kubeadm's own order: kubeadm, `kubeadm upgrade`, and then the kubelet.
 
+use super::control_plane::API_SERVER;
 use super::install::download;
 use super::{Kubeadm, run};
 use crate::apply::Upgrading;
 use crate::facts::packages::{self, Manager};
 use crate::facts::{Facts, programs};
 use crate::fixes::install;
+use crate::formats::yaml;
 use crate::node::{Wanted, control_plane, kubelet};
 use crate::plan::{Action, Risk, Task};
 use crate::targets::{Step, Upgrade};
-use crate::values::{Error, Known, Version, path};
+use crate::values::{Error, Image, Known, Version, path};
 
 const INSTANCE_CONFIG: &str = "/var/lib/kubelet/instance-config.yaml";
 
 impl Upgrade for Kubeadm {
+    fn api_server_version(&self, facts: &Facts) -> Known<Option<Version>> {
+        let Some(text) = facts.host.text(API_SERVER)? else { return Ok(None) };
+        let pod = yaml::parse(API_SERVER, &text)?;
+        let image = pod["spec"]["containers"][0]["image"].as_str().and_then(|image| image.parse::<Image>().ok());
+        // kubeadm writes a build's `+` as `_`.
+        Ok(image.and_then(|image| image.tag?.replace('_', "+").parse().ok()))
+    }
+
     fn fetch(&self, facts: &Facts, upgrading @ Upgrading { from, to, .. }: &Upgrading) -> Known<Vec<Step>> {
         let Some(manager) = manager(facts)? else {
             let mut actions = Vec::new();
@@ -112,4 +122,14 @@ fn packages(manager: Manager, names: &[&str], version: &Version) -> Vec<Step> {
         .chain([Action::InstallPackages { manager, packages, hold, up_to: Risk::Restart }])
         .map(Step::ForGood)
         .collect()
+}
+
+#[test]
+fn the_api_servers_version_is_that_of_its_static_pod() {
+    use crate::node::fixture::Fixture;
+
+    let version = |host: Fixture| host.with_facts("", |facts| Kubeadm.api_server_version(facts)).unwrap();
+    let pod = "spec:\n  containers:\n  - image: mirror:5000/kube-apiserver:v1.33.4_vendor.1\n";
+    assert_eq!(version(Fixture::ready().file(API_SERVER, pod)).unwrap().to_string(), "1.33.4+vendor.1");
+    assert!(version(Fixture::ready()).is_none());
 }

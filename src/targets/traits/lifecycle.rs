@@ -10,8 +10,7 @@ use crate::plan::{Action, Change};
 use crate::settings::{Server, Settings};
 use crate::targets::pasted::{Call, Pasted};
 use crate::targets::reset::Reset;
-use crate::values::Known;
-use crate::values::Secret;
+use crate::values::{Known, Secret, Version};
 
 /// Its join, as steps for the pipeline to take.
 pub trait Join {
@@ -90,6 +89,11 @@ pub struct Delegation {
 
 /// Its upgrade, as steps for the pipeline to take. Each list may be asked for again, after a run that was cut short.
 pub trait Upgrade {
+    /// That of this node's own API server, where that does not come with the kubelet.
+    fn api_server_version(&self, _: &Facts) -> Known<Option<Version>> {
+        Ok(None)
+    }
+
     /// Before the drain: gets the new programs. An error says why it cannot be upgraded.
     fn fetch(&self, facts: &Facts, upgrading: &Upgrading) -> Known<Vec<Step>>;
 
