@@ -1,6 +1,7 @@
 //! Files and commands that the operator names in flags or settings. They lie outside any `--root`.
 
 use std::fs::File;
+use std::io::{BufRead, BufReader, Read};
 use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -17,6 +18,29 @@ pub use super::base::{is_root, variable};
 /// A file that the operator named. It may be a pipe, such as /dev/stdin.
 pub fn file(path: &str) -> Known<Vec<u8>> {
     trace::io("read", path, || File::open(path).and_then(files::read_limited)).map_err(failed("read", path))
+}
+
+/// Cuts a file of any length before each line that `begins` a part, and gives each part with its line number.
+pub fn parts(path: &str, begins: impl Fn(&[u8]) -> bool, mut take: impl FnMut(usize, &[u8])) -> Known<()> {
+    let mut read = || {
+        let (mut reader, mut part, mut first) = (BufReader::new(File::open(path)?), Vec::new(), 1);
+        for number in 1.. {
+            let start = part.len();
+            if (&mut reader).take(files::MAX_FILE_BYTES).read_until(b'\n', &mut part)? == 0 {
+                break;
+            }
+            if begins(&part[start..]) && start > 0 {
+                take(std::mem::replace(&mut first, number), part.drain(..start).as_slice());
+            }
+            if part.len() as u64 >= files::MAX_FILE_BYTES {
+                let megabytes = files::MAX_FILE_BYTES >> 20;
+                return Err(std::io::Error::other(format!("what begins at line {first} is over {megabytes} megabytes")));
+            }
+        }
+        take(first, &part);
+        Ok(())
+    };
+    trace::io("read", path, &mut read).map_err(failed("read", path))
 }
 
 /// A file itself, or else those of a folder whose names end so, in order. `-` is standard input.

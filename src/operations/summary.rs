@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use serde_json::error::Category;
 
 use crate::engine::{Exit, Verdict};
 use crate::findings::Status;
@@ -32,7 +33,13 @@ struct Report {
     host: Option<String>,
     error: Option<String>,
     unfinished: Option<String>,
+    operation: Option<Operation>,
     findings: Vec<Found>,
+}
+
+#[derive(Deserialize)]
+struct Operation {
+    refusal: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -47,6 +54,7 @@ pub struct Host {
     /// With its file, where several reports have the same.
     pub name: String,
     pub file: String,
+    line: usize,
     pub state: State,
     /// Those that are not skipped.
     pub findings: Vec<Found>,
@@ -76,7 +84,7 @@ impl Cause {
 }
 
 impl Summary {
-    /// A folder stands for the `.json` files in it. A file that cannot be read is listed, and costs no other its place.
+    /// A folder stands for the `.json` files in it. A report that cannot be read is listed, and costs no other its place.
     pub fn of(paths: &[String]) -> Self {
         let (mut hosts, mut unreadable) = (Vec::new(), Vec::new());
         for path in paths {
@@ -84,7 +92,13 @@ impl Summary {
                 unreadable.push(why);
                 Vec::new()
             }) {
-                unreadable.extend(operator::file(&file).and_then(|bytes| read(&file, &bytes, &mut hosts)).err());
+                let (before, begins) = (hosts.len() + unreadable.len(), |line: &[u8]| without_bom(line).starts_with(b"{"));
+                let take = |line, part: &[u8]| unreadable.extend(read(&file, line, without_bom(part), &mut hosts).err());
+                let whole = operator::parts(&file, begins, take);
+                unreadable.extend(whole.err());
+                if hosts.len() + unreadable.len() == before {
+                    unreadable.push(Error::malformed(&file, None, "it is empty"));
+                }
             }
         }
         Self::merging(hosts, unreadable)
@@ -94,7 +108,8 @@ impl Summary {
         let mut namesakes = BTreeMap::<String, usize>::new();
         hosts.iter().for_each(|host| *namesakes.entry(host.name.clone()).or_default() += 1);
         for host in hosts.iter_mut().filter(|host| namesakes[&host.name] > 1) {
-            host.name = format!("{} ({})", host.name, host.file);
+            let line = if host.line > 1 { format!(":{}", host.line) } else { String::new() };
+            host.name = format!("{} ({}{line})", host.name, host.file);
         }
         hosts.sort_by(|one, other| (one.state, &one.name).cmp(&(other.state, &other.name)));
         let mut groups = BTreeMap::<_, BTreeMap<&str, Vec<String>>>::new();
@@ -128,7 +143,9 @@ impl Summary {
 }
 
 impl Host {
-    fn new(file: &str, Report { ready, verdict, host, error, unfinished, mut findings, .. }: Report) -> Self {
+    fn new(file: &str, line: usize, report: Report) -> Self {
+        let Report { ready, verdict, host, error, unfinished, operation, mut findings, .. } = report;
+        let unfinished = unfinished.or(operation.and_then(|operation| operation.refusal));
         let state = match () {
             _ if error.is_some() => State::Failed,
             _ if verdict == Some(Verdict::CannotTell) => State::CannotTell,
@@ -138,7 +155,7 @@ impl Host {
         findings.retain(|one| one.status != Status::Skip);
         let operation = |summary| Found { id: OPERATION.to_owned(), status: Status::Fail, summary, caused_by: None };
         findings.extend(error.or(unfinished.filter(|_| ready)).map(operation));
-        Self { name: host.unwrap_or(file.to_owned()), file: file.to_owned(), state, findings }
+        Self { name: host.unwrap_or(file.to_owned()), file: file.to_owned(), line, state, findings }
     }
 
     /// The faults that follow from no other. An unknown counts only on a host that it keeps from being ready.
@@ -158,26 +175,31 @@ impl Host {
     }
 }
 
-/// A file may hold several reports, one after another.
-fn read(file: &str, bytes: &[u8], hosts: &mut Vec<Host>) -> Known<()> {
-    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-    if bytes.trim_ascii().is_empty() {
-        return Err(Error::malformed(file, None, "it is empty"));
+fn without_bom(bytes: &[u8]) -> &[u8] {
+    bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
+}
+
+/// The reports in the part of a file that begins at `line`.
+fn read(file: &str, line: usize, part: &[u8], hosts: &mut Vec<Host>) -> Known<()> {
+    #[derive(Deserialize)]
+    struct Head {
+        schema: u32,
     }
-    for report in serde_json::Deserializer::from_slice(bytes).into_iter::<Report>() {
+    let later = |schema| Error::malformed(file, Some(line), format!("it has schema {schema}: use a newer nodeready"));
+    for report in serde_json::Deserializer::from_slice(part).into_iter::<Report>() {
         let report = report.map_err(|error| {
-            let why =
-                if error.is_eof() { "the report is cut short" } else { "this is no JSON report of `nodeready check`" };
-            Error::malformed(file, Some(error.line()), why)
+            let why = match (serde_json::from_slice(part), error.classify()) {
+                (Ok(Head { schema: schema @ 2.. }), _) => return later(schema),
+                (_, Category::Eof) => "the report is cut short",
+                (_, Category::Data) => "this is no JSON report of `nodeready check`",
+                _ => "this is not JSON in UTF-8",
+            };
+            Error::malformed(file, Some(line + error.line().saturating_sub(1)), why)
         })?;
         if report.schema != 1 {
-            return Err(Error::malformed(
-                file,
-                None,
-                format!("it has schema {}: use a newer nodeready", report.schema),
-            ));
+            return Err(later(report.schema));
         }
-        hosts.push(Host::new(file, report));
+        hosts.push(Host::new(file, line, report));
     }
     Ok(())
 }

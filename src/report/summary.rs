@@ -28,7 +28,7 @@ pub(super) fn verdict(summary: &Summary) -> (&'static str, Status, String) {
     let mut sentence = count(summary.hosts.len(), "host");
     sentence.extend((!parts.is_empty()).then(|| format!(": {}", parts.join(", "))));
     let unread = summary.unreadable.len();
-    sentence.extend((unread > 0).then(|| format!("; {} cannot be read", count(unread, "file"))));
+    sentence.extend((unread > 0).then(|| format!("; {} cannot be read", count(unread, "report"))));
     match summary.hosts.first().map(|worst| worst.state) {
         Some(State::Failed | State::NotReady) => ("NOT READY", Status::Fail, sentence),
         Some(State::Ready) if unread == 0 => ("READY", Status::Pass, sentence),

@@ -75,6 +75,21 @@ fn a_bad_file_is_named_and_costs_no_other_its_place() {
 }
 
 #[test]
+fn a_bad_line_costs_no_later_report_its_place_and_a_refusal_is_not_ready() {
+    let ([broken, fine], folder) = (reports(), Tree::empty());
+    let mut refused = fine.clone();
+    refused["operation"] = json!({"refusal": "the budget is used"});
+    let lines = [&fine.to_string(), "{\"schema\": 1, \"rea", &format!("\u{feff}{broken}"), "{\"schema\": 2}", &refused.to_string()];
+    folder.write("all.json", &lines.join("\n"));
+    let merged = summary(&folder, "--format json").json();
+    assert_eq!(merged["counts"], json!({"ready": 1, "not_ready": 2, "cannot_tell": 0, "failed": 0}));
+    for words in ["all.json:4: it has schema 2", "all.json:3)", "the budget is used"] {
+        assert!(merged.to_string().contains(words), "{merged}");
+    }
+    assert_eq!(merged["unreadable"].as_array().unwrap().len(), 2);
+}
+
+#[test]
 fn a_reports_text_stays_text() {
     let (evil, folder) = ("\"><script>alert(1)</script>\u{1b}[2J\u{202e}", Tree::empty());
     let findings = [json!({"id": evil, "status": "fail", "summary": evil})];
