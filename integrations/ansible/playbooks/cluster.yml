@@ -12,6 +12,13 @@
         nodeready_command: init
         nodeready_argv: "{{ nodeready_init | default([]) }}"
 
+    - name: Stop unless there is a cluster to join
+      ansible.builtin.fail:
+        msg: >-
+          {{ 'no cluster was started: the host needs nodeready_reboot: true' if nodeready_result.reboot_required
+          else 'there is no cluster to join: ' ~ nodeready_result.report.operation.notes | join('; ') }}
+      when: not ansible_check_mode and not nodeready_result.report.operation.join_command
+
 - name: Join the other control-plane nodes, one at a time
   hosts: kube_control_plane[1:]
   gather_facts: false

@@ -36,21 +36,26 @@
       when: not nodeready_result.report.member and nodeready_role != 'worker' and not nodeready_is_k3s | bool
 
     - name: Run join
-      nodeready.node.nodeready:
-        command: join
-        binary: "{{ nodeready_path | default('/usr/local/bin/nodeready') }}"
-        settings: "{{ nodeready_settings | default({}) }}"
-        token: "{{ nodeready_new_token.stdout | default(omit, true) }}"
-        certificate_key: "{{ (nodeready_new_key.stdout_lines | default(['']))[-1] or omit }}"
-        allow: "{{ nodeready_allow | default([]) }}"
-      environment:
-        NODEREADY_ROLE: "{{ nodeready_role }}"
-        NODEREADY_TARGET: "{{ nodeready_cluster.wanted.target.value }}"
-        NODEREADY_KUBERNETES_VERSION: "{{ nodeready_cluster.wanted.kubernetes_version.value }}"
-        NODEREADY_SERVER: "{{ nodeready_line | regex_findall('--server (\\S+)') | first | trim(\"'\") }}"
-        NODEREADY_CA_CERT_HASH: "{{ nodeready_line | regex_findall('sha256:\\w+') | join(',') }}"
-        # A new cluster signs no token until its controllers have started.
-        NODEREADY_WAIT_FOR_SERVER: 5m
-        # No Node is Ready before the cluster has a CNI.
-        NODEREADY_WAIT: "{{ 'ready' if nodeready_is_k3s | bool else 'registered' }}"
+      ansible.builtin.include_role:
+        name: nodeready.node.prepare
+        apply:
+          environment:
+            NODEREADY_ROLE: "{{ nodeready_role }}"
+            NODEREADY_TARGET: "{{ nodeready_cluster.wanted.target.value }}"
+            NODEREADY_KUBERNETES_VERSION: "{{ nodeready_cluster.wanted.kubernetes_version.value }}"
+            NODEREADY_SERVER: "{{ nodeready_line | regex_findall('--server (\\S+)') | first | trim(\"'\") }}"
+            NODEREADY_CA_CERT_HASH: "{{ nodeready_line | regex_findall('sha256:\\w+') | join(',') }}"
+            # A new cluster signs no token until its controllers have started.
+            NODEREADY_WAIT_FOR_SERVER: 5m
+            # No Node is Ready before the cluster has a CNI.
+            NODEREADY_WAIT: "{{ 'ready' if nodeready_is_k3s | bool else 'registered' }}"
+      vars:
+        nodeready_command: join
+        nodeready_token: "{{ nodeready_new_token.stdout | default('') }}"
+        nodeready_certificate_key: "{{ (nodeready_new_key.stdout_lines | default(['']))[-1] }}"
       when: not ansible_check_mode or nodeready_result.report.member
+
+    - name: Stop at a host that has not joined
+      ansible.builtin.fail:
+        msg: "it has not joined{{ ', and needs nodeready_reboot: true' if nodeready_result.reboot_required else '' }}"
+      when: not ansible_check_mode and not nodeready_result.report.member
