@@ -203,6 +203,8 @@ def main() -> None:
             module.fail_json(msg=f"`{key}` is an option of its own, which keeps it out of logs")
     if params["command"] == "resume" and module.check_mode:
         module.exit_json(skipped=True, msg="a resumed run has no dry run")
+    if params["command"] == "maintain" and params["reboot"] and params["kubeconfig"]:
+        module.fail_json(msg="`kubeconfig` would not outlast a reboot: name a file in `settings`")
     binary = params["binary"]
     if not os.path.isabs(binary):
         binary = module.get_bin_path(binary, required=True, opt_dirs=FOLDERS)
