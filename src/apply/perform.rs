@@ -93,14 +93,16 @@ impl<'a> Executor<'a> {
             Action::Launch(service) => services::launch(self, service),
             Action::RefreshPackages { manager } => packages::refresh(self, *manager),
             Action::InstallPackages { manager, packages, hold, up_to } => {
-                packages::install(self, *manager, packages, hold, *up_to).map_err(|why| packages::with_failed_refresh(self, why))
+                packages::install(self, *manager, packages, hold, *up_to)
+                    .map_err(|why| packages::with_failed_refresh(self, why))
             }
             Action::Install { source, sums, unpack, files, mode } => {
                 guard.install(source, sums.as_deref(), *unpack, files, *mode)
             }
             Action::Run(task) => {
                 let program = Program::from_words(&task.command).within(TASK_DEADLINE).reading(task.input.clone());
-                let is_a_manager = Manager::ALL.iter().any(|one| task.command.first().is_some_and(|own| own == one.program()));
+                let is_a_manager =
+                    Manager::ALL.iter().any(|one| task.command.first().is_some_and(|own| own == one.program()));
                 let explained = |why| if is_a_manager { packages::with_failed_refresh(self, why) } else { why };
                 program.stdout(guard.run(&program)?).map(drop).map_err(explained)
             }

@@ -102,9 +102,11 @@ impl Repository<'_> {
                 [remove(&keyring), key, written(facts, &own, Grammar::Keywords, &line)].concat()
             }
             _ => {
-                let ((packages, key), last) = (self.rpm, if manager == Manager::Zypper { self.zypper } else { self.dnf });
-                let body =
-                    format!("[{name}]\nname={name}\nbaseurl={base}/{packages}/\nenabled=1\ngpgkey={base}/{key}\n{last}");
+                let ((packages, key), last) =
+                    (self.rpm, if manager == Manager::Zypper { self.zypper } else { self.dnf });
+                let body = format!(
+                    "[{name}]\nname={name}\nbaseurl={base}/{packages}/\nenabled=1\ngpgkey={base}/{key}\n{last}"
+                );
                 written(facts, &own, Grammar::Ini, &body)
             }
         };
@@ -236,7 +238,8 @@ fn a_transaction_is_classed_by_what_it_would_do() {
 fn our_repository_moves_with_its_key_and_gives_way_to_the_hosts_own() {
     use crate::node::fixture::Fixture;
 
-    let (list, key) = ("/etc/apt/sources.list.d/nodeready-kubernetes.list", "/etc/apt/keyrings/nodeready-kubernetes.asc");
+    let (list, key) =
+        ("/etc/apt/sources.list.d/nodeready-kubernetes.list", "/etc/apt/keyrings/nodeready-kubernetes.asc");
     let line = |series: &str| format!("deb https://pkgs.k8s.io/core:/stable:/v{series}/deb/ /\n");
     let steps = |host: &Fixture, minor| {
         host.with_facts("", |facts| {

@@ -34,7 +34,9 @@ pub fn parts(path: &str, begins: impl Fn(&[u8]) -> bool, mut take: impl FnMut(us
             }
             if part.len() as u64 >= files::MAX_FILE_BYTES {
                 let megabytes = files::MAX_FILE_BYTES >> 20;
-                return Err(std::io::Error::other(format!("what begins at line {first} is over {megabytes} megabytes")));
+                return Err(std::io::Error::other(format!(
+                    "what begins at line {first} is over {megabytes} megabytes"
+                )));
             }
         }
         take(first, &part);

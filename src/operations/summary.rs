@@ -92,8 +92,10 @@ impl Summary {
                 unreadable.push(why);
                 Vec::new()
             }) {
-                let (before, begins) = (hosts.len() + unreadable.len(), |line: &[u8]| without_bom(line).starts_with(b"{"));
-                let take = |line, part: &[u8]| unreadable.extend(read(&file, line, without_bom(part), &mut hosts).err());
+                let (before, begins) =
+                    (hosts.len() + unreadable.len(), |line: &[u8]| without_bom(line).starts_with(b"{"));
+                let take =
+                    |line, part: &[u8]| unreadable.extend(read(&file, line, without_bom(part), &mut hosts).err());
                 let whole = operator::parts(&file, begins, take);
                 unreadable.extend(whole.err());
                 if hosts.len() + unreadable.len() == before {

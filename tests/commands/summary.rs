@@ -79,7 +79,13 @@ fn a_bad_line_costs_no_later_report_its_place_and_a_refusal_is_not_ready() {
     let ([broken, fine], folder) = (reports(), Tree::empty());
     let mut refused = fine.clone();
     refused["operation"] = json!({"refusal": "the budget is used"});
-    let lines = [&fine.to_string(), "{\"schema\": 1, \"rea", &format!("\u{feff}{broken}"), "{\"schema\": 2}", &refused.to_string()];
+    let lines = [
+        &fine.to_string(),
+        "{\"schema\": 1, \"rea",
+        &format!("\u{feff}{broken}"),
+        "{\"schema\": 2}",
+        &refused.to_string(),
+    ];
     folder.write("all.json", &lines.join("\n"));
     let merged = summary(&folder, "--format json").json();
     assert_eq!(merged["counts"], json!({"ready": 1, "not_ready": 2, "cannot_tell": 0, "failed": 0}));

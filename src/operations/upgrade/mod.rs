@@ -106,7 +106,18 @@ impl<'a> Upgrade<'a> {
             None => fresh,
         };
         let work = Work::new(Self::COMMAND, format!("is at {}", to.value));
-        Ok(Self { stages, target, to, upgrading, resumes, is_behind, is_control_plane, dry_run, outage: Some(outage), work })
+        Ok(Self {
+            stages,
+            target,
+            to,
+            upgrading,
+            resumes,
+            is_behind,
+            is_control_plane,
+            dry_run,
+            outage: Some(outage),
+            work,
+        })
     }
 
     fn has_a_change(&self) -> bool {
