@@ -85,7 +85,7 @@ impl Repository<'_> {
         let sources = packages::files_with_source(facts, &format!("{base}/"));
         let is_ours = sources.contains(&own);
         let remove = |path: &str| {
-            let is_stale = !is_ours && facts.is_running_system() && facts.exists(path);
+            let is_stale = !is_ours && facts.exists(path) && facts.is_running_system();
             Vec::from_iter(is_stale.then(|| Change::Remove { path: path.to_owned() }))
         };
         let keyring = format!("/etc/apt/keyrings/{name}.asc");
@@ -241,17 +241,22 @@ fn our_repository_moves_with_its_key_and_gives_way_to_the_hosts_own() {
     let (list, key) =
         ("/etc/apt/sources.list.d/nodeready-kubernetes.list", "/etc/apt/keyrings/nodeready-kubernetes.asc");
     let line = |series: &str| format!("deb https://pkgs.k8s.io/core:/stable:/v{series}/deb/ /\n");
+    let settings = crate::settings::Settings::from_toml("").unwrap();
     let steps = |host: &Fixture, minor| {
-        host.with_facts("", |facts| {
-            let fix = kubernetes_repository(facts, Manager::Apt, &Version::new(1, minor));
-            crate::plan::fold(facts, [("", &fix)]).unwrap().iter().map(|one| one.step.to_string()).collect::<Vec<_>>()
-        })
+        let fix = |host: &_| kubernetes_repository(&Facts::new(host, &settings), Manager::Apt, &Version::new(1, minor));
+        let words = |change| match change {
+            Change::Remove { path } => Some(format!("remove {path}")),
+            Change::Edit { path, .. } => Some(format!("edit {path}")),
+            Change::Live(action) => Some(action.to_string()),
+            _ => None,
+        };
+        fix(&host.running(|host| drop(fix(host)))).changes.into_iter().filter_map(words).collect::<Vec<_>>()
     };
     let fetch = |series| format!("install https://pkgs.k8s.io/core:/stable:/v{series}/deb/Release.key as {key}");
-    let host = Fixture::ready().file(list, &line("1.33")).file(key, "expired");
-    assert_eq!(steps(&host, 33), [""; 0]);
-    assert_eq!(steps(&host, 34), [format!("remove {key}"), format!("edit {list}"), fetch("1.34")]);
-    let host = host.remove(key).file("/etc/apt/sources.list.d/kubernetes.list", &line("1.32"));
-    assert_eq!(steps(&host, 33), [fetch("1.33")]);
-    assert_eq!(steps(&host, 32), [format!("remove {list}")]);
+    let host = || Fixture::ready().file(list, &line("1.33"));
+    assert_eq!(steps(&host().file(key, "old"), 33), [""; 0]);
+    assert_eq!(steps(&host().file(key, "old"), 34), [format!("remove {key}"), fetch("1.34"), format!("edit {list}")]);
+    assert_eq!(steps(&host(), 33), [fetch("1.33")]);
+    let own = host().file("/etc/apt/sources.list.d/kubernetes.list", &line("1.32"));
+    assert_eq!(steps(&own, 32), [format!("remove {list}")]);
 }

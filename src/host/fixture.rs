@@ -31,10 +31,21 @@ impl Fixture {
 
     /// The host as a snapshot has it, which is taken while `look` runs.
     pub fn snapshot(&self, look: impl FnOnce(&Host)) -> Host {
+        Host::replaying(self.recording(look))
+    }
+
+    /// The same, as if it had been taken of a running host.
+    pub fn running(&self, look: impl FnOnce(&Host)) -> Host {
+        let mut recording = self.recording(look);
+        recording.was_live = true;
+        Host::replaying(recording)
+    }
+
+    fn recording(&self, look: impl FnOnce(&Host)) -> super::Recording {
         let host = Host { replayed: self.host.replayed.clone(), ..Host::rooted(&self.host.root).unwrap() }.recording();
         look(&host);
         let packed = host.packed(&[]).unwrap();
-        Host::replaying(super::snapshot::read(Ok(flate2::read::GzDecoder::new(&packed[..]))).unwrap())
+        super::snapshot::read(Ok(flate2::read::GzDecoder::new(&packed[..]))).unwrap()
     }
 
     pub fn text(&self, path: &str) -> String {
