@@ -12,6 +12,8 @@ use crate::values::{Known, Version};
 
 /// How long to wait for somebody else's transaction, such as unattended upgrades on a first boot.
 const LOCK_SECONDS: &str = "600";
+/// Our repository and that of kubernetes.io's guide. Each excludes the kubelet from routine upgrades.
+const KUBERNETES_REPOSITORIES: &str = "nodeready-kubernetes,kubernetes";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -69,8 +71,17 @@ impl Manager {
     }
 
     fn command(self, words: &str, packages: &[String]) -> Program {
-        let words = words.replace("LOCK", LOCK_SECONDS);
-        Self::unattended(Program::new(self.program(), words.split(' ').chain(packages.iter().map(String::as_str))))
+        Self::unattended(Program::from_words(&self.words(words, packages)))
+    }
+
+    fn words(self, words: &str, packages: &[String]) -> Vec<String> {
+        let words = words.replace("LOCK", LOCK_SECONDS).replace("OURS", KUBERNETES_REPOSITORIES);
+        [self.program()]
+            .into_iter()
+            .chain(words.split(' '))
+            .map(str::to_owned)
+            .chain(packages.iter().cloned())
+            .collect()
     }
 
     pub fn unattended(program: Program) -> Program {
@@ -98,8 +109,8 @@ impl Manager {
                 "install -qy --no-install-recommends --allow-downgrades --allow-change-held-packages \
                 -o DPkg::Lock::Timeout=LOCK -o Dpkg::Options::=--force-confdef -o Dpkg::Options::=--force-confold"
             }
-            Self::Dnf => "install -y --allowerasing --setopt=disable_excludes=nodeready-kubernetes",
-            Self::Yum => "install -y --disableexcludes=nodeready-kubernetes",
+            Self::Dnf => "install -y --allowerasing --setopt=disable_excludes=OURS",
+            Self::Yum => "install -y --disableexcludes=OURS",
             Self::Zypper => "--non-interactive install --no-recommends --oldpackage --force-resolution",
             Self::Apk => "add --wait LOCK",
         };
@@ -111,23 +122,16 @@ impl Manager {
         let words = match (self, is_installed) {
             (Self::Apt, _) => {
                 "install -qy --download-only --reinstall --no-install-recommends --allow-downgrades \
-                --allow-change-held-packages -o DPkg::Lock::Timeout=300"
+                --allow-change-held-packages -o DPkg::Lock::Timeout=LOCK"
             }
-            (Self::Dnf, false) => "install -y --downloadonly --setopt=disable_excludes=nodeready-kubernetes",
-            (Self::Dnf, true) => "reinstall -y --downloadonly --setopt=disable_excludes=nodeready-kubernetes",
-            (Self::Yum, false) => "install -y --downloadonly --disableexcludes=nodeready-kubernetes",
-            (Self::Yum, true) => "reinstall -y --downloadonly --disableexcludes=nodeready-kubernetes",
+            (Self::Dnf, false) => "install -y --downloadonly --setopt=disable_excludes=OURS",
+            (Self::Dnf, true) => "reinstall -y --downloadonly --setopt=disable_excludes=OURS",
+            (Self::Yum, false) => "install -y --downloadonly --disableexcludes=OURS",
+            (Self::Yum, true) => "reinstall -y --downloadonly --disableexcludes=OURS",
             (Self::Zypper, _) => "--non-interactive download",
             (Self::Apk, _) => return None,
         };
-        Some(
-            [self.program()]
-                .into_iter()
-                .chain(words.split(' '))
-                .map(str::to_owned)
-                .chain(packages.iter().cloned())
-                .collect(),
-        )
+        Some(self.words(words, packages))
     }
 
     /// Keeps routine upgrades off these packages. With dnf and yum the repository's `exclude` does that.
@@ -146,8 +150,8 @@ impl Manager {
                 "install -s --no-install-recommends --allow-downgrades --allow-change-held-packages \
                 -o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache="
             }
-            Self::Dnf => "install --assumeno --cacheonly --allowerasing --setopt=disable_excludes=nodeready-kubernetes",
-            Self::Yum => "install --assumeno --cacheonly --disableexcludes=nodeready-kubernetes",
+            Self::Dnf => "install --assumeno --cacheonly --allowerasing --setopt=disable_excludes=OURS",
+            Self::Yum => "install --assumeno --cacheonly --disableexcludes=OURS",
             Self::Zypper => {
                 "--non-interactive --no-refresh install --dry-run --no-recommends --oldpackage --force-resolution"
             }
