@@ -163,10 +163,13 @@ impl Manager {
     fn effects(self, output: &str) -> Effects {
         let mut effects = Effects::default();
         // dnf, yum and zypper list packages, indented, under a heading.
-        let mut heading = String::new();
+        let (mut heading, mut above) = (String::new(), None);
         for line in output.lines() {
             let words: Vec<_> = line.split_whitespace().collect();
+            let above = std::mem::replace(&mut above, words.first().copied());
             let (verb, names) = match (self, &words[..]) {
+                // dnf5 says so of a package's own earlier version too.
+                (Self::Dnf | Self::Yum, ["replacing", name, ..]) if above == Some(name) => continue,
                 (Self::Apt, ["Remv" | "Purg", name, ..])
                 | (Self::Apk, [_, "Purging", name, ..])
                 | (Self::Dnf | Self::Yum, ["replacing", name, ..]) => ("remov", vec![*name]),
@@ -255,4 +258,21 @@ fn removals_and_upgrades_are_read_from_each_managers_words() {
     {
         assert_eq!(manager.effects(output), expected, "{manager:?}");
     }
+}
+
+#[test]
+fn dnf5s_upgrade_removes_nothing() {
+    // dnf5 5.4.6.
+    let output = "\
+Package              Arch   Version             Repository                Size
+Upgrading:
+ kubelet             x86_64 0:1.34.3-150500.1.1 nodeready-kubernetes   7.0   B
+   replacing kubelet x86_64 0:1.33.4-150500.1.1 kubernetes             7.0   B
+
+Transaction Summary:
+ Upgrading:          1 package
+ Replacing:          1 package
+";
+    assert_eq!(Manager::Dnf.effects(output), Effects { removes: vec![], replaces: vec!["kubelet".into()] });
+    assert_eq!(Manager::Dnf.effects(&output.replace("replacing kubelet", "replacing other")).removes, ["other"]);
 }
