@@ -30,8 +30,14 @@ pub fn refresh(executor: &Executor, manager: Manager) -> Known<()> {
     Ok(())
 }
 
+pub fn run(executor: &Executor, manager: Manager, program: &Program) -> Known<()> {
+    let done = manager.stdout(program, executor.guard.run(program)?);
+    done.map(drop).map_err(|why| explained(executor, why))
+}
+
 /// An expired key or a dead mirror shows later only as a package that is not found.
-pub fn with_failed_refresh(executor: &Executor, why: Error) -> Error {
+fn explained(executor: &Executor, why: Error) -> Error {
+    let why = why.reworded(text::redact);
     match &*locked(&executor.failed_refresh) {
         Some(refresh) => why.reworded(|why| format!("{why}\nBefore that, {refresh}")),
         None => why,
@@ -41,7 +47,7 @@ pub fn with_failed_refresh(executor: &Executor, why: Error) -> Error {
 pub fn install(executor: &Executor, manager: Manager, packages: &[String], hold: &[String], up_to: Risk) -> Known<()> {
     // Asked again, because the plan was made before the package lists were refreshed.
     let effects =
-        packages::transaction(&executor.facts(), manager, packages).map_err(|why| why.reworded(text::redact))?;
+        packages::transaction(&executor.facts(), manager, packages).map_err(|why| explained(executor, why))?;
     if !effects.removes.is_empty() && up_to < Risk::Destructive {
         return Err(Error::failed(format!(
             "that would remove {}; if it may, pass --allow with this check's id",
@@ -54,7 +60,7 @@ pub fn install(executor: &Executor, manager: Manager, packages: &[String], hold:
             and_list(effects.replaces)
         )));
     }
-    executor.run_to_its_end(&manager.install(packages))?;
+    run(executor, manager, &manager.install(packages).however_long())?;
     manager.hold(hold).filter(|_| !hold.is_empty()).map_or(Ok(()), |hold| executor.run_to_its_end(&hold))?;
     // Nothing flushes what the packages' own scripts have written.
     executor.guard.sync(&["/etc", "/usr", "/var"]);

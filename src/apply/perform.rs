@@ -94,17 +94,17 @@ impl<'a> Executor<'a> {
             Action::RefreshPackages { manager } => packages::refresh(self, *manager),
             Action::InstallPackages { manager, packages, hold, up_to } => {
                 packages::install(self, *manager, packages, hold, *up_to)
-                    .map_err(|why| packages::with_failed_refresh(self, why))
             }
             Action::Install { source, sums, unpack, files, mode } => {
                 guard.install(source, sums.as_deref(), *unpack, files, *mode)
             }
             Action::Run(task) => {
                 let program = Program::from_words(&task.command).within(TASK_DEADLINE).reading(task.input.clone());
-                let is_a_manager =
-                    Manager::ALL.iter().any(|one| task.command.first().is_some_and(|own| own == one.program()));
-                let explained = |why| if is_a_manager { packages::with_failed_refresh(self, why) } else { why };
-                program.stdout(guard.run(&program)?).map(drop).map_err(explained)
+                match Manager::ALL.into_iter().find(|one| task.command.first().is_some_and(|own| own == one.program()))
+                {
+                    Some(manager) => packages::run(self, manager, &program),
+                    None => program.stdout(guard.run(&program)?).map(drop),
+                }
             }
             Action::Command { program } => Err(Error::failed(format!("the arguments of {program} are not kept"))),
             Action::RegenerateGrub { config, meant } => grub::regenerate(self, config, meant.as_ref()),

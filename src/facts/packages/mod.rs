@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Facts;
 use super::system::programs;
-use crate::host::Program;
+use crate::host::{Output, Program};
 use crate::values::url::hide_paths;
 use crate::values::{Known, Version};
 
@@ -160,6 +160,13 @@ impl Manager {
         self.command(words, packages).within(std::time::Duration::from_secs(120))
     }
 
+    /// What one of its commands has printed, unless that has failed.
+    pub fn stdout(self, program: &Program, output: Output) -> Known<String> {
+        // zypper(8): the work is done, and a reboot or its own restart is due, or another repository was skipped.
+        let is_done = self == Self::Zypper && matches!(output.code, Some(102 | 103 | 106));
+        if is_done { Ok(output.stdout) } else { program.stdout(output) }
+    }
+
     fn effects(self, output: &str) -> Effects {
         let mut effects = Effects::default();
         // dnf, yum and zypper list packages, indented, under a heading.
@@ -208,7 +215,7 @@ pub fn transaction(facts: &Facts, manager: Manager, packages: &[String]) -> Know
     let output = facts.host.ask(&program)?;
     // Declining is how dnf and yum simulate, and they count that as a failure.
     let declined = matches!(manager, Manager::Dnf | Manager::Yum) && output.stdout.contains("Transaction Summary");
-    Ok(manager.effects(&if declined { output.stdout } else { program.stdout(output)? }))
+    Ok(manager.effects(&if declined { output.stdout } else { manager.stdout(&program, output)? }))
 }
 
 /// The manager whose package holds this file, if one does.
@@ -275,4 +282,12 @@ Transaction Summary:
 ";
     assert_eq!(Manager::Dnf.effects(output), Effects { removes: vec![], replaces: vec!["kubelet".into()] });
     assert_eq!(Manager::Dnf.effects(&output.replace("replacing kubelet", "replacing other")).removes, ["other"]);
+}
+
+#[test]
+fn a_repository_that_zypper_skips_fails_nothing() {
+    let program = Manager::Zypper.install(&[]);
+    let ends = |code| Output { code: Some(code), stdout: String::new(), stderr: String::new() };
+    // zypper 1.14.89 with one repository down: for a package that it installs, and for one that it does not find.
+    assert_eq!([106, 104].map(|code| Manager::Zypper.stdout(&program, ends(code)).is_ok()), [true, false]);
 }
