@@ -22,6 +22,8 @@ OCI = "application/vnd.oci.image"
 MANIFEST = f"{OCI}.manifest.v1+json"
 INDEX = f"{OCI}.index.v1+json"
 
+# Emulated, a Go program spends most of its time on waking its own threads.
+GO_SETTINGS = ["GOMAXPROCS=1", "GOGC=400"]
 # Process 1 gets no signal that it does not handle, and a guest's shutdown would wait for it.
 IDLE = ["/bin/busybox", "sh", "-c", "trap 'exit 0' INT TERM; /bin/busybox sleep 2147483647 & wait"]
 
@@ -125,12 +127,13 @@ def _image(name: str, files: dict[str, Path], entrypoint: list[str], cache: str 
             "architecture": "amd64",
             "os": "linux",
             # The label keeps images with the same files apart in the runtime's store.
-            "config": {"Entrypoint": entrypoint, "Labels": {"name": name}},
+            "config": {"Entrypoint": entrypoint, "Env": GO_SETTINGS, "Labels": {"name": name}},
             "rootfs": {"type": "layers", "diff_ids": [digest(unpacked)]},
         }
         (folder / "config.json").write_text(json.dumps(config))
 
-    folder = cached(f"image-{cache or name.partition(':')[0]}", build, name, files, entrypoint)
+    recipe = (name, files, entrypoint, GO_SETTINGS)
+    folder = cached(f"image-{cache or name.partition(':')[0]}", build, *recipe)
     config, layer = ((folder / file).read_bytes() for file in ("config.json", "layer.tar.gz"))
     return Image(name, config, layer)
 

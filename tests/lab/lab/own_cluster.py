@@ -29,6 +29,21 @@ def push_images(version: str) -> None:
     registry.push(dataclasses.replace(built[images.PAUSE], name="pause:3.10"))
 
 
+def prepare_guest() -> None:
+    """Has the current guest switch between threads less often: each switch flushes QEMU's caches.
+
+    Without this and GO_SETTINGS, an API server takes longer to start than kubeadm waits.
+    """
+    guest.shell(f"""
+        for task in /proc/[0-9]*/task/*; do
+            echo 10000000 2>/dev/null >/proc/${{task##*/}}/timerslack_ns || true
+        done
+        echo NO_WAKEUP_PREEMPTION >/sys/kernel/debug/sched/features
+        echo 20000000 >/sys/kernel/debug/sched/base_slice_ns
+        systemctl set-environment {" ".join(images.GO_SETTINGS)}
+    """)
+
+
 def config(version: str) -> str:
     # Under emulation, the usual leases run out.
     patient = {"lease-duration": "180s", "renew-deadline": "150s", "retry-period": "20s"}

@@ -31,6 +31,10 @@ def test_playbook_builds_a_cluster_and_its_second_run_changes_nothing(tmp_path: 
             ansible.write(file, ansible.connection())
 
     with session.second_guest("trixie+cloud"):
+        for machine in (FIRST, SECOND):
+            with machines.on(machine):
+                own_cluster.prepare_guest()
+
         assert ansible.playbook(tmp_path, "nodeready.node.cluster").returncode == 0
 
         own_cluster.adopt()

@@ -15,6 +15,7 @@ def test_control_plane_is_upgraded_after_a_snapshot() -> None:
     for version in (software.EARLIER, software.KUBERNETES):
         own_cluster.push_images(version)
     session.fresh_guest("trixie")
+    own_cluster.prepare_guest()
     nodeready.push()
     guest.run("systemctl", "stop", "kubelet")
     for program in ("kubeadm", "kubelet"):

@@ -37,6 +37,7 @@ def test_first_k3s_server() -> None:
 def started() -> Iterator[nodeready.Report]:
     own_cluster.push_images(software.KUBERNETES)
     session.fresh_guest("trixie")
+    own_cluster.prepare_guest()
     nodeready.push()
     guest.write(own_cluster.CONFIG, own_cluster.config(software.KUBERNETES))
     report = nodeready.run("init", *INIT)
@@ -44,6 +45,7 @@ def started() -> Iterator[nodeready.Report]:
     own_cluster.adopt()
     with session.second_guest():
         with machines.on(SECOND):
+            own_cluster.prepare_guest()
             nodeready.push()
         yield report
 
@@ -109,10 +111,12 @@ def test_second_control_plane_node_joins_and_leaves() -> None:
         own_cluster.give_a_network()
         assert_a_pod_on_the_second_reaches_a_service_on_the_first("control-plane")
     leave = ["--yes", "--control-plane", "--kubeconfig", "/etc/kubernetes/admin.conf"]
-    guest.run("pkill", "-STOP", "-x", "etcd")
+    # Were that etcd stopped, both API servers would start anew, which two cores cannot carry.
+    cut = ["INPUT", "--source", SECOND.address, "--protocol=tcp", "--dport=2379", "--jump=DROP"]
+    guest.run("iptables", "--insert", *cut)
     with machines.on(SECOND):
         refused = nodeready.run("leave", *leave[:2])
-    guest.run("pkill", "-CONT", "-x", "etcd")
+    guest.run("iptables", "--delete", *cut)
     assert (refused.code, "quorum" in refused.document["refusals"][0]) == (1, True)
     wait_for("the API server", lambda: own_cluster.answers("get", "--raw=/readyz"), timeout=300)
 
