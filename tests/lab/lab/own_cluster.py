@@ -9,6 +9,7 @@ from lab.cluster import Object
 from lab.commands import attempt, run, wait_for
 
 CONFIG = "/root/kubeadm.yaml"
+PATCHES = "/etc/nodeready/kubeadm-patches"
 KUBECONFIG = RUN / "own-cluster.conf"
 PROGRAMS = ("kube-apiserver", "kube-controller-manager", "kube-scheduler")
 # The releases that Debian and conda-forge have. kubeadm picks etcd's flags by the tag.
@@ -42,6 +43,12 @@ def prepare_guest() -> None:
         echo 20000000 >/sys/kernel/debug/sched/base_slice_ns
         systemctl set-environment {" ".join(images.GO_SETTINGS)}
     """)
+    # Each probe is a TLS handshake, and a restart over a slow one only adds to the load.
+    patient = {"periodSeconds": 15, "timeoutSeconds": 60, "failureThreshold": 99}
+    for program in (*PROGRAMS, "etcd"):
+        probes = ["liveness", "startup", *["readiness"] * (program in ("etcd", PROGRAMS[0]))]
+        container = {"name": program, **{f"{probe}Probe": patient for probe in probes}}
+        guest.write(f"{PATCHES}/{program}.json", json.dumps({"spec": {"containers": [container]}}))
 
 
 def config(version: str) -> str:

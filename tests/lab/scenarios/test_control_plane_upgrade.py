@@ -36,6 +36,7 @@ def test_control_plane_is_upgraded_after_a_snapshot() -> None:
     assert node["status"]["nodeInfo"]["kubeletVersion"] == f"v{software.KUBERNETES}"
     assert not node["spec"].get("unschedulable")
     assert f'"v{software.KUBERNETES}"' in own_cluster.kubectl("get", "--raw=/version")
+    assert "failureThreshold: 99" in guest.run("cat", "/etc/kubernetes/manifests/etcd.yaml")
     guest.copy(k3s_etcd.programs(), "/usr/local/bin")
     snapshot = f"/var/lib/nodeready/etcd-before-{software.KUBERNETES}.db"
     guest.run("etcdctl", "snapshot", "restore", snapshot, "--data-dir=/srv/restored")
