@@ -9,7 +9,7 @@ use crate::values::text::line_of;
 /// In lower case, without `_` and `-`.
 const KEYS: &str = "version imports root address disabledplugins requiredplugins sandboximage sandbox snapshotter \
     defaultruntimename runtime runtimetype runtimepath runtimeengine baseruntimespec binaryname systemdcgroup bindir bindirs \
-    confdir configpath endpoint cafile server ca client capabilities mode cdispecdirs maxconcurrentdownloads";
+    confdir configpath endpoint cafile certfile keyfile server ca client capabilities mode cdispecdirs maxconcurrentdownloads";
 /// Tables whose keys are the operator's own.
 const FREE_FORM: &str = "auth auths header headers env annotations";
 const PUNCTUATION: &str = "[]{}=,#\"'";

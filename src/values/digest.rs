@@ -14,6 +14,11 @@ pub fn is_sha256(text: &str) -> bool {
     text.len() == 64 && text.chars().all(|c| c.is_ascii_hexdigit())
 }
 
+/// As an image's parts are named.
+pub fn is_sha256_name(name: &str) -> bool {
+    name.strip_prefix("sha256:").is_some_and(is_sha256)
+}
+
 /// The sum for a file, from a checksum file: a bare sum, or lines as `sha256sum` writes them.
 pub fn listed(sums: &str, name: &str) -> Option<String> {
     let sum = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {

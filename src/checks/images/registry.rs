@@ -59,6 +59,7 @@ fn advise(fault: &Fault) -> &'static str {
     match fault.kind {
         Kind::Dns => "check the name and /etc/resolv.conf, or pass --registry-mirror",
         Kind::Tcp => "check the port, that the registry is running, and the firewalls on the way",
+        Kind::Tls if fault.detail.contains("client certificate") => "name one as `client` in the registry's hosts.toml",
         Kind::Tls => "pass its CA with --registry-ca HOST=FILE, or use http:// for a mirror that has no TLS",
         Kind::Proxy => "mend the proxy, or add the registry to the runtime's NO_PROXY",
         Kind::Credentials => "pass a login that may pull it with --registry-auth HOST=FILE",
@@ -66,6 +67,7 @@ fn advise(fault: &Fault) -> &'static str {
         Kind::Platform => "copy the image with all of its platforms, or build it for this one",
         Kind::RateLimit => "log in with --registry-auth, use a mirror, or wait",
         Kind::Registry => "check the registry's own log",
+        Kind::Config => "correct the registry's hosts.toml, or k3s's registries.yaml",
     }
 }
 
@@ -126,6 +128,38 @@ mod tests {
             .answer(&manifest("3.10.1", bearer()), reply(200, &index.to_string()))
             .answer(&manifest(&name, bearer()), reply(200, &own));
         CHECK.with(host, SETTINGS).is(Status::Pass, "");
+    }
+
+    #[test]
+    fn a_tag_is_resolved_and_pulled_where_capabilities_allow() {
+        let own = json!({"config": {"digest": format!("sha256:{}", digest::sha256("c"))}, "layers": []}).to_string();
+        let name = format!("sha256:{}", digest::sha256(&own));
+        let of_mirror = |what: &str, accept| Get {
+            accept,
+            ..Get::public(format!("https://m.example/v2/pause/{what}?ns=registry.k8s.io"))
+        };
+        let with = |settings: &str, upstream| {
+            let named = || Ok(Reply { status: 200, digest: Some(name.clone()), ..Reply::default() });
+            answering(if upstream { named() } else { Err(http::Fault::Dns) })
+                .append(CONTAINERD_CONFIG, &format!("[{CRI}.registry]\nconfig_path = '/c'\n"))
+                .file("/c/registry.k8s.io/hosts.toml", &format!("[host.'https://m.example']\n{settings}\n"))
+                .answer(&of_mirror("manifests/3.10.1", Some(MANIFEST_TYPES)), named())
+                .answer(&of_mirror(&format!("manifests/{name}"), Some(MANIFEST_TYPES)), reply(200, &own))
+                .answer(&of_mirror(&format!("blobs/sha256:{}", digest::sha256("c")), None), reply(200, "{}"))
+                .answer(&manifest(&name, Credentials::Anonymous), reply(429, ""))
+        };
+        for (settings, upstream, status, words) in [
+            ("", false, Status::Pass, ""),
+            ("capabilities = ['Pull', 'resolve']", false, Status::Pass, ""),
+            ("capabilities = ['pull']", true, Status::Pass, ""),
+            ("capabilities = ['pull']", false, Status::Fail, "m.example is not asked, since its `capabilities` lack"),
+            ("capabilities = ['resolve']", true, Status::Fail, "(rate limit)"),
+            ("capabilities = ['pull', 'reslove']", true, Status::Unknown, "containerd uses none of it"),
+            ("ca = 'gone.pem'", true, Status::Fail, "(config): its settings name /c/registry.k8s.io/gone.pem"),
+            ("client = [['/a.crt', '/a.key']]", true, Status::Fail, "/a.crt, which does not exist"),
+        ] {
+            CHECK.with(with(settings, upstream), SETTINGS).is(status, words);
+        }
     }
 
     #[test]

@@ -10,6 +10,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::fmt::rfc2822::DateTimeParser;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use ureq::config::RedirectAuthHeaders;
 use ureq::http::{Request, Response, Uri};
 use ureq::tls::{Certificate, ClientCert, PemItem, PrivateKey, RootCerts, TlsConfig, parse_pem};
 use ureq::{Agent, Body, Proxy, ProxyProtocol, Timeout};
@@ -19,7 +20,7 @@ use super::proxy::Proxies;
 use super::transport::{self, TimeLimit};
 use crate::excerpt::answers;
 use crate::host::{Guard, Query, cause, interrupt, locked, trace, variable};
-use crate::values::{Error, Known, Secret, masking, text};
+use crate::values::{Error, Known, Secret, digest, masking, text};
 
 pub use ureq::http::Method;
 
@@ -50,6 +51,18 @@ pub struct Get {
     /// The server's certificate has to list 127.0.0.1, in place of the URL's host.
     #[serde(skip)]
     pub verifies_as_loopback: bool,
+    /// Asks by HEAD, and by GET only where that gives no digest, as containerd resolves a tag.
+    #[serde(skip)]
+    pub wants_digest: bool,
+    /// Shown to a server that asks for one, beside the credentials.
+    #[serde(skip)]
+    pub client: Option<ClientCertificate>,
+}
+
+#[derive(Clone, Debug)]
+pub struct ClientCertificate {
+    pub pem: String,
+    pub key: Secret,
 }
 
 /// Credentials go only with a CA, so none can be sent to a server that was not verified.
@@ -62,7 +75,7 @@ pub enum Trust {
         pem: String,
         credentials: Credentials,
     },
-    /// The host's CAs and `pem`, for registries and downloads. A redirect is followed without the credentials.
+    /// The host's CAs and `pem`, for registries and downloads. A redirect to another host loses the credentials.
     Public {
         #[serde(serialize_with = "certificates_alone")]
         pem: String,
@@ -96,6 +109,9 @@ pub struct Reply {
     pub challenge: Option<String>,
     /// How many seconds the Date header is ahead of our clock.
     pub seconds_ahead: Option<i64>,
+    /// The Docker-Content-Digest header.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub digest: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
@@ -142,6 +158,12 @@ impl Query for Get {
     type Answer = Result<Reply, Fault>;
 
     fn ask(&self) -> Known<Self::Answer> {
+        if self.wants_digest {
+            let answer = self.send(Method::HEAD, None, REPLY, whole)?;
+            if !matches!(answer, Ok(Reply { status: 405, .. } | Reply { status: 200, digest: None, .. })) {
+                return Ok(answer);
+            }
+        }
         self.send(Method::GET, None, REPLY, whole)
     }
 
@@ -182,16 +204,26 @@ impl Guard<'_> {
 fn whole(mut reply: Response<Body>) -> Result<Reply, Fault> {
     let body =
         reply.body_mut().with_config().limit(MAX_REPLY_BYTES).lossy_utf8(true).read_to_string().map_err(classify)?;
-    let challenge = reply.headers().get("WWW-Authenticate").and_then(|value| value.to_str().ok()).map(str::to_owned);
+    let header = |name| reply.headers().get(name).and_then(|value| value.to_str().ok()).map(str::to_owned);
+    let challenge = header("WWW-Authenticate");
+    let digest = header("Docker-Content-Digest").filter(|name| digest::is_sha256_name(name));
     let date = reply.headers().get("Date").and_then(|date| DateTimeParser::new().parse_timestamp(date.as_bytes()).ok());
     let seconds_ahead = date.map(|date| date.as_second() - crate::host::clock::now().as_second());
-    Ok(Reply { status: reply.status().as_u16(), body, challenge, seconds_ahead })
+    Ok(Reply { status: reply.status().as_u16(), body, challenge, seconds_ahead, digest })
 }
 
 impl Get {
     pub fn new(url: impl Into<String>, trust: Trust) -> Self {
-        let proxies = Proxies::own();
-        Self { url: url.into(), trust, accept: None, proxies, is_health_check: false, verifies_as_loopback: false }
+        Self {
+            url: url.into(),
+            trust,
+            accept: None,
+            proxies: Proxies::own(),
+            is_health_check: false,
+            verifies_as_loopback: false,
+            wants_digest: false,
+            client: None,
+        }
     }
 
     pub fn public(url: impl Into<String>) -> Self {
@@ -271,12 +303,11 @@ impl Get {
         // Only with a pinned CA: any public CA could have signed a certificate for 127.0.0.1.
         let as_loopback =
             uri.authority().filter(|_| self.verifies_as_loopback && !matches!(self.trust, Trust::Public { .. }));
-        let peers = match &self.trust {
-            Trust::Unverified => ("", ""),
-            Trust::Ca { pem, credentials } | Trust::Public { pem, credentials } => {
-                (pem.as_str(), if let Credentials::Certificate { pem, .. } = credentials { pem.as_str() } else { "" })
-            }
+        let ca = match &self.trust {
+            Trust::Unverified => "",
+            Trust::Ca { pem, .. } | Trust::Public { pem, .. } => pem,
         };
+        let peers = (ca, self.client_certificate().map(|(pem, _)| pem));
         let key = format!("{:?}", (discriminant(&self.trust), peers, is_https, as_loopback, proxy, time_limit));
         let mut agents = locked(&AGENTS);
         if let Some(agent) = agents.get(&key) {
@@ -291,32 +322,35 @@ impl Get {
             .proxy(proxy)
             .https_only(is_https || matches!(self.trust, Trust::Ca { .. }))
             .max_redirects(if matches!(self.trust, Trust::Public { .. }) { 5 } else { 0 })
+            .redirect_auth_headers(RedirectAuthHeaders::SameHost)
             .http_status_as_error(false)
             .max_idle_age(IDLE)
             .user_agent(concat!("nodeready/", env!("CARGO_PKG_VERSION")));
         Ok(agents.entry(key).or_insert(transport::agent(config.build(), time_limit, as_loopback.cloned())).clone())
     }
 
+    fn client_certificate(&self) -> Option<(&str, &Secret)> {
+        match &self.trust {
+            Trust::Ca { credentials: Credentials::Certificate { pem, key }, .. } => Some((pem, key)),
+            _ => self.client.as_ref().map(|client| (client.pem.as_str(), &client.key)),
+        }
+    }
+
     fn tls(&self) -> Known<TlsConfig> {
-        let builder = TlsConfig::builder()
+        let mut builder = TlsConfig::builder()
             .unversioned_rustls_crypto_provider(rustls::crypto::aws_lc_rs::default_provider().into());
-        let (roots, credentials) = match &self.trust {
+        if let Some((pem, key)) = self.client_certificate() {
+            let key = PrivateKey::from_pem(key.expose().as_bytes())
+                .map_err(|_| Error::failed("the client's key cannot be read"))?;
+            usable_login(pem, &key)?;
+            builder = builder.client_cert(Some(ClientCert::new_with_certs(&certificates(pem), key)));
+        }
+        let roots = match &self.trust {
             Trust::Unverified => return Ok(builder.disable_verification(true).build()),
-            Trust::Ca { pem, credentials } => (certificates(pem), credentials),
-            Trust::Public { pem, credentials } => {
-                ([certificates(pem), certificates(&host_cas())].concat(), credentials)
-            }
+            Trust::Ca { pem, .. } => certificates(pem),
+            Trust::Public { pem, .. } => [certificates(pem), certificates(&host_cas())].concat(),
         };
-        let client = match credentials {
-            Credentials::Certificate { pem, key } => {
-                let key = PrivateKey::from_pem(key.expose().as_bytes())
-                    .map_err(|_| Error::failed("the client's key cannot be read"))?;
-                usable_login(pem, &key)?;
-                Some(ClientCert::new_with_certs(&certificates(pem), key))
-            }
-            _ => None,
-        };
-        Ok(builder.root_certs(RootCerts::new_with_certs(&roots)).client_cert(client).build())
+        Ok(builder.root_certs(RootCerts::new_with_certs(&roots)).build())
     }
 }
 
@@ -360,8 +394,11 @@ fn classify(error: ureq::Error) -> Fault {
 
 fn classify_tls(error: &rustls::Error) -> Fault {
     use rustls::CertificateError::{BadSignature, UnknownIssuer};
-    use rustls::Error::{InvalidCertificate, InvalidMessage};
+    use rustls::Error::{AlertReceived, InvalidCertificate, InvalidMessage};
     match error {
+        AlertReceived(rustls::AlertDescription::CertificateRequired) => {
+            Fault::Tls("it wants a client certificate".to_owned())
+        }
         InvalidCertificate(UnknownIssuer | BadSignature) => Fault::Certificate("another CA signed it".to_owned()),
         InvalidCertificate(why) => Fault::Certificate(why.to_string()),
         InvalidMessage(_) => Fault::Tls("that port does not speak TLS".to_owned()),

@@ -77,7 +77,7 @@ impl Cluster {
         let ca = certificates::blocks(&self.ca).remove(0);
         let verified = |credentials| Trust::Ca { pem: ca.clone(), credentials };
         let mut answer = |path: &str, trust, status, body: &Value| {
-            let reply = Reply { status, body: body.to_string(), seconds_ahead: self.seconds_ahead, challenge: None };
+            let reply = Reply { status, body: body.to_string(), seconds_ahead: self.seconds_ahead, ..Reply::default() };
             host = std::mem::replace(&mut host, Fixture::empty()).answer(&Self::request(path, trust), Ok(reply));
         };
         answer(CLUSTER_INFO, Trust::Unverified, 200, &info);

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{Endpoint, endpoints};
 use crate::facts::{Facts, downloads};
-use crate::host::http::{self, Credentials, Get, Reply, Trust};
+use crate::host::http::{self, ClientCertificate, Credentials, Get, Reply, Trust};
 use crate::host::proxy::Proxies;
 use crate::node::proxies;
 use crate::values::{Error, Image, Known, Secret, digest};
@@ -26,6 +26,8 @@ pub enum Kind {
     Platform,
     RateLimit,
     Registry,
+    /// The runtime's settings for the registry keep it from asking.
+    Config,
 }
 
 #[derive(Clone, Debug)]
@@ -55,6 +57,7 @@ impl fmt::Display for Fault {
             Kind::Platform => "platform",
             Kind::RateLimit => "rate limit",
             Kind::Registry => "registry",
+            Kind::Config => "config",
         };
         write!(f, "{} ({mark}): {}", self.host, self.detail)
     }
@@ -76,25 +79,54 @@ struct Conversation<'a> {
     endpoint: &'a Endpoint,
     image: &'a Image,
     proxies: &'a Proxies,
+    client: Option<&'a ClientCertificate>,
     credentials: Credentials,
 }
 
-/// Tries each endpoint as the runtime would. If all fail, the fault is that of the first, which the operator chose.
+/// Tries the endpoints as containerd's core/remotes/docker/resolver.go does: the first that may resolve the tag names the
+/// digest, and any that may pull gives the content. If all fail, the fault is that of the first, which the operator chose.
 pub fn manifest(
     facts: &Facts,
     image: &Image,
     endpoints: &[Endpoint],
     proxies: &Proxies,
 ) -> Known<Result<Manifest, Fault>> {
-    let mut first = None;
-    for endpoint in endpoints {
-        let conversation = Conversation { facts, endpoint, image, proxies, credentials: Credentials::Anonymous };
-        match conversation.resolve() {
+    let fault = |kind, host: &str, detail| Ok(Err(Fault { kind, host: host.to_owned(), detail }));
+    if let Some((endpoint, file)) = endpoints.iter().find_map(|own| Some((own, own.missing_file.as_ref()?))) {
+        return fault(Kind::Config, endpoint.host(), format!("its settings name {file}, which does not exist"));
+    }
+    let with_each_certificate = |endpoint| Conversation::all(facts, endpoint, image, proxies);
+    let pulling = endpoints.iter().filter(|endpoint| !endpoint.lacks.contains(&"pull"));
+    let mut open: Vec<_> = pulling.flat_map(with_each_certificate).collect();
+    let (mut digest, mut first) = (image.digest.clone(), None);
+    let may_resolve = |own: &Conversation| !own.endpoint.lacks.contains(&"resolve");
+    while let Some(index) = open.iter().position(|own| digest.is_some() || may_resolve(own)) {
+        let asked = match &digest {
+            Some(digest) => open[index].fetch(digest),
+            None => match open[index].ask_for(image.tag.as_deref().unwrap_or_default(), true) {
+                Ok(Reply { digest: Some(named), body, .. }) if body.is_empty() => {
+                    digest = Some(named);
+                    continue;
+                }
+                reply => reply.and_then(|reply| open[index].follow(reply.body)),
+            },
+        };
+        match asked {
             Ok(manifest) => return Ok(Ok(manifest)),
             Err(fault) => first = first.or(Some(fault?)),
         }
+        open.remove(index);
     }
-    first.map(Err).ok_or_else(|| Error::absent("there is no registry to ask"))
+    let needed = |own: &Endpoint| own.lacks.iter().copied().find(|name| *name == "pull" || digest.is_none());
+    let passed_over = endpoints.iter().find_map(|own| Some((own.host(), needed(own)?)));
+    match (first, passed_over) {
+        (Some(first), None) => Ok(Err(first)),
+        (Some(Fault { kind, host, detail }), Some((other, name))) => {
+            fault(kind, &host, format!("{detail}; {other} is not asked, since its `capabilities` lack \"{name}\""))
+        }
+        (None, Some((host, name))) => fault(Kind::Config, host, format!("its `capabilities` lack \"{name}\"")),
+        (None, None) => Err(Error::absent("there is no registry to ask")),
+    }
 }
 
 /// Why the runtime could not pull an image; `None` where it could.
@@ -107,14 +139,24 @@ pub fn pull_fault(facts: &Facts, image: &Image) -> Known<Option<Fault>> {
 /// A fault of the registry's, or why it could not be asked at all.
 type Asked<T> = Result<T, Known<Fault>>;
 
-impl Conversation<'_> {
-    fn resolve(mut self) -> Asked<Manifest> {
-        if self.endpoint.has_client_certificate {
-            let why = format!("{} takes a client certificate, which was not tried", self.endpoint.host());
-            return Err(Err(Error::failed(why)));
-        }
-        let reference = self.image.digest.as_ref().or(self.image.tag.as_ref()).cloned().unwrap_or_default();
-        let (mut text, mut index) = (self.manifest(&reference)?, None);
+impl<'a> Conversation<'a> {
+    /// One for each client certificate: Go shows the one that the server's CAs accept.
+    fn all(facts: &'a Facts<'a>, endpoint: &'a Endpoint, image: &'a Image, proxies: &'a Proxies) -> Vec<Self> {
+        let none = endpoint.client_certificates.is_empty().then_some(None);
+        let clients = endpoint.client_certificates.iter().map(Some).chain(none);
+        clients
+            .map(|client| Self { facts, endpoint, image, proxies, client, credentials: Credentials::Anonymous })
+            .collect()
+    }
+
+    fn fetch(&mut self, digest: &str) -> Asked<Manifest> {
+        let text = self.manifest(digest)?;
+        self.follow(text)
+    }
+
+    /// From what a name stands for to the manifest for our platform.
+    fn follow(&mut self, mut text: String) -> Asked<Manifest> {
+        let mut index = None;
         let architecture = downloads::architecture(self.facts);
         let wrong_platform = |this: &Self, offered: Vec<&Value>| {
             let names = offered.iter().filter_map(|platform| platform["architecture"].as_str());
@@ -125,12 +167,12 @@ impl Conversation<'_> {
         if let Some(entries) = text.parse::<Value>().unwrap_or_default()["manifests"].as_array() {
             let ours = entries.iter().find(|entry| fits(&entry["platform"])).and_then(|entry| entry["digest"].as_str());
             let ours =
-                ours.ok_or_else(|| wrong_platform(&self, entries.iter().map(|entry| &entry["platform"]).collect()))?;
+                ours.ok_or_else(|| wrong_platform(self, entries.iter().map(|entry| &entry["platform"]).collect()))?;
             index = Some(std::mem::replace(&mut text, self.manifest(ours)?));
         }
         let manifest: Value = text.parse().unwrap_or_default();
         let parts = [&manifest["config"]].into_iter().chain(manifest["layers"].as_array().into_iter().flatten());
-        let is_digest = |digest: &&str| digest.strip_prefix("sha256:").is_some_and(digest::is_sha256);
+        let is_digest = |name: &&str| digest::is_sha256_name(name);
         let digests: Option<Vec<_>> = parts.map(|part| part["digest"].as_str().filter(is_digest)).collect();
         let digests = digests.ok_or_else(|| self.fault(Kind::Registry, "its answer is not an image manifest"))?;
         // A lone manifest has its platform in its config.
@@ -138,7 +180,7 @@ impl Conversation<'_> {
             let config: Value =
                 self.send(self.request(&format!("blobs/{}", digests[0])))?.body.parse().unwrap_or_default();
             if config["architecture"].is_string() && !fits(&config) {
-                return Err(wrong_platform(&self, vec![&config]));
+                return Err(wrong_platform(self, vec![&config]));
             }
         }
         let blobs =
@@ -146,21 +188,28 @@ impl Conversation<'_> {
         Ok(Manifest { text, index, blobs })
     }
 
-    fn manifest(&mut self, reference: &str) -> Asked<String> {
-        let request =
-            |this: &Self| Get { accept: Some(MANIFEST_TYPES), ..this.request(&format!("manifests/{reference}")) };
+    fn manifest(&mut self, digest: &str) -> Asked<String> {
+        let text = self.ask_for(digest, false)?.body;
+        // A snapshot has an excerpt, which is empty if the checksum was wrong.
+        let is_true = self.facts.host.is_snapshot() && !text.is_empty()
+            || digest.strip_prefix("sha256:").is_none_or(|sum| sum == digest::sha256(&text));
+        let false_one = || self.fault(Kind::Registry, "the manifest's checksum is not the one that names it");
+        is_true.then_some(text).ok_or_else(false_one)
+    }
+
+    fn ask_for(&mut self, reference: &str, wants_digest: bool) -> Asked<Reply> {
+        let request = |this: &Self| Get {
+            accept: Some(MANIFEST_TYPES),
+            wants_digest,
+            ..this.request(&format!("manifests/{reference}"))
+        };
         let mut reply = self.send(request(self))?;
         if reply.status == 401 {
             self.credentials = self.answer(reply.challenge.as_deref().unwrap_or_default())?;
             reply = self.send(request(self))?;
         }
         match reply.status {
-            // A snapshot has an excerpt, which is empty if the checksum was wrong.
-            200 if self.facts.host.is_snapshot() && !reply.body.is_empty() => Ok(reply.body),
-            200 if reference.strip_prefix("sha256:").is_none_or(|sum| sum == digest::sha256(&reply.body)) => {
-                Ok(reply.body)
-            }
-            200 => Err(self.fault(Kind::Registry, "the manifest's checksum is not the one that names it")),
+            200 => Ok(reply),
             404 => Err(self.fault(Kind::Tag, format!("it has no {} of {}", reference, self.image.split().1))),
             status => Err(self.refusal(status)),
         }
@@ -209,7 +258,7 @@ impl Conversation<'_> {
     fn get(&self, url: String, credentials: Credentials) -> Get {
         let public = Trust::Public { pem: self.endpoint.ca.clone().unwrap_or_default(), credentials };
         let trust = if self.endpoint.skips_verification { Trust::Unverified } else { public };
-        Get { proxies: self.proxies.clone(), ..Get::new(url, trust) }
+        Get { proxies: self.proxies.clone(), client: self.client.cloned(), ..Get::new(url, trust) }
     }
 
     fn send(&self, request: Get) -> Asked<Reply> {

@@ -3,10 +3,13 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use toml::Value;
 
+use super::hosts_toml;
 use crate::facts::Facts;
+use crate::host::http::ClientCertificate;
+use crate::node::cluster::certificates;
 use crate::node::containerd::{self, Config, Entry};
 use crate::node::runtime;
-use crate::values::{Error, Known, Secret, path};
+use crate::values::{Known, Secret, path};
 
 pub const CERTS_D: &str = "/etc/containerd/certs.d";
 
@@ -23,7 +26,11 @@ pub struct Endpoint {
     pub login: Option<Secret>,
     /// The URL's path is the API's root, with no `/v2` to be added.
     pub overrides_path: bool,
-    pub has_client_certificate: bool,
+    pub client_certificates: Vec<ClientCertificate>,
+    /// A certificate or key that its config names, and that does not exist.
+    pub missing_file: Option<String>,
+    /// Those of `pull` and `resolve` that its `capabilities` leave out.
+    pub lacks: Vec<&'static str>,
 }
 
 impl Endpoint {
@@ -54,6 +61,28 @@ impl Endpoint {
         Self { overrides_path: mirror.has_path(), ..mirror }
     }
 
+    /// Adds the CAs in these files, and the client certificates in these pairs of a certificate's file and its key's.
+    pub fn read_tls(&mut self, facts: &Facts, cas: &[String], clients: &[[String; 2]]) {
+        let mut read = |file: &String| {
+            let pem = facts.pem_file(file).ok()?;
+            self.missing_file = self.missing_file.take().or(pem.is_none().then(|| file.clone()));
+            pem
+        };
+        let cas: Vec<_> = self.ca.take().into_iter().chain(cas.iter().filter_map(&mut read)).collect();
+        self.ca = Some(cas.join("\n")).filter(|pem| !pem.is_empty());
+        let client = |[pem, key]: &[String; 2]| {
+            Some(ClientCertificate { pem: certificates::blocks(&read(pem)?).concat(), key: Secret::new(read(key)?) })
+        };
+        self.client_certificates.extend(clients.iter().filter_map(client));
+    }
+
+    /// The same from a `tls` table, as containerd 1 and k3s have it.
+    pub fn read_named_tls<'a>(&mut self, facts: &Facts, value: impl Fn(&str) -> Option<&'a str>) {
+        let file = |key| value(key).filter(|file| !file.is_empty()).map(str::to_owned);
+        let client = file("cert_file").zip(file("key_file")).map(<[String; 2]>::from);
+        self.read_tls(facts, file("ca_file").as_slice(), client.as_slice());
+    }
+
     pub fn has_path(&self) -> bool {
         self.url.matches('/').count() > 2
     }
@@ -80,9 +109,22 @@ pub fn asked_endpoints(facts: &Facts, registry: &str) -> Known<Vec<Endpoint>> {
 
 /// Where a pull will go once the settings are in effect, in the order of trying.
 pub fn endpoints(facts: &Facts, registry: &str) -> Known<Vec<Endpoint>> {
-    let (mut asked, mut all) = (asked_endpoints(facts, registry)?, configured_endpoints(facts, registry)?);
+    let mut all = configured_endpoints(facts, registry)?;
+    // The fix adds to an address that is there, which keeps the rest of its settings.
+    let merged = |asked: Endpoint| match all.iter().find(|configured| configured.url == asked.url).cloned() {
+        Some(own) => Endpoint {
+            ca: asked.ca.into_iter().chain(own.ca).reduce(|one, other| format!("{one}\n{other}")),
+            login: asked.login.or(own.login),
+            overrides_path: asked.overrides_path || own.overrides_path,
+            ..own
+        },
+        None => asked,
+    };
+    let asked = asked_endpoints(facts, registry)?;
+    let is_own_asked = asked.last().is_some_and(|own| own.ca.is_some() || own.login.is_some());
+    let mut asked: Vec<_> = asked.into_iter().map(merged).collect();
     let own = asked.pop();
-    let last = all.pop().filter(|_| own.as_ref().is_some_and(|own| own.ca.is_none() && own.login.is_none())).or(own);
+    let last = all.pop().filter(|_| !is_own_asked).or(own);
     all.retain(|configured| !asked.iter().any(|endpoint| endpoint.url == configured.url));
     Ok(asked.into_iter().chain(all).chain(last).collect())
 }
@@ -111,8 +153,7 @@ pub fn configured_endpoints(facts: &Facts, registry: &str) -> Known<Vec<Endpoint
         if config.rules.major >= 2 {
             continue;
         }
-        let ca = text(&["configs", &host, "tls", "ca_file"]).and_then(|file| facts.pem_file(file).ok()?);
-        endpoint.ca = endpoint.ca.take().or(ca);
+        endpoint.read_named_tls(facts, |key| text(&["configs", &host, "tls", key]));
         endpoint.skips_verification |=
             value(&["configs", &host, "tls", "insecure_skip_verify"]).is_some_and(|entry| entry.says_something());
     }
@@ -155,52 +196,6 @@ pub fn hosts_file(facts: &Facts, registry: &str) -> Option<String> {
     let roots = hosts_folders(facts);
     let mut folders = roots.iter().flat_map(|root| names.iter().map(move |name| path::join(root, name)));
     folders.find(|folder| facts.exists(folder)).map(|folder| format!("{folder}/hosts.toml"))
-}
-
-pub fn hosts_toml(facts: &Facts, file: &str, registry: &str) -> Known<Vec<Endpoint>> {
-    let read_all = |files: Vec<String>| {
-        let pems = files.iter().filter_map(|ca| facts.pem_file(&path::join(path::parent(file), ca)).ok()?);
-        Some(pems.collect::<String>()).filter(|pem| !pem.is_empty())
-    };
-    // Without the file, the folder is read as Docker's: any certificate in it is a CA.
-    let as_dockers = || {
-        let named = |ending| facts.glob(&format!("{}/*.{ending}", path::parent(file)));
-        let (ca, has_client_certificate) = (read_all(named("crt")?), !named("cert")?.is_empty());
-        Ok(vec![Endpoint { ca, has_client_certificate, ..Endpoint::of_registry(registry) }])
-    };
-    let Some(text) = facts.host.text(file)? else { return as_dockers() };
-    let malformed = |error: toml::de::Error| {
-        let line = error.span().map(|span| text.bytes().take(span.start).filter(|byte| *byte == b'\n').count() + 1);
-        Error::malformed(file, line, "not valid TOML, so containerd uses none of it")
-    };
-    let top = Value::Table(text.trim_start_matches('\u{feff}').parse().map_err(malformed)?);
-    // Older releases log "invalid `host` tree", and go on without the file.
-    if top.get("host").is_none() && containerd::config(facts).is_ok_and(|config| !config.rules.at_least(1, 7, 32)) {
-        return as_dockers();
-    }
-    let strings = |value: Option<&Value>| {
-        let items = value.map_or(&[][..], |value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice));
-        items.iter().filter_map(Value::as_str).map(str::to_owned).collect::<Vec<_>>()
-    };
-    let endpoint = |base: Endpoint, table: &Value| {
-        let mut headers = table.get("header").and_then(Value::as_table).into_iter().flatten();
-        let header = headers.find(|(name, _)| name.eq_ignore_ascii_case("authorization"));
-        let authorization = strings(header.map(|(_, value)| value)).pop();
-        let encoded_login = authorization.as_deref().and_then(|header| header.strip_prefix("Basic "));
-        let is_on = |key| table.get(key).and_then(Value::as_bool) == Some(true);
-        Endpoint {
-            ca: read_all(strings(table.get("ca"))),
-            skips_verification: is_on("skip_verify"),
-            overrides_path: is_on("override_path"),
-            has_client_certificate: table.get("client").is_some(),
-            login: login_of([None, None, encoded_login]),
-            ..base
-        }
-    };
-    let hosts = top.get("host").and_then(Value::as_table).into_iter().flatten();
-    let hosts = hosts.map(|(url, table)| endpoint(Endpoint::at(url), table));
-    let server = top.get("server").and_then(Value::as_str).map_or(Endpoint::of_registry(registry), Endpoint::at);
-    Ok(hosts.chain([endpoint(server, &top)]).collect())
 }
 
 fn has_table(config: &Config, name: &str) -> bool {

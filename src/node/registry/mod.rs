@@ -2,6 +2,8 @@
 
 mod client;
 pub mod endpoints;
+mod hosts_toml;
 
 pub use client::*;
 pub use endpoints::*;
+pub use hosts_toml::hosts_toml;

@@ -17,8 +17,8 @@ from urllib.parse import unquote, urlsplit
 from lab import network
 from lab.commands import LabError
 
-# A response of another server's is passed on as it comes.
-Answer = tuple[int, bytes] | http.client.HTTPResponse
+# A response of another server's is passed on as it comes. A string is a redirect.
+Answer = tuple[int, bytes] | http.client.HTTPResponse | str
 
 
 @dataclass(frozen=True)
@@ -93,6 +93,10 @@ def serving(
 
 def _reply(stream: socket.socket, method: str, answer: Answer) -> None:
     date = f"Date: {formatdate(usegmt=True)}"
+    if isinstance(answer, str):
+        head = f"HTTP/1.1 307 Temporary Redirect\r\nLocation: {answer}\r\nContent-Length: 0"
+        stream.sendall(f"{head}\r\n\r\n".encode())
+        return
     if isinstance(answer, tuple):
         status, content = answer
         head = f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\nContent-Length: {len(content)}"

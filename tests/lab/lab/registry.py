@@ -26,18 +26,18 @@ class Registry:
     certificates: Path
     login: str | None = None
 
-    def start(self) -> None:
+    def start(self, wants_client_certificate: bool = False) -> None:
         """With the images that it had when it was stopped."""
         store = RUN / self.daemon.name
         pair = self.certificates / "server"
+        tls: dict[str, object] = {"certificate": f"{pair}.crt", "key": f"{pair}.key"}
+        if wants_client_certificate:
+            tls["clientcas"] = [self.certificates / "ca.crt"]
         config: dict[str, object] = {
             "version": "0.1",
             "log": {"level": "error"},
             "storage": {"filesystem": {"rootdirectory": store}},
-            "http": {
-                "addr": f"{network.LAB_ADDRESS}:{self.port}",
-                "tls": {"certificate": f"{pair}.crt", "key": f"{pair}.key"},
-            },
+            "http": {"addr": f"{network.LAB_ADDRESS}:{self.port}", "tls": tls},
         }
         if self.login:
             users = store.with_suffix(".htpasswd")
@@ -62,7 +62,7 @@ class Registry:
 
     def _answers(self) -> bool:
         try:
-            self._request("GET", "/v2/")
+            network.connect(self.port).close()
         except ConnectionRefusedError:
             return False
         return True

@@ -10,7 +10,19 @@ from collections.abc import Iterator
 
 import pytest
 
-from lab import guest, https, images, mirror, network, nodeready, observe, registry, session, tokens
+from lab import (
+    guest,
+    https,
+    images,
+    keys,
+    mirror,
+    network,
+    nodeready,
+    observe,
+    registry,
+    session,
+    tokens,
+)
 from lab.registry import Registry
 
 # No such host can be found, so its images can only come from the mirror.
@@ -145,6 +157,57 @@ def test_pull_that_is_cut_off_can_be_run_again(server: Registry, cluster_flags: 
 
     assert (second.code, second.status("images.present")) == (0, "pass")
     assert f"{UPSTREAM}/large:1" in observe.images()
+
+
+def assert_agrees_with_containerd(flags: list[str], image: str, hosts: str, words: str) -> None:
+    """`words` are those of the fault, and empty where the pull works."""
+    guest.write(f"{HOSTS}/{UPSTREAM}/hosts.toml", hosts)
+    flags = [*flags, "--image", f"{UPSTREAM}/{image}", "--only", "images.registry"]
+    found = nodeready.run("check", *flags).findings["images.registry"]
+    pull = ["ctr", "--namespace=lab", "images", "pull", f"--hosts-dir={HOSTS}"]
+    pulled = guest.attempt(*pull, f"{UPSTREAM}/{image}").returncode == 0
+    assert (found["status"], pulled) == (("fail", False) if words else ("pass", True)), hosts
+    assert words in found["summary"]
+
+
+@pytest.mark.extended
+def test_hosts_file_is_read_as_containerd_does(server: Registry, cluster_flags: list[str]) -> None:
+    server.push(images.noise("guarded:1"), indexed=True)
+    mend = ["--yes", *cluster_flags, *through_mirror("guarded:1"), "--only", "containerd.registry"]
+    assert nodeready.run("fix", *mend).code == 0
+    keys.issue(server.certificates, "client", "/CN=node", "extendedKeyUsage=clientAuth")
+    pair = [(server.certificates / f"client.{kind}").read_text() for kind in ("crt", "key")]
+    for name, text in {"c.crt": pair[0], "c.key": pair[1], "both.pem": "".join(pair)}.items():
+        guest.write(f"/run/{name}", text, mode="600")
+    origin = f"https://{network.LAB_ADDRESS}"
+
+    def holds(words: str, settings: str = "", port: int = mirror.PORT, ca: str = CA) -> None:
+        header = f"header = {{ Authorization = '{https.basic(str(server.login))}' }}"
+        hosts = f"[host.'{origin}:{port}']\nca = '{ca}'\n{header}\n{settings}\n"
+        assert_agrees_with_containerd(cluster_flags, "guarded:1", hosts, words)
+
+    holds("", "capabilities = ['pull', 'resolve']")
+    holds('`capabilities` lack "resolve"', "capabilities = ['pull']")
+    holds('`capabilities` lack "pull"', "capabilities = ['resolve']")
+    holds("/run/gone.crt, which does not exist", ca="/run/gone.crt")
+    methods = []
+
+    def redirect(request: https.Request) -> https.Answer:
+        methods.append((request.method, request.path.endswith("/manifests/1")))
+        return f"{origin}:{mirror.PORT}{request.target}"
+
+    with https.serving(mirror.RELAY_PORT, server.certificates, redirect):
+        holds("", port=mirror.RELAY_PORT)
+    assert {method for method, is_tag in methods if is_tag} == {"HEAD"}
+    server.daemon.stop()
+    server.start(wants_client_certificate=True)
+    try:
+        holds("(TLS)")
+        holds("", "client = [['/run/c.crt', '/run/c.key']]")
+        holds("", "client = '/run/both.pem'")
+    finally:
+        server.daemon.stop()
+        server.start()
 
 
 @pytest.mark.extended

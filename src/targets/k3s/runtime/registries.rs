@@ -42,13 +42,13 @@ pub fn endpoints(facts: &Facts, registry: &str) -> Known<Vec<Endpoint>> {
     let complete = |endpoint: Endpoint, tls: Option<&serde_json::Value>| {
         let own = config_of(endpoint.host());
         let tls = tls.unwrap_or(&own["tls"]);
-        Endpoint {
-            ca: tls["ca_file"].as_str().and_then(|file| facts.pem_file(file).ok()?),
+        let mut endpoint = Endpoint {
             skips_verification: tls["insecure_skip_verify"] == true,
-            has_client_certificate: tls["cert_file"].is_string(),
             login: login_of(["username", "password", "auth"].map(|key| own["auth"][key].as_str())),
             ..endpoint
-        }
+        };
+        endpoint.read_named_tls(facts, |key| tls[key].as_str());
+        endpoint
     };
     let with_scheme = |url: &str| match url.contains("://") {
         true => Endpoint::of_mirror(url),
