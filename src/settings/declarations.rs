@@ -237,7 +237,8 @@ settings! {
         pub download_mirror: Option<Location> =
             "download-mirror" { flag: (Sources, "URL|DIR"), carry: Carry::Location },
         /// The release of containerd to download.
-        pub containerd_version: Version = "containerd-version" { default: "2.1.9" },
+        pub containerd_version: Option<Version> =
+            "containerd-version" { otherwise: "2.0.11 up to Kubernetes 1.34, and 2.3.4 after that" },
         /// The release of runc to download.
         pub runc_version: Version = "runc-version" { default: "1.3.3" },
         /// The release of the CNI plugins to download.

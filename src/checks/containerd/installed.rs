@@ -34,7 +34,7 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
         }
         Err(why) => {
             let lacks_runc = programs::find(facts, "runc").is_none();
-            return Ok(Finding::from(View::fail(why)).fix(install(facts, true, lacks_runc)));
+            return Ok(Finding::from(View::fail(why)).fix(install(facts, wanted, true, lacks_runc)));
         }
     };
     let program = &installation.program;
@@ -65,19 +65,22 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     let needs_a_person = views.iter().any(View::is_fault);
     views.extend(lacks_runc.then(|| View::fail("runc is not installed")));
     let finding =
-        Finding::from(View::combined(views, "containerd is installed")).fix(install(facts, false, lacks_runc));
+        Finding::from(View::combined(views, "containerd is installed")).fix(install(facts, wanted, false, lacks_runc));
     Ok(if needs_a_person { finding.advise("replace it with a current release") } else { finding })
 }
 
-fn install(facts: &Facts, containerd: bool, runc: bool) -> Fix {
+fn install(facts: &Facts, wanted: &Wanted, containerd: bool, runc: bool) -> Fix {
     if let Some(manager) = install::manager(facts).filter(|_| distribution::detect(facts).has_containerd) {
         let ctr = containerd && matches!(manager, Manager::Apk | Manager::Zypper);
         let names = [("containerd", containerd), ("containerd-ctr", ctr), ("runc", runc)];
         let needed = names.iter().filter(|(_, needed)| *needed).map(|(name, _)| (*name).to_owned());
         return install::packages(facts, CHECK.id, manager, needed.collect(), &[]);
     }
-    let downloads =
-        containerd.then(|| downloads::containerd(facts)).into_iter().chain(runc.then(|| downloads::runc(facts)));
+    let kubernetes = wanted.version.as_ref().map(|version| &version.value);
+    let downloads = containerd
+        .then(|| downloads::containerd(facts, kubernetes))
+        .into_iter()
+        .chain(runc.then(|| downloads::runc(facts)));
     let unit =
         containerd.then(|| install::service(facts, "containerd", &UNIT.replace("FOLDER", storage::bin_folder(facts))));
     install::programs(facts, downloads).and(unit.unwrap_or(Fix::new("", [])))
@@ -103,9 +106,15 @@ mod tests {
             |manager: &str| Fixture::ready().remove("/usr/bin/containerd").remove("/usr/bin/runc").program(manager);
         let on_debian = CHECK.on(bare("/usr/bin/apt-get")).risks(Risk::Safe).actions();
         assert_eq!(on_debian[1], "install the packages containerd and runc");
-        let on_rhel = CHECK.on(bare("/usr/bin/dnf").file("/etc/os-release", "ID=\"rocky\"")).actions();
-        let expected = "unpack https://github.com/containerd/containerd/releases/download/v2.";
-        assert!(on_rhel[0].starts_with(expected), "{on_rhel:?}");
+        for (settings, release) in [
+            ("kubernetes-version = '1.34'", "2.0."),
+            ("kubernetes-version = '1.36'", "2.3."),
+            ("containerd-version = '2.2.1'", "2.2.1"),
+        ] {
+            let on_rhel = CHECK.with(bare("/usr/bin/dnf").file("/etc/os-release", "ID=\"rocky\""), settings).actions();
+            let expected = format!("unpack https://github.com/containerd/containerd/releases/download/v{release}");
+            assert!(on_rhel[0].starts_with(&expected), "{on_rhel:?}");
+        }
     }
 
     #[test]

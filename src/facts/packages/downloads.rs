@@ -1,6 +1,7 @@
 //! Where upstream publishes each program, and its checksum.
 
 use crate::facts::Facts;
+use crate::values::Version;
 
 pub const CNI_PLUGINS: &str = "bandwidth bridge dhcp dummy firewall host-device host-local ipvlan loopback macvlan portmap ptp sbr static tap tuning vlan vrf";
 
@@ -48,8 +49,14 @@ pub fn location(facts: &Facts, path: &str) -> String {
     }
 }
 
-pub fn containerd(facts: &Facts) -> Download {
-    let version = &facts.settings.installing.containerd_version;
+/// The long-term release that containerd's RELEASES.md recommends for a Kubernetes version, unless one is asked for.
+pub fn containerd_version(facts: &Facts, kubernetes: Option<&Version>) -> String {
+    let usual = if kubernetes.is_some_and(|version| version.series() <= (1, 34)) { "2.0.11" } else { "2.3.4" };
+    facts.settings.installing.containerd_version.as_ref().map_or(usual.to_owned(), ToString::to_string)
+}
+
+pub fn containerd(facts: &Facts, kubernetes: Option<&Version>) -> Download {
+    let version = containerd_version(facts, kubernetes);
     let file = format!("containerd-static-{version}-linux-{}.tar.gz", architecture(facts));
     let folder = format!("github.com/containerd/containerd/releases/download/v{version}");
     Download::new(&folder, &file, "FILE.sha256sum", "containerd containerd-shim-runc-v2 ctr")

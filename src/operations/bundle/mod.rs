@@ -35,7 +35,7 @@ impl<'a> Bundle<'a> {
             wanted.target.value.to_string(),
             version.to_string(),
             downloads::architecture(facts),
-            installing.containerd_version.to_string(),
+            downloads::containerd_version(facts, Some(version)),
             installing.runc_version.to_string(),
             installing.cni_version.to_string(),
         ];

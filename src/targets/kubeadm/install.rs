@@ -78,7 +78,7 @@ impl Install for Kubeadm {
 
     fn downloads(&self, facts: &Facts, version: &Version) -> Option<(Vec<Download>, &'static str)> {
         let own = [download(facts, "kubeadm", version)?, download(facts, "kubelet", version)?];
-        let runtime = [downloads::containerd(facts), downloads::runc(facts), downloads::cni(facts)];
+        let runtime = [downloads::containerd(facts, Some(version)), downloads::runc(facts), downloads::cni(facts)];
         let is_old = version.series() < (1, 32);
         let packages = if is_old { "iptables kmod mount conntrack iproute2 cri-tools" } else { "iptables kmod mount" };
         Some((own.into_iter().chain(runtime).collect(), packages))
