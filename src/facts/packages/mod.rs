@@ -172,16 +172,18 @@ impl Manager {
         // dnf, yum and zypper list packages, indented, under a heading.
         let (mut heading, mut above) = (String::new(), None);
         for line in output.lines() {
-            let words: Vec<_> = line.split_whitespace().collect();
+            // apk counts its steps, and apk 3 pads that: `( 1/12) Purging`.
+            let uncounted = line.split_once(") ").filter(|_| self == Self::Apk).map_or(line, |(_, rest)| rest);
+            let words: Vec<_> = uncounted.split_whitespace().collect();
             let above = std::mem::replace(&mut above, words.first().copied());
             let (verb, names) = match (self, &words[..]) {
                 // dnf5 says so of a package's own earlier version too.
                 (Self::Dnf | Self::Yum, ["replacing", name, ..]) if above == Some(name) => continue,
                 (Self::Apt, ["Remv" | "Purg", name, ..])
-                | (Self::Apk, [_, "Purging", name, ..])
+                | (Self::Apk, ["Purging", name, ..])
                 | (Self::Dnf | Self::Yum, ["replacing", name, ..]) => ("remov", vec![*name]),
                 (Self::Apt, ["Inst", name, old, ..]) if old.starts_with('[') => ("upgrad", vec![*name]),
-                (Self::Apk, [_, "Upgrading" | "Downgrading" | "Replacing", name, ..]) => ("upgrad", vec![*name]),
+                (Self::Apk, ["Upgrading" | "Downgrading" | "Replacing", name, ..]) => ("upgrad", vec![*name]),
                 (Self::Apt | Self::Apk, _) => continue,
                 _ if !line.starts_with(' ') => {
                     heading = line.to_lowercase();
@@ -259,7 +261,8 @@ fn removals_and_upgrades_are_read_from_each_managers_words() {
     let zypper = "The following package is going to be upgraded:\n  runc\n\n\
         The following NEW package is going to be installed:\n  containerd\n\n\
         The following package is going to be REMOVED:\n  docker-ce\n";
-    let apk = "(1/3) Purging docker-ce (27)\n(2/3) Upgrading runc (1.0 -> 1.1)\n(3/3) Installing containerd (1.7)";
+    let apk =
+        "( 1/12) Purging docker-ce (27)\n(10/12) Upgrading runc (1.0 -> 1.1)\n(11/12) Installing containerd (1.7)";
     let expected = Effects { removes: vec!["docker-ce".into()], replaces: vec!["runc".into()] };
     for (manager, output) in [(Manager::Apt, apt), (Manager::Dnf, dnf), (Manager::Zypper, zypper), (Manager::Apk, apk)]
     {
