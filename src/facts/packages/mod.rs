@@ -5,7 +5,7 @@ pub mod downloads;
 use serde::{Deserialize, Serialize};
 
 use super::Facts;
-use super::system::programs;
+use super::system::{distribution, programs};
 use crate::host::{Output, Program};
 use crate::values::url::hide_paths;
 use crate::values::{Known, Version};
@@ -207,7 +207,10 @@ impl Manager {
 
 /// `None` also where /usr is an image that no package can change.
 pub fn manager(facts: &Facts) -> Option<Manager> {
-    let manager = Manager::ALL.into_iter().find(|manager| programs::find(facts, manager.program()).is_some())?;
+    // Another family's may be installed too: SUSE's zypper-aptitude has an apt-get.
+    let mut managers = Manager::ALL;
+    managers.sort_by_key(|manager| !distribution::detect(facts).managers.contains(&manager.program()));
+    let manager = managers.into_iter().find(|manager| programs::find(facts, manager.program()).is_some())?;
     (!facts.exists("/run/ostree-booted")).then_some(manager)
 }
 
@@ -285,6 +288,17 @@ Transaction Summary:
 ";
     assert_eq!(Manager::Dnf.effects(output), Effects { removes: vec![], replaces: vec!["kubelet".into()] });
     assert_eq!(Manager::Dnf.effects(&output.replace("replacing kubelet", "replacing other")).removes, ["other"]);
+}
+
+#[test]
+fn the_distributions_own_manager_comes_first() {
+    for (id, expected) in
+        [("opensuse-leap\nID_LIKE=suse", Manager::Zypper), ("fedora", Manager::Dnf), ("debian", Manager::Apt)]
+    {
+        let host = crate::node::fixture::Fixture::empty().file("/etc/os-release", &format!("ID={id}"));
+        let host = host.program("/usr/bin/apt-get").program("/usr/bin/dnf").program("/usr/bin/zypper");
+        assert_eq!(host.with_facts("", manager), Some(expected));
+    }
 }
 
 #[test]

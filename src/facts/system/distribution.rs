@@ -1,4 +1,4 @@
-//! What differs between distributions. The rest is found by looking: package manager, init system, boot loader.
+//! What differs between distributions. The rest is found by looking, as the init system and the boot loader are.
 
 use super::env_file;
 use crate::facts::Facts;
@@ -6,6 +6,8 @@ use crate::facts::Facts;
 pub struct Distribution {
     /// As `ID` and `ID_LIKE` in os-release have them.
     pub ids: &'static [&'static str],
+    /// The programs of its own package manager.
+    pub managers: &'static [&'static str],
     /// Its own repositories have containerd.
     pub has_containerd: bool,
     /// The package with the less common modules of the kernel `RELEASE`.
@@ -28,17 +30,20 @@ const PACKAGES: &[(&str, &str)] = &[
     ("nsenter", "util-linux"),
 ];
 
-const OTHER: Distribution = Distribution { ids: &[], has_containerd: true, extra_modules: None, packages: &[] };
+const OTHER: Distribution =
+    Distribution { ids: &[], managers: &[], has_containerd: true, extra_modules: None, packages: &[] };
 
 /// Raspberry Pi OS calls itself Debian.
 const DEBIAN: Distribution = Distribution {
     ids: &["debian", "raspbian"],
+    managers: &["apt-get"],
     packages: &[("conntrack", "conntrack"), ("losetup", "mount"), ("mount", "mount"), ("mount.nfs", "nfs-common")],
     ..OTHER
 };
 
 const RHEL: Distribution = Distribution {
     ids: &["rhel", "centos", "rocky", "almalinux", "ol"],
+    managers: &["dnf", "yum"],
     has_containerd: false,
     extra_modules: Some("kernel-modules-extra-RELEASE"),
     packages: &[("ip", "iproute"), ("iscsiadm", "iscsi-initiator-utils")],
@@ -52,10 +57,16 @@ const ALL: &[Distribution] = &[
     Distribution { ids: &["amzn"], has_containerd: true, ..RHEL },
     Distribution {
         ids: &["suse", "sles", "opensuse"],
+        managers: &["zypper"],
         packages: &[("apparmor_parser", "apparmor-parser"), ("mount.nfs", "nfs-client")],
         ..OTHER
     },
-    Distribution { ids: &["alpine"], packages: &[("nsenter", "util-linux-misc"), ("losetup", "losetup")], ..OTHER },
+    Distribution {
+        ids: &["alpine"],
+        managers: &["apk"],
+        packages: &[("nsenter", "util-linux-misc"), ("losetup", "losetup")],
+        ..OTHER
+    },
     Distribution { ids: &["flatcar"], ..OTHER },
 ];
 
