@@ -115,9 +115,16 @@ impl Fixture {
 
     /// Records what a command line prints.
     pub fn prints(self, command: &str, stdout: &str) -> Self {
+        self.ends(command, Output { code: Some(0), stdout: stdout.to_owned(), ..Output::default() })
+    }
+
+    pub fn fails(self, command: &str, stderr: &str) -> Self {
+        self.ends(command, Output { code: Some(1), stderr: stderr.to_owned(), ..Output::default() })
+    }
+
+    fn ends(self, command: &str, output: Output) -> Self {
         let mut words = command.split(' ');
-        let program = Program::new(words.next().unwrap(), words);
-        self.answer(&program, Output { code: Some(0), stdout: stdout.to_owned(), ..Output::default() })
+        self.answer(&Program::new(words.next().unwrap(), words), output)
     }
 
     /// A copy of each tree in a folder.

@@ -1,5 +1,5 @@
 use crate::facts::modules::{Module, Presence};
-use crate::facts::{containers, distribution, kernel, programs, sysctl};
+use crate::facts::{containers, distribution, kernel, packages, programs, sysctl};
 use crate::findings::prelude::*;
 use crate::fixes::install;
 use crate::node::modules::{self, BR_NETFILTER, Needed};
@@ -111,7 +111,10 @@ impl Mending {
                 let release = kernel::release(facts).unwrap_or_default();
                 let package = distribution::detect(facts).extra_modules(&release);
                 self.package = package.filter(|package| {
-                    install::online_manager(facts).is_some() && programs::has_package(facts, package) != Ok(true)
+                    // Not every kernel has one: a mainline build has none.
+                    programs::has_package(facts, package) != Ok(true)
+                        && install::online_manager(facts)
+                            .is_some_and(|own| !packages::is_not_offered(facts, own, package))
                 });
                 let advice = format!("install the package that has {} for {release}", module.name);
                 self.advice = self.package.is_none().then_some(advice);
@@ -198,9 +201,16 @@ mod tests {
     fn a_module_that_is_not_installed_gets_this_kernels_package() {
         let host = || Fixture::ready().drop_lines(MODULES_DEP, "vxlan").append(KERNEL_CONFIG, "CONFIG_VXLAN=m\n");
         CHECK.with(host(), "profile = 'flannel'").is(Status::Fail, "has vxlan for 6.12.0").has_no_fix();
-        let ubuntu = host().file("/etc/os-release", "ID=ubuntu").program("/usr/bin/apt-get");
-        let actions = CHECK.with(ubuntu, "profile = 'flannel'").actions();
+        let simulation = "apt-get install -s --no-install-recommends --allow-downgrades --allow-change-held-packages \
+            -o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache= linux-modules-extra-6.12.0";
+        let ubuntu = || {
+            let host = host().file("/etc/os-release", "ID=ubuntu").program("/usr/bin/apt-get");
+            host.fails(simulation, "E: Unable to locate package linux-modules-extra-6.12.0")
+        };
+        let actions = CHECK.with(ubuntu(), "profile = 'flannel'").actions();
         assert_eq!(actions[1], "install the packages linux-modules-extra-6.12.0");
+        let updated = ubuntu().file("/var/lib/apt/lists/a.example_dists_noble_main_binary-amd64_Packages", "");
+        CHECK.with(updated, "profile = 'flannel'").is(Status::Fail, "has vxlan for 6.12.0").has_no_fix();
     }
 
     #[test]

@@ -223,6 +223,19 @@ pub fn transaction(facts: &Facts, manager: Manager, packages: &[String]) -> Know
     Ok(manager.effects(&if declined { output.stdout } else { manager.stdout(&program, output)? }))
 }
 
+/// Whether the package lists are there, and do not have this package.
+pub fn is_not_offered(facts: &Facts, manager: Manager, package: &str) -> bool {
+    let Err(why) = transaction(facts, manager, &[package.to_owned()]) else { return false };
+    match manager {
+        // apt says the same before its first update.
+        Manager::Apt => {
+            why.to_string().contains("Unable to locate package")
+                && facts.glob("/var/lib/apt/lists/*_dists_*_Packages*").is_ok_and(|lists| !lists.is_empty())
+        }
+        _ => ["Unable to find a match", "No match for argument"].iter().any(|words| why.to_string().contains(words)),
+    }
+}
+
 /// The manager whose package holds this file, if one does.
 pub fn owner(facts: &Facts, file: &str) -> Known<Option<Manager>> {
     let Some(manager) = manager(facts) else { return Ok(None) };
