@@ -19,6 +19,7 @@ pub mod log_record;
 pub mod multipath;
 pub mod nftables;
 pub mod proc_net;
+pub mod rpmdb;
 pub mod ruleset;
 pub mod shell;
 pub mod sysctl;

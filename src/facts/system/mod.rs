@@ -5,3 +5,4 @@ pub mod env_file;
 pub mod ini;
 pub mod machine;
 pub mod programs;
+mod rpm;

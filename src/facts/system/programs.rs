@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::rpm;
 use crate::facts::Facts;
 use crate::host::{Program, note_unread};
 use crate::values::{Error, Known, Version, path};
@@ -66,8 +67,10 @@ pub fn packaged_version(facts: &Facts, program: &str) -> Option<Version> {
     let name = [path::name(program)];
     let packages = PACKAGES.iter().find(|(program, _)| *program == name[0]).map_or(&name[..], |(_, packages)| packages);
     let installed = self::packages(facts);
-    let version =
-        packages.iter().find_map(|package| installed.iter().find(|(name, _)| path::matches(package, name)))?.1;
+    let version = packages.iter().find_map(|package| match installed.is_empty() && !facts.is_running_system() {
+        true => rpm::version(facts, package),
+        false => installed.iter().find(|(name, _)| path::matches(package, name)).map(|(_, version)| version.clone()),
+    })?;
     // Without the epoch in front and the distribution's revision behind.
     let upstream: Version = version.split_once(':').map_or(&version[..], |(_, rest)| rest).parse().ok()?;
     Some(Version { suffix: String::new(), ..upstream })
@@ -77,6 +80,9 @@ pub fn packaged_version(facts: &Facts, program: &str) -> Option<Version> {
 pub fn has_package(facts: &Facts, package: &str) -> Known<bool> {
     let name = package.split(['=', '~']).next().unwrap_or_default();
     let installed = packages(facts);
+    if installed.is_empty() && !facts.is_running_system() {
+        return rpm::is_provided(facts, name);
+    }
     if installed.is_empty() {
         return Ok(facts.host.ask(&Program::new("rpm", ["-q", "--whatprovides", name]))?.code == Some(0));
     }

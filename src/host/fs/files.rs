@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 
 use jiff::Timestamp;
 use nix::fcntl::OFlag;
@@ -37,6 +37,26 @@ impl Host {
                 open_plain_file(&self.outside(&resolved))?.take(bytes).read_to_end(&mut start).map(|_| start)
             })
         };
+        found(path, trace::io("read", path, || self.resolve(path, true).and_then(read)))
+    }
+
+    /// Lets `work` read a large file in parts, each by its offset and length. A snapshot holds none of it.
+    pub fn in_parts<T>(
+        &self,
+        path: &str,
+        work: impl FnOnce(u64, &dyn Fn(u64, usize) -> Option<Vec<u8>>) -> T,
+    ) -> Known<Option<T>> {
+        let read = |resolved: String| {
+            let file = open_plain_file(&self.outside(&resolved))?;
+            let part = |at, length: usize| {
+                let mut bytes = (length as u64 <= MAX_FILE_BYTES).then(|| vec![0; length])?;
+                file.read_exact_at(&mut bytes, at).ok().map(|()| bytes)
+            };
+            Ok(work(file.metadata()?.len(), &part))
+        };
+        if self.is_snapshot() {
+            return Ok(None);
+        }
         found(path, trace::io("read", path, || self.resolve(path, true).and_then(read)))
     }
 
