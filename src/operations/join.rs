@@ -139,7 +139,7 @@ impl<'a> Join<'a> {
     }
 
     fn hand_over(&mut self, session: &mut Session, mut fixed: Outcome) -> Outcome {
-        let goal = format!("join {}", self.server);
+        let goal = format!("{} {}", if self.init.is_some() { "start" } else { "join" }, self.server);
         (self.stages.progress)(Event::Started(goal.clone()));
         if let Err(why) = self.stop_an_earlier_try(session) {
             return fixed.failed(why);

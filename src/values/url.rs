@@ -11,7 +11,7 @@ use super::text::lists;
 
 /// What checks look for in a path, and what nodeready's own requests consist of.
 const KEPT: &str = "v2 manifests blobs ns service scope api apis v1 namespaces kube-public kube-system configmaps \
-    cluster-info kubeadm-config kubelet-config kube-proxy nodes pods eviction version healthz cacerts ping v1-k3s \
+    cluster-info kubeadm-config kubelet-config kube-proxy nodes pods eviction version healthz livez cacerts ping v1-k3s \
     config apiservers minor v{minor";
 /// Their paths are public. A download mirror has a folder of each name, with the same paths below it.
 const DOWNLOAD_SITES: &str = "github.com raw.githubusercontent.com dl.k8s.io";
