@@ -64,5 +64,5 @@ fn the_list_follows_the_version_and_the_names_the_distribution() {
     assert_eq!(trial.actions()[1], "install the packages conntrack-tools and iproute");
     let debian = host().file("/var/lib/dpkg/status", "Package: a\nVersion: 1\n");
     CHECK.with(debian, "packages = 'a,nfs-common'").is(Status::Fail, "nfs-common");
-    CHECK.with(host(), "packages = 'nfs-utils'").is(Status::Unknown, "running host");
+    CHECK.with(host(), "packages = 'nfs-utils'").is(Status::Unknown, "no package database");
 }
