@@ -68,6 +68,8 @@ const SHARED: &[Check] = &[
     gpu::version_match::CHECK,
     gpu::devices::CHECK,
     gpu::health::CHECK,
+    gpu::xid::CHECK,
+    gpu::link::CHECK,
     gpu::mig::CHECK,
     gpu::fabric::CHECK,
     gpu::persistence::CHECK,

@@ -5,6 +5,7 @@ pub mod devices;
 pub mod driver;
 pub mod fabric;
 pub mod health;
+pub mod link;
 pub mod mig;
 pub mod nouveau;
 pub mod persistence;
@@ -12,6 +13,7 @@ pub mod runtime;
 pub mod secure_boot;
 pub mod toolkit;
 pub mod version_match;
+pub mod xid;
 
 use crate::facts::machine;
 use crate::findings::prelude::*;
@@ -67,7 +69,7 @@ mod tests {
 
     #[test]
     fn they_apply_by_the_profile_or_else_by_the_bus() {
-        assert_eq!(all().count(), 12);
+        assert_eq!(all().count(), 14);
         for check in all() {
             check.on(Fixture::ready()).is(Status::Skip, "not a GPU node");
             check.on(Fixture::ready().pci_device(GPU, "0x030200", Some("vfio-pci"))).is(Status::Skip, "not a GPU node");

@@ -32,7 +32,11 @@ impl Card {
 
     pub fn evidence(&self) -> Evidence {
         let text = self.driver.as_ref().map_or("has no driver".to_owned(), |name| format!("is bound to {name}"));
-        Evidence::new(path::join(DEVICES, &self.address), text)
+        Evidence::new(self.folder(), text)
+    }
+
+    pub fn folder(&self) -> String {
+        path::join(DEVICES, &self.address)
     }
 
     fn is_gpu(&self) -> bool {

@@ -11,6 +11,7 @@ mod smi;
 mod summary;
 mod survey;
 mod toolkit;
+mod xid;
 
 pub use bus::*;
 pub use cdi::*;
@@ -20,6 +21,7 @@ pub use secure_boot::*;
 pub use summary::*;
 pub use survey::*;
 pub use toolkit::*;
+pub use xid::*;
 
 use crate::facts::Facts;
 use crate::settings::Operated;
