@@ -48,9 +48,10 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
         }
         _ => finding,
     };
-    let is_off =
-        |handler: &&Handler| handler.is_runc_based() && driver(handler) != goal && setting::is_ours(facts, handler);
-    let off: Vec<_> = config.settings.handlers.iter().filter(is_off).collect();
+    let off = config.settings.handlers.iter().filter(|handler| handler.is_runc_based() && driver(handler) != goal);
+    let (off, operators): (Vec<_>, Vec<_>) = off.partition(|handler| setting::is_ours(facts, handler));
+    let advice = operators.first().and_then(|handler| setting::advice_on_the_operators(facts, handler));
+    let finding = advice.into_iter().fold(finding, Finding::advise);
     let names = and_list(off.iter().map(|handler| &handler.name));
     let summary = format!("set SystemdCgroup = {} for {names}", goal == CgroupDriver::Systemd);
     let mut fix = setting::mend(facts, &finding, &summary, || edits(&config, &off, goal));
@@ -221,4 +222,15 @@ mod tests {
             prop_assert!(host.text(CONTAINERD_CONFIG).contains("# kept"));
         }
     }
+}
+
+#[test]
+fn the_gpu_operators_handler_gets_advice() {
+    let handler = format!(
+        "[{CRI}.containerd.runtimes.nvidia]\nruntime_type = 'io.containerd.runc.v2'\n\
+         options.BinaryName = '/usr/local/nvidia/toolkit/nvidia-container-runtime'\n"
+    );
+    let host = || Fixture::ready().append(CONTAINERD_CONFIG, &handler);
+    CHECK.with(host(), "gpu-operator = 'toolkit'").is(Status::Fail, "toolkit-daemonset pod").has_no_fix();
+    super::runtimes::CHECK.on(host()).is(Status::Warn, "remove the nvidia handlers from /etc/containerd/config.toml");
 }

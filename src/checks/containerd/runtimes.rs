@@ -39,7 +39,10 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     let lacks_runc = !installed("runc") && default.is_some_and(|handler| handler.binary_name.is_none());
     let fix = setting::mend(facts, &finding, &summary, || edits);
     let finding = finding.fix(fix).caused_by(lacks_runc.then_some("containerd.installed"));
-    Ok(if finding.fix.is_none() { finding.advise("install what is missing, or remove the handler") } else { finding })
+    let mut faulty = config.settings.handlers.iter().filter(|handler| problem(handler, &config, &installed).is_some());
+    let advice = faulty.find_map(|handler| setting::advice_on_the_operators(facts, handler));
+    let advice = advice.unwrap_or("install what is missing, or remove the handler".to_owned());
+    Ok(if finding.fix.is_none() { finding.advise(advice) } else { finding })
 }
 
 fn judge(facts: &Facts, settings: &CriSettings, config: &Config, installed: &dyn Fn(&str) -> bool) -> View {

@@ -24,6 +24,19 @@ pub fn is_ours(facts: &Facts, handler: &Handler) -> bool {
     !(gpu::operator_owns(facts, Operated::Toolkit) && handler.name.starts_with("nvidia"))
 }
 
+/// What to do about a faulty handler that the GPU Operator wrote.
+pub fn advice_on_the_operators(facts: &Facts, handler: &Handler) -> Option<String> {
+    let runs_its_copy = handler.binary_name.as_ref().is_some_and(|name| name.value.starts_with(gpu::OPERATORS_TOOLKIT));
+    (runs_its_copy || !is_ours(facts, handler)).then(|| {
+        format!(
+            "the GPU Operator wrote the handler {}, as a copy of runc's. Mend runc's first, and then delete this node's \
+             nvidia-container-toolkit-daemonset pod, which writes it anew. If that pod cannot run, or the Operator is gone, \
+             remove the nvidia handlers from {} and make runc the default",
+            handler.name, handler.runtime_type.evidence.path
+        )
+    })
+}
+
 /// Judges the running containerd for now, and its files for the next start. `keys` are the ones that `rule` looks at.
 pub fn both_views(facts: &Facts, config: &Config, keys: &[&str], rule: impl Fn(&CriSettings) -> View) -> Finding {
     let now = View::or_unknown(containerd::running_cri(facts).map(|running| rule(&running)));

@@ -8,7 +8,7 @@ use crate::node::containerd::{ConfigFile, Entry, LoadError};
 use crate::values::{Evidence, Known, Version, path};
 
 /// Where the GPU Operator puts its copy.
-const OPERATORS: &str = "/usr/local/nvidia/toolkit";
+pub const OPERATORS_TOOLKIT: &str = "/usr/local/nvidia/toolkit";
 
 pub struct Toolkit {
     /// nvidia-container-runtime.
@@ -39,7 +39,7 @@ impl Toolkit {
 }
 
 pub fn toolkit(facts: &Facts) -> Option<Toolkit> {
-    let runtime = programs::find_in(facts, Toolkit::RUNTIME, &format!("{}:{OPERATORS}", Program::PATH))?;
+    let runtime = programs::find_in(facts, Toolkit::RUNTIME, &format!("{}:{OPERATORS_TOOLKIT}", Program::PATH))?;
     let teller = programs::find_in(facts, "nvidia-ctk", path::parent(&runtime)).unwrap_or(runtime.clone());
     let file = facts.host.text(Toolkit::CONFIG).ok().flatten();
     let (config, config_fault) = match file.map(|file| ConfigFile::parse(Toolkit::CONFIG, &file, None)) {
