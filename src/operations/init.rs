@@ -64,7 +64,7 @@ impl<'a> Init<'a> {
         let target = stages.engine.wanted.target.value;
         let target = target.first_node().ok_or(Error::usage(format!("{target} cannot start a cluster")))?;
         let mut join = Join::new(stages, dry_run)?;
-        join.init = Some(target);
+        (join.init, join.stages.starts_a_cluster) = (Some(target), true);
         Ok(Self { join, target, prints_token })
     }
 

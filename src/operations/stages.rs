@@ -21,6 +21,7 @@ pub struct Stages<'a> {
     pub progress: Progress<'a>,
     /// This command, as it would be carried on after a reboot.
     pub resume: Resume,
+    pub starts_a_cluster: bool,
 }
 
 impl<'a> Stages<'a> {
@@ -34,7 +35,7 @@ impl<'a> Stages<'a> {
     ) -> Known<Self> {
         let mut consent = Consent::new(settings, resume.yes)?;
         consent.skip(&resume.skipped);
-        Ok(Self { engine: Engine::new(host, settings)?, consent, operator, progress, resume })
+        Ok(Self { engine: Engine::new(host, settings)?, consent, operator, progress, resume, starts_a_cluster: false })
     }
 
     /// Asks about each fix, and then about the join. Without anybody to ask, `--yes` has answered.

@@ -47,8 +47,9 @@ impl Stages<'_> {
             Wait::None => true,
         };
         let (mut state, mut cause) = (own_state(&engine.facts), None);
-        // Waiting mends neither a dead server nor the wrong cluster.
-        let is_ours = matches!(cluster::identity(&engine.facts), Ok(Identity::Verified { .. }));
+        // Waiting mends neither a dead server nor the wrong cluster. A first node's own server is still starting.
+        let is_ours =
+            self.starts_a_cluster || matches!(cluster::identity(&engine.facts), Ok(Identity::Verified { .. }));
         if !is_there(&state) && is_ours && mode == Mode::Apply {
             let goal = format!("wait for the Node to be {}", if wait == Wait::Ready { "Ready" } else { "registered" });
             progress(Event::Started(format!("{goal}, for up to {} s", timeout.as_secs())));
