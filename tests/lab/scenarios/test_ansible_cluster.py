@@ -7,7 +7,7 @@ import pytest
 from lab import ansible, guest, machines, nodeready, own_cluster, session, software
 from lab.machines import FIRST, SECOND
 
-pytestmark = pytest.mark.trial
+pytestmark = pytest.mark.extended
 
 INVENTORY = f"[kube_control_plane]\n{FIRST.hostname}\n[kube_node]\n{SECOND.hostname}\n"
 

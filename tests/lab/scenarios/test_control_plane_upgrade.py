@@ -5,7 +5,7 @@ import pytest
 from lab import files, guest, k3s_etcd, nodeready, own_cluster, releases, session, software
 from lab.disks import HOSTNAME
 
-pytestmark = pytest.mark.trial
+pytestmark = pytest.mark.extended
 
 # kubeadm knows no way from the lab's CoreDNS.
 IGNORED = "NODEREADY_IGNORE_PREFLIGHT=CoreDNSUnsupportedPlugins,CoreDNSMigration"

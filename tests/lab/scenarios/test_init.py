@@ -11,7 +11,7 @@ from lab.commands import wait_for
 from lab.k3s_stand_in import StandIn
 from lab.machines import FIRST, SECOND
 
-pytestmark = pytest.mark.trial
+pytestmark = pytest.mark.extended
 
 INIT = ["--yes", "--", "kubeadm", "init", "--config", own_cluster.CONFIG]
 

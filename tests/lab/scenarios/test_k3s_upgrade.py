@@ -6,7 +6,7 @@ from lab import cluster, files, guest, k3s, nodeready, releases
 from lab.disks import HOSTNAME
 from lab.k3s_stand_in import StandIn
 
-pytestmark = [pytest.mark.trial, pytest.mark.skipif(k3s.IS_REAL, reason="it needs two releases")]
+pytestmark = [pytest.mark.extended, pytest.mark.skipif(k3s.IS_REAL, reason="it needs two releases")]
 
 
 def test_agent_is_upgraded_and_a_pod_runs() -> None:

@@ -21,7 +21,7 @@ from lab import (
 )
 from lab.disks import HOSTNAME
 
-pytestmark = [pytest.mark.trial, pytest.mark.usefixtures("_worker")]
+pytestmark = [pytest.mark.extended, pytest.mark.usefixtures("_worker")]
 
 KUBECONFIG = "/root/drain.conf"
 SOURCE = ["--package-repository", packages.SERIES_URL]
