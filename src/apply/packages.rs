@@ -45,6 +45,17 @@ fn explained(executor: &Executor, why: Error) -> Error {
 }
 
 pub fn install(executor: &Executor, manager: Manager, packages: &[String], hold: &[String], up_to: Risk) -> Known<()> {
+    let names = packages::locked_by_zypper(&executor.facts(), manager, hold);
+    if names.is_empty() {
+        return transact(executor, manager, packages, hold, up_to);
+    }
+    // No flag lets zypper change a locked package.
+    executor.run_to_its_end(&Manager::unlock(&names))?;
+    transact(executor, manager, packages, hold, up_to)
+        .or_else(|why| manager.hold(&names).map_or(Ok(()), |hold| executor.run_to_its_end(&hold)).and(Err(why)))
+}
+
+fn transact(executor: &Executor, manager: Manager, packages: &[String], hold: &[String], up_to: Risk) -> Known<()> {
     // Asked again, because the plan was made before the package lists were refreshed.
     let effects =
         packages::transaction(&executor.facts(), manager, packages).map_err(|why| explained(executor, why))?;

@@ -143,6 +143,10 @@ impl Manager {
         }
     }
 
+    pub fn unlock(names: &[String]) -> Program {
+        Self::Zypper.command("--non-interactive removelock", names)
+    }
+
     /// The same transaction as `install`, from the lists at hand and with nothing written.
     fn simulate(self, packages: &[String]) -> Program {
         let words = match self {
@@ -236,6 +240,13 @@ pub fn is_not_offered(facts: &Facts, manager: Manager, package: &str) -> bool {
     }
 }
 
+/// Those of these packages that have a lock.
+pub fn locked_by_zypper(facts: &Facts, manager: Manager, names: &[String]) -> Vec<String> {
+    let locks = (manager == Manager::Zypper).then(|| facts.value("/etc/zypp/locks")).flatten().unwrap_or_default();
+    let locked = locks.lines().filter_map(|line| line.strip_prefix("solvable_name:"));
+    locked.map(|name| name.trim().to_owned()).filter(|name| names.contains(name)).collect()
+}
+
 /// The manager whose package holds this file, if one does.
 pub fn owner(facts: &Facts, file: &str) -> Known<Option<Manager>> {
     let Some(manager) = manager(facts) else { return Ok(None) };
@@ -312,6 +323,15 @@ fn the_distributions_own_manager_comes_first() {
         let host = host.program("/usr/bin/apt-get").program("/usr/bin/dnf").program("/usr/bin/zypper");
         assert_eq!(host.with_facts("", manager), Some(expected));
     }
+}
+
+#[test]
+fn zyppers_locks_are_read() {
+    // After `zypper addlock kubelet`, by 1.14.89.
+    let locks = "\ntype: package\nmatch_type: glob\ncase_sensitive: on\nsolvable_name: kubelet\n\n";
+    let host = crate::node::fixture::Fixture::empty().file("/etc/zypp/locks", locks);
+    let names = ["kubeadm", "kubelet"].map(String::from);
+    assert_eq!(host.with_facts("", |facts| locked_by_zypper(facts, Manager::Zypper, &names)), ["kubelet"]);
 }
 
 #[test]
