@@ -9,6 +9,13 @@ pytestmark = pytest.mark.extended
 
 # kubeadm knows no way from the lab's CoreDNS.
 IGNORED = "NODEREADY_IGNORE_PREFLIGHT=CoreDNSUnsupportedPlugins,CoreDNSMigration"
+# Emulated, the control plane may need more than kubeadm's four minutes.
+NODE = f"""---
+apiVersion: kubeadm.k8s.io/v1beta4
+kind: InitConfiguration
+patches: {{directory: {own_cluster.PATCHES}}}
+timeouts: {{controlPlaneComponentHealthCheck: 10m}}
+"""
 
 
 def test_control_plane_is_upgraded_after_a_snapshot() -> None:
@@ -21,7 +28,7 @@ def test_control_plane_is_upgraded_after_a_snapshot() -> None:
     for program in ("kubeadm", "kubelet"):
         earlier = software.kubernetes(program, software.EARLIER).read_bytes()
         guest.write(f"/usr/bin/{program}", earlier, mode="755")
-    guest.write(own_cluster.CONFIG, own_cluster.config(software.EARLIER))
+    guest.write(own_cluster.CONFIG, own_cluster.config(software.EARLIER) + NODE)
     assert nodeready.run("init", "--yes", "--kubeadm-config", own_cluster.CONFIG).code == 0
     own_cluster.adopt()
     own_cluster.give_a_network()
