@@ -1,12 +1,41 @@
-"""The timer's unit under the real systemd, and its file in the real node_exporter."""
+"""The timer's unit under the real systemd, and its file in the real node_exporter and promtool."""
+
+import json
+from pathlib import Path
 
 import pytest
 
-from lab import guest, nodeready, session
+from lab import commands, guest, nodeready, session, software
 from lab.cache import REPOSITORY
 from lab.commands import wait_for
 
 pytestmark = pytest.mark.extended
+
+
+def test_promtool_takes_the_metrics_and_the_rules_fire(tmp_path: Path) -> None:
+    promtool = software.debian("promtool", "trixie", "extract", ["promtool"]) / "usr/bin/promtool"
+    commands.run(
+        "install", "-D", "/dev/stdin", tmp_path / "proc/sys/net/ipv4/ip_forward", stdin="0"
+    )
+    words = ["check", f"--root={tmp_path}", "--format=prometheus", "--only=sysctl.ip-forward"]
+    own = commands.attempt(nodeready.binary(), *words).stdout.splitlines()
+    commands.run(promtool, "check", "metrics", stdin="\n".join([*own, ""]))
+    failing = next(line for line in own if "ip-forward" in line).removesuffix(" 1")
+    stamp = "nodeready_last_check_timestamp_seconds"
+    assert any(line.startswith(f"{stamp} ") for line in own)
+    series = [{"series": failing, "values": "1x60"}, {"series": stamp, "values": "0x60"}]
+    firing = [
+        {
+            "expr": 'count(ALERTS{alertstate="firing"}) or vector(0)',
+            "eval_time": time,
+            "exp_samples": [{"labels": "{}", "value": number}],
+        }
+        for time, number in {"10m": 0, "20m": 1, "40m": 2}.items()
+    ]
+    case = {"interval": "1m", "input_series": series, "promql_expr_test": firing}
+    rules = [str(REPOSITORY / "integrations/prometheus/rules.yml")]
+    (tmp_path / "test.json").write_text(json.dumps({"rule_files": rules, "tests": [case]}))
+    commands.run(promtool, "test", "rules", tmp_path / "test.json")
 
 
 def test_node_exporter_reads_what_the_unit_writes() -> None:
