@@ -18,6 +18,8 @@ PACKAGES = [
 FURTHER = {
     "firewalls": ["firewalld", "ufw", "nftables", "network-manager"],
     "cloud": ["cloud-init", "curl", "sudo", "prometheus-node-exporter"],
+    "rpm": ["rpm", "dnf", "zypper", "createrepo-c", "gpg", "gpg-agent"],
+    "dnf": ["rpm", "dnf5"],
 }
 NOT_AT_BOOT = {"firewalls": ["firewalld", "NetworkManager"], "cloud": ["prometheus-node-exporter"]}
 

@@ -40,10 +40,10 @@ def under(fault: str = "") -> list[str]:
     return ["env", f"STAND_IN={fault}", repository, "unshare", "--mount", "/srv/gpu/with-gpus"]
 
 
-def plug_in() -> None:
-    """Gives the guest the GPUs and a loaded driver."""
+def plug_in(library: Path | None = None, driver: str = DRIVER) -> None:
+    """Gives the guest the GPUs and a loaded driver, with the stand-in NVML or another."""
     guest.write("/srv/gpu/with-gpus", WITH_GPUS, mode="755")
-    guest.write(f"/usr/lib/libnvidia-ml.so.{DRIVER}", _library().read_bytes())
+    guest.write(f"/usr/lib/libnvidia-ml.so.{driver}", (library or _library()).read_bytes())
     guest.shell(f"""
         # nodeready will see a copy of /proc/modules, in which it cannot load this.
         modprobe br_netfilter
@@ -58,10 +58,10 @@ def plug_in() -> None:
             touch /dev/nvidia$minor
             minor=$((minor + 1))
         done
-        echo 'NVRM version: NVIDIA UNIX x86_64 Kernel Module  {DRIVER}' >driver/nvidia/version
+        echo 'NVRM version: NVIDIA UNIX x86_64 Kernel Module  {driver}' >driver/nvidia/version
         printf '%s 1 0 - Live 0x0\\n' nvidia nvidia_uvm >modules
-        touch /dev/nvidiactl /dev/nvidia-uvm /dev/nvidia-uvm-tools /usr/lib/libcuda.so.{DRIVER}
-        for name in libcuda libnvidia-ml; do ln -s $name.so.{DRIVER} /usr/lib/$name.so.1; done
+        touch /dev/nvidiactl /dev/nvidia-uvm /dev/nvidia-uvm-tools /usr/lib/libcuda.so.{driver}
+        for name in libcuda libnvidia-ml; do ln -s $name.so.{driver} /usr/lib/$name.so.1; done
         echo 'updates/nvidia.ko:' >>/lib/modules/$(uname -r)/modules.dep
         echo 'blacklist nouveau' >/etc/modprobe.d/nvidia.conf
         rm /etc/ld.so.cache

@@ -81,7 +81,14 @@ def of_program(name: str, program: Path) -> Image:
     """One program with the C library."""
     debian = software.debian("etcd", "trixie", "extract", ["etcd-server", "etcd-client"])
     libraries = debian / "usr/lib/x86_64-linux-gnu"
-    names = ("libc.so.6", "libdl.so.2", "libpthread.so.0", "libresolv.so.2")
+    names = (
+        "libc.so.6",
+        "libdl.so.2",
+        "libm.so.6",
+        "libpthread.so.0",
+        "libresolv.so.2",
+        "librt.so.1",
+    )
     files = {f"usr/lib/x86_64-linux-gnu/{each}": libraries / each for each in names}
     files |= {"lib64/ld-linux-x86-64.so.2": libraries / "ld-linux-x86-64.so.2"}
     path = f"usr/local/bin/{program.name}"

@@ -38,6 +38,20 @@ def test_rpm_holds_the_binary(dist: Path) -> None:
     assert {"/usr/bin/nodeready", "/usr/share/man/man1/nodeready.1.gz"} <= set(listing.split())
 
 
+@pytest.mark.trial
+def test_rpm_is_installed_verified_and_erased(dist: Path) -> None:
+    session.fresh_guest("trixie+rpm")
+    guest.write("/tmp/nodeready.rpm", next(dist.glob("*.rpm")).read_bytes())
+    # On Debian, rpm knows of no C library.
+    guest.run("rpm", "--install", "--nodeps", "/tmp/nodeready.rpm")
+
+    guest.run("rpm", "--verify", "--nodeps", "nodeready")
+    assert guest.attempt("nodeready", "check", "--only", "sysctl.ip-forward").returncode == 1
+    assert "NODEREADY JOIN" in guest.run("zcat", "/usr/share/man/man1/nodeready.1.gz")
+    guest.run("rpm", "--erase", "nodeready")
+    assert guest.attempt("test", "-e", "/usr/bin/nodeready").returncode == 1
+
+
 def test_install_script_refuses_a_wrong_checksum(dist: Path, tmp_path: Path) -> None:
     commands.run(dist / "install.sh", dist, tmp_path / "good")
     assert (tmp_path / "good/bin/nodeready").read_bytes() == nodeready.binary().read_bytes()
