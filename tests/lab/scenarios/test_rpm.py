@@ -65,7 +65,8 @@ def test_packages_are_installed_held_and_moved(manager: str) -> None:
     assert_installed(software.EARLIER)
     assert install(software.EARLIER).changed is False
     base = rpms.URL.format(minor=rpms.series(software.KUBERNETES))
-    guest.write("/etc/yum.repos.d/kubernetes.repo", GUIDE.format(base=base))
+    folder = "/etc/zypp/repos.d" if manager == "zypper" else "/etc/yum.repos.d"
+    guest.write(f"{folder}/kubernetes.repo", GUIDE.format(base=base))
 
     assert install(software.KUBERNETES, "--allow", "restart").code == 0
 
