@@ -1,7 +1,7 @@
 //! Writing. Every change to the host is a method of [`Guard`], and there is one guard at a time.
 
 use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 use std::time::Duration;
@@ -9,6 +9,7 @@ use std::time::Duration;
 use nix::mount::{MsFlags, mount, umount};
 use tempfile::NamedTempFile;
 
+use super::attributes::lstat;
 use super::files::not_plain;
 use super::replace::{
     move_over, overwrite, replace_file, replace_link, replace_unless_changed, staged_file, sync_parent,
@@ -72,12 +73,16 @@ impl<'a> Guard<'a> {
     pub fn put_with(&self, path: &str, node: &Node, attributes: Option<&Attributes>) -> Known<()> {
         let put = || {
             let place = self.host.locate(path, false)?;
+            let is_new = attributes.is_none() && lstat(&place)?.is_none();
             match node {
                 Node::Absent if fs::symlink_metadata(&place)?.is_dir() => fs::remove_dir(&place)?,
                 Node::Absent => fs::remove_file(&place)?,
                 Node::Folder => make_folder(&place)?,
                 Node::Link(target) => replace_link(&place, target, attributes)?,
                 Node::File(content) => self.put_file(&place, content, attributes)?,
+            }
+            if is_new {
+                self.label(&place);
             }
             sync_parent(&place)
         };
@@ -107,19 +112,26 @@ impl<'a> Guard<'a> {
     /// Copies the running program.
     pub fn copy_self(&self, to: &str) -> Known<()> {
         self.require_this_machine()?;
-        let copy = || replace_file(Path::new(to), &mut File::open("/proc/self/exe")?, Some(0o700), None);
-        copy().and_then(|()| sync_parent(Path::new(to))).map_err(failed("write", to))
+        File::open("/proc/self/exe").and_then(|mut own| self.fill(to, &mut own, 0o700)).map_err(failed("write", to))
     }
 
     /// Copies a file of any size. One that is there keeps its owner and labels.
     pub fn copy(&self, from: &str, to: &str) -> Known<()> {
         self.require_this_machine()?;
         let mut source = File::open(from).map_err(failed("read", from))?;
-        let mut copy = || {
-            let mode = source.metadata()?.permissions().mode() & 0o777;
-            replace_file(Path::new(to), &mut source, Some(mode), None)
-        };
-        copy().and_then(|()| sync_parent(Path::new(to))).map_err(failed("write", to))
+        let mode = source.metadata().map(|source| source.permissions().mode() & 0o777);
+        mode.and_then(|mode| self.fill(to, &mut source, mode)).map_err(failed("write", to))
+    }
+
+    /// Streams a file of this machine into place, and syncs it.
+    pub(in crate::host) fn fill(&self, path: &str, content: &mut dyn Read, mode: u32) -> io::Result<()> {
+        let place = Path::new(path);
+        let is_new = lstat(place)?.is_none();
+        replace_file(place, content, Some(mode), None)?;
+        if is_new {
+            self.label(place);
+        }
+        sync_parent(place)
     }
 
     pub fn step_clock(&self, seconds: i64) -> Known<()> {

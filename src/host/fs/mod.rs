@@ -5,6 +5,7 @@ pub mod attributes;
 pub mod files;
 pub mod guard;
 mod hung_mounts;
+mod label;
 pub mod node;
 pub mod replace;
 mod resolve;

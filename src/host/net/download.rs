@@ -2,14 +2,12 @@
 
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, Write};
-use std::path::Path;
 
 use sha2::{Digest, Sha256};
 
 use super::http::{Fault, Get};
 use crate::host::archive::unpacked;
 use crate::host::exec::program;
-use crate::host::fs::replace::{replace_file, sync_parent};
 use crate::host::{Guard, Program, STATE, cause, clock, failed, trace};
 use crate::values::{Error, Known, digest, path, text};
 
@@ -90,10 +88,7 @@ impl Guard<'_> {
         self.require_this_machine()?;
         let mut download = tempfile::tempfile_in(STATE).map_err(failed("write in", STATE))?;
         fetch_verified(source, sums, &mut download)?;
-        let place = |file: &String, content: &mut dyn Read| {
-            replace_file(Path::new(file), content, Some(mode), None)?;
-            sync_parent(Path::new(file))
-        };
+        let place = |file: &String, content: &mut dyn Read| self.fill(file, content, mode);
         if !unpack {
             return files.iter().take(1).try_for_each(|file| place(file, &mut download).map_err(failed("write", file)));
         }
