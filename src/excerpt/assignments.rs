@@ -3,7 +3,7 @@
 use super::words::{self, QUOTES, blank, is_comment, lists};
 use super::{Sought, commands, kernel};
 use crate::values::masking::{self, MASK};
-use crate::values::url;
+use crate::values::{digest, url};
 
 const VARIABLES: &str = "PATH ID ID_LIKE VERSION_ID PRETTY_NAME SELINUX SELINUXTYPE ENABLED DEFAULT_INPUT_POLICY \
     IPT_SYSCTL FLANNEL_SUBNET DefaultZone ResourceDisk.Format ResourceDisk.EnableSwap reapply_sysctl rc_cgroup_mode GRUB_DEFAULT \
@@ -13,7 +13,7 @@ const VARIABLES: &str = "PATH ID ID_LIKE VERSION_ID PRETTY_NAME SELINUX SELINUXT
 const PROXIES: &str = "HTTP_PROXY HTTPS_PROXY http_proxy https_proxy";
 const KERNEL_ARGUMENTS: &str =
     "GRUB_CMDLINE_LINUX GRUB_CMDLINE_LINUX_DEFAULT kernelopts tuned_params default_kernel_opts U_BOOT_PARAMETERS";
-const COMMANDS: &str = "KUBELET_EXTRA_ARGS KUBELET_KUBEADM_ARGS command command_args";
+const COMMANDS: &str = "KUBELET_EXTRA_ARGS KUBELET_KUBEADM_ARGS command command_args containerd_opts";
 const UNIT_SECTIONS: &str = "[Unit] [Service] [Install] [Swap] [Manager]";
 const UNIT_KEYS: &str = "Type WantedBy What";
 const NODE_UNIT_KEYS: &str = "KillMode LimitNOFILE TasksMax EnvironmentFile";
@@ -24,9 +24,7 @@ const INI_KEYS: &[(&str, &str)] = &[
     ("[Match]", "Name OriginalName Type Kind Driver"),
     ("[Link]", "Unmanaged MACAddressPolicy"),
     ("[Network]", "ManageForeignRoutingPolicyRules ManageForeignRoutes IPv4Forwarding"),
-    ("[main]", "include"),
     ("[General]", "NetworkInterfaceBlacklist"),
-    ("[sysctl]", ""),
     ("[zram", "fs-type mount-point zram-size host-memory-limit"),
 ];
 
@@ -178,11 +176,33 @@ pub(super) fn ini(text: &str) -> String {
         }
         let ((name, keys), (key, value)) = section.zip(line.split_once('='))?;
         match *name {
-            "[sysctl]" => kernel::sysctl(line),
             _ if lists(keys, key.trim()) => Some(format!("{key}={}", words::each(value, |word| Some(word.into())))),
             // A further condition narrows the match.
             "[Match]" => Some(format!("{MASK}={}", if value.trim() == "*" { "*" } else { MASK })),
             _ => None,
+        }
+    })
+}
+
+/// Any section of a profile may set sysctls. Sections are merged by name, so one of the user's gets a name that stands for it.
+pub(super) fn tuned(text: &str) -> String {
+    words::each_line(text, |line| {
+        let line = line.trim();
+        if let Some(name) = line.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
+            let is_hidden =
+                name.strip_prefix(MASK).is_some_and(|sum| sum.len() == 4 && u16::from_str_radix(sum, 16).is_ok());
+            let is_kept = lists("main sysctl", name) || is_hidden;
+            return Some(if is_kept { line.to_owned() } else { format!("[{MASK}{}]", &digest::sha256(name)[..4]) });
+        }
+        let (key, value) = line.split_once('=')?;
+        let kept = |is_kept: fn(&str) -> bool| {
+            Some(format!("{key}={}", words::each(value, |word| is_kept(word).then(|| word.into()))))
+        };
+        match key.trim() {
+            "include" => kept(|_| true),
+            "type" | "enabled" | "replace" => kept(|word| lists("sysctl true True 1", word)),
+            "drop" => kept(|word| word.split_terminator([',', ';']).all(kernel::is_a_parameter)),
+            _ => kernel::sysctl(line),
         }
     })
 }

@@ -30,8 +30,6 @@ const SIGNS: &str = "create-device-nodes ub-device-create nvidia-modprobe create
 /// Words that are kept on a line that has one of `SIGNS`.
 const DETAILS: &str = "nvidia-persistenced nvidia-fabricmanager nvidia-imex chronyd ntpd systemd-timesyncd";
 const DETAIL_WORDS: &str = "mig ln mknod 'a'; \"0\"; \"1\";";
-/// Where fapolicyd has to allow programs.
-const FOLDERS: [&str; 2] = ["/opt/cni/bin/", "/var/lib/rancher/k3s/"];
 
 /// What is kept of the value of a flag, which is named without its dashes. `None` for a flag that no check uses.
 pub fn flag(name: &str, value: &str) -> Option<String> {
@@ -165,7 +163,8 @@ fn program_in(word: &str) -> Option<&str> {
 pub(super) fn is_a_variable(word: &str) -> bool {
     let name = word.strip_prefix('$').map(|name| name.trim_matches(['{', '}']));
     name.is_some_and(|name| {
-        name.starts_with(char::is_uppercase) && name.chars().all(|c| matches!(c, 'A'..='Z' | '0'..='9' | '_'))
+        lists("command_args containerd_opts containerd_opts:-", name)
+            || name.starts_with(char::is_uppercase) && name.chars().all(|c| matches!(c, 'A'..='Z' | '0'..='9' | '_'))
     })
 }
 
@@ -208,12 +207,11 @@ pub(super) fn signs(line: &str, sought: &Sought) -> Option<String> {
         found = [vec![MASK.to_owned()], found, vec![MASK.to_owned()]].concat();
     }
     let leads_to_programs = |word: &&str| {
-        let mut folders = FOLDERS.into_iter().chain(sought.iter().map(String::as_str));
+        let mut folders = sought.iter().map(String::as_str);
         word.len() > 1 && word.starts_with('/') && folders.any(|own| own.starts_with(word) || word.starts_with(own))
     };
     if !has_a_sign {
         found.extend(line.split([' ', '=', ',']).filter(leads_to_programs).map(str::to_owned));
-        found.extend(signs_in(&line.replace(' ', ""), "permissive=1"));
         let names =
             ["containerd", "k3s"].into_iter().chain(sought.iter().map(String::as_str).filter(|own| own.contains('/')));
         let named: Vec<_> =

@@ -34,7 +34,7 @@ pub(super) fn arguments(text: &str) -> String {
     words::each(text, argument)
 }
 
-fn is_a_parameter(key: &str) -> bool {
+pub(super) fn is_a_parameter(key: &str) -> bool {
     let area = key.trim().trim_start_matches(['-', '/']).split(['.', '/']).next().unwrap_or_default();
     lists(SYSCTL_AREAS, area) && !key.trim().contains(' ') && !key.contains("_key")
 }

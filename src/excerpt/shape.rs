@@ -14,6 +14,7 @@ pub enum Shape {
     Unit,
     Variables,
     Ini,
+    Tuned,
     Toml,
     /// TOML with Go's `{{ … }}` in it.
     Template,
@@ -58,11 +59,13 @@ const PLACES: &[(Shape, &str)] = &[
         */nm-cloud-setup.service.d/* */systemd/system/service.d/* */systemd/system.conf */systemd/system.conf.d/*"),
     (Shape::Variables, "*.env /etc/default/* /etc/sysconfig/kubelet /etc/environment */os-release /etc/selinux/config \
         /etc/ufw/ufw.conf /etc/firewalld/firewalld.conf /etc/waagent.conf /etc/tuned/tuned-main.conf /etc/rc.conf \
-        /etc/update-extlinux.conf */grubenv /etc/init.d/k3s*"),
+        /etc/update-extlinux.conf */grubenv /etc/init.d/k3s* /etc/init.d/kubelet /etc/conf.d/kubelet \
+        /etc/init.d/containerd /etc/conf.d/containerd"),
     (Shape::Unit, "*/systemd/system/* /run/systemd/generator*"),
     (Shape::Resolvers, "*resolv.conf"),
-    (Shape::Ini, "*/NetworkManager/*.conf */NetworkManager/system-connections/* */systemd/network* */tuned.conf \
+    (Shape::Ini, "*/NetworkManager/*.conf */NetworkManager/system-connections/* */systemd/network* \
         */zram-generator.conf* /etc/connman/main.conf"),
+    (Shape::Tuned, "*/tuned.conf"),
     (Shape::Template, "*.toml.tmpl"),
     (Shape::Toml, "*/containerd/*.toml */hosts.toml /etc/nvidia-container-runtime/config.toml"),
     (Shape::Json, "*/cni/net.d/* /etc/docker/daemon.json"),
@@ -113,6 +116,7 @@ impl Shape {
             Self::NodeUnit | Self::Unit => assignments::unit(text, self == Self::NodeUnit, sought),
             Self::Variables => assignments::variables(text, sought),
             Self::Ini => assignments::ini(text),
+            Self::Tuned => assignments::tuned(text),
             Self::Toml | Self::Template => toml_text::cut(text, self == Self::Template),
             Self::Json => documents::json(text),
             Self::Yaml => documents::yaml(text),

@@ -6,7 +6,7 @@ use super::*;
 
 #[rustfmt::skip]
 const SHAPES: &[Shape] = &[
-    Shape::NodeUnit, Shape::Unit, Shape::Variables, Shape::Ini, Shape::Toml, Shape::Json, Shape::Yaml, Shape::Certificates,
+    Shape::NodeUnit, Shape::Unit, Shape::Variables, Shape::Ini, Shape::Tuned, Shape::Toml, Shape::Json, Shape::Yaml, Shape::Certificates,
     Shape::Nftables, Shape::Xml, Shape::Ufw, Shape::Sysctl, Shape::Modprobe, Shape::Modules, Shape::Fstab, Shape::Hosts,
     Shape::Resolvers, Shape::Names, Shape::MachineId, Shape::BootMenu, Shape::KernelArguments, Shape::KernelConfig,
     Shape::Mounts, Shape::Sockets, Shape::Packages, Shape::KernelTable, Shape::Searched, Shape::Template,

@@ -10,7 +10,7 @@ pub mod storage;
 pub mod sysctl;
 mod system;
 
-pub use kernel::{boot, cgroups, initramfs, modprobe, modules, security, swap};
+pub use kernel::{boot, cgroups, fapolicyd, initramfs, modprobe, modules, security, swap};
 pub use network::{firewall, iptables, managers, resolver, routes, tailscale};
 pub use packages::downloads;
 pub use services::{containers, time, unit};

@@ -1,4 +1,4 @@
-use crate::facts::{programs, services};
+use crate::facts::{fapolicyd, programs, services};
 use crate::findings::prelude::*;
 use crate::formats::multipath;
 use crate::node::runtime;
@@ -33,16 +33,9 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
 fn fapolicyd(facts: &Facts, wanted: &Wanted) -> Known<Option<Fault>> {
     let Some(link) = services::starts_at_boot(facts, "fapolicyd")? else { return Ok(None) };
     let folder = wanted.target.value.data_folder(facts).unwrap_or(wanted.cni_bin_dir.value.clone());
-    let is_within =
-        |inner: &str, outer: &str| format!("{inner}/").starts_with(&format!("{}/", outer.trim_end_matches(['/', '*'])));
-    let covers = |path: &str| is_within(&folder, path) || is_within(path, &folder);
-    let allows =
-        |line: &str| line.split([' ', '=', ',']).any(|word| word.len() > 1 && word.starts_with('/') && covers(word));
-    let is_permissive = |line: &str| line.replace(' ', "") == "permissive=1";
-    let files = ["/etc/fapolicyd/rules.d/*", "/etc/fapolicyd/trust.d/*", "/etc/fapolicyd/fapolicyd.*"];
-    let refuses = facts.last_line(&files, |line| allows(line) || is_permissive(line))?.is_none();
+    let refuses = fapolicyd::refuses(facts, &folder)?;
     let view = View::warn(format!("fapolicyd will refuse the programs in {folder}")).citing([link]);
-    Ok(refuses.then(|| (view, format!("allow {folder} in /etc/fapolicyd/rules.d"))))
+    Ok(refuses.then(|| (view, format!("allow {folder} in /etc/fapolicyd/rules.d, before the rule that denies"))))
 }
 
 fn needrestart(facts: &Facts, service: &str) -> Known<Option<Fault>> {

@@ -2,6 +2,7 @@
 
 pub mod boot;
 pub mod cgroups;
+pub mod fapolicyd;
 pub mod initramfs;
 pub mod modprobe;
 pub mod modules;

@@ -69,8 +69,9 @@ pub fn at_boot(facts: &Facts, key: &str) -> Known<Option<AtBoot>> {
     let is_named = is_systemd && last_assignment(&drop_ins, &names[..1]).is_some();
     // Each stage runs after the one before it, and overrides it.
     let mut stages = vec![(arguments(facts), true), (drop_ins, true)];
-    let (of_tuned, yields) = tuned::sysctls(facts)?;
-    stages.insert(if yields { 1 } else { 2 }, (of_tuned, yields));
+    let tuned = tuned::sysctls(facts)?;
+    stages.insert(if tuned.reapplies { 1 } else { 2 }, (tuned.own, tuned.reapplies));
+    stages.push((tuned.last, false));
     if !is_systemd {
         stages.push((facts.lines(SYSCTL_CONF)?, false));
     }
