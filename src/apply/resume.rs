@@ -64,11 +64,12 @@ fn service(facts: &Facts) -> Known<[(String, Node); 2]> {
             let link = format!("/etc/systemd/system/multi-user.target.wants/{NAME}.service");
             (format!("/etc/systemd/system/{NAME}.service"), file(&unit, 0o644), link)
         }
+        // With `need net`, it would never start where no service provides that, as on Debian.
         Init::OpenRc => {
             let script = format!(
                 "#!/sbin/openrc-run\n{HEADER}command={program}\ncommand_args={COMMAND}\ncommand_background=yes\n\
                  pidfile=/run/{NAME}.pid\noutput_log=/var/log/{NAME}.log\nerror_log=/var/log/{NAME}.log\n\
-                 depend() {{\n\tneed net\n\tafter containerd\n}}\nstart_pre() {{\n\tset -a\n\t. {variables}\n\tset +a\n}}\n"
+                 depend() {{\n\twant net\n\tafter networking containerd\n}}\nstart_pre() {{\n\tset -a\n\t. {variables}\n\tset +a\n}}\n"
             );
             (format!("/etc/init.d/{NAME}"), file(&script, 0o755), format!("/etc/runlevels/default/{NAME}"))
         }
@@ -198,4 +199,13 @@ fn remove(executor: &Executor) -> Known<()> {
         executor.run("systemctl", &["daemon-reload"])?;
     }
     Ok(())
+}
+
+/// OpenRC 0.56 on Debian: "ERROR: nodeready-resume needs service(s) net".
+#[test]
+fn the_openrc_service_needs_no_other() {
+    let [(_, script), _] = crate::node::fixture::Fixture::ready().on_openrc().with_facts("", service).unwrap();
+    let Node::File(script) = script else { unreachable!() };
+    let script = String::from_utf8(script.to_bytes().to_vec()).unwrap();
+    assert!(script.contains("want net") && !script.contains("need "), "{script}");
 }

@@ -165,7 +165,7 @@ fn from_openrc(facts: &Facts) -> Known<(View, Vec<Change>)> {
         && services::starts_at_boot(facts, "docker")?.or(services::starts_at_boot(facts, "containerd")?).is_none()
     {
         let view = View::fail("OpenRC's cgroups service is in no runlevel, so the next boot mounts no cgroup tree");
-        return Ok((view, vec![Change::link("/etc/runlevels/boot/cgroups", script.path)]));
+        return Ok((view, vec![Change::link(services::openrc::early_link(facts, "cgroups"), script.path)]));
     }
     let why = Error::failed("OpenRC's cgroups service is not enabled, though another may start it");
     Ok((View::unknown(why), Vec::new()))

@@ -51,10 +51,11 @@ pub fn once_at_boot(facts: &Facts, name: &str, command: &str) -> Vec<Change> {
         }
         Init::OpenRc => {
             let script = format!("/etc/init.d/nodeready-{name}");
+            let before = targets::all_services().join(" ");
             let body = format!(
-                "#!/sbin/openrc-run\n{HEADER}depend() {{\n\tafter localmount\n}}\nstart() {{\n\t{command}\n}}\n"
+                "#!/sbin/openrc-run\n{HEADER}depend() {{\n\tafter localmount\n\tbefore containerd {before}\n}}\nstart() {{\n\t{command}\n}}\n"
             );
-            let link = format!("/etc/runlevels/boot/nodeready-{name}");
+            let link = services::openrc::early_link(facts, &format!("nodeready-{name}"));
             vec![Change::edit(&script, Edit::Script(body)), Change::link(link, script)]
         }
         Init::Other => Vec::new(),

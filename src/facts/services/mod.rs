@@ -1,6 +1,7 @@
 //! The init system, and its services: whether one runs, and whether it starts at boot.
 
 pub mod containers;
+pub mod openrc;
 pub mod time;
 pub mod unit;
 
@@ -93,7 +94,7 @@ pub fn starts_at_boot(facts: &Facts, name: &str) -> Known<Option<Evidence>> {
         Init::Other => Vec::new(),
         _ if definition(facts, name)?.is_none_or(|definition| definition.masked) => Vec::new(),
         Init::Systemd => enabling_links(facts, &format!("{name}.service"))?,
-        Init::OpenRc => facts.glob(&format!("/etc/runlevels/*/{name}"))?,
+        Init::OpenRc => openrc::links(facts, name)?,
     };
     Ok(links.first().map(|link| Evidence::new(link, format!("{name} starts at boot"))))
 }
@@ -132,7 +133,7 @@ pub fn run_at_boot(facts: &Facts, test: impl Fn(&str) -> bool) -> Option<Evidenc
         let mut files = facts.lasting_files("udev/rules.d", ".rules").unwrap_or_default();
         files.extend(enabling_links(facts, "*.service").unwrap_or_default());
         files.extend(facts.glob("/etc/local.d/*.start").unwrap_or_default());
-        files.extend(facts.glob("/etc/runlevels/*/*").unwrap_or_default());
+        files.extend(openrc::links(facts, "*").unwrap_or_default());
         files.push("/etc/rc.local".to_owned());
         Arc::new(files.iter().flat_map(|file| facts.lines(file).unwrap_or_default()).collect::<Vec<_>>())
     });

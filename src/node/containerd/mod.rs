@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use super::runtime;
 use crate::excerpt::Shape;
-use crate::facts::{Facts, programs, unit};
+use crate::facts::{Facts, programs, services, unit};
 use crate::formats::yaml;
 use crate::host::{Program, note_unread};
 use crate::targets::{self, Key};
@@ -93,8 +93,13 @@ pub fn installation(facts: &Facts) -> Known<Installation> {
         if let Some(embedded) = runtime::embedded(facts) {
             return (embedded.installation)(facts);
         }
-        let unit = unit::find(facts, "containerd.service")?;
-        let words = unit.as_ref().map(|unit| unit::command_line(facts, unit)).transpose()?.unwrap_or_default();
+        let is_openrc = services::init(facts) == services::Init::OpenRc;
+        let unit = unit::find(facts, "containerd.service")?.filter(|_| !is_openrc);
+        let words = match &unit {
+            Some(unit) => unit::command_line(facts, unit)?,
+            None if is_openrc => services::openrc::command_line(facts, "containerd", &[])?,
+            None => Vec::new(),
+        };
         let environment = unit.as_ref().map(|unit| unit::environment(facts, unit)).transpose()?.unwrap_or_default();
         let own_path =
             environment.iter().rfind(|variable| variable.name == "PATH").map(|variable| variable.value.as_str());

@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::Kubeadm;
 use crate::excerpt::Shape;
+use crate::facts::services::{Init, openrc};
 use crate::facts::unit::{self, Word};
 use crate::facts::{Facts, programs, services};
 use crate::fixes::kubelet::as_yaml;
@@ -64,6 +65,9 @@ impl Kubelet for Kubeadm {
     }
 
     fn kubelet_words(&self, facts: &Facts) -> Vec<Word> {
+        if services::init(facts) == Init::OpenRc {
+            return or_note_unread(openrc::command_line(facts, "kubelet", &[kubelet::FLAGS]));
+        }
         let unit = unit::find(facts, "kubelet.service").ok().flatten();
         unit.and_then(|unit| unit::command_line(facts, &unit).ok()).unwrap_or_default()
     }
@@ -153,6 +157,9 @@ fn patch(facts: &Facts, file: String) -> Known<Sourced<Value>> {
 
 /// The file whose flags have the last word.
 fn extra_args(facts: &Facts) -> Known<String> {
+    if services::init(facts) == Init::OpenRc {
+        return Err(Error::absent("under OpenRC, the kubelet's flags go in command_args of /etc/conf.d/kubelet"));
+    }
     let unit = unit::find(facts, "kubelet.service")?.ok_or(Error::absent("the kubelet has no systemd unit"))?;
     // In braces, systemd would pass all the flags as one word.
     let takes_them = unit.value("ExecStart").is_some_and(|start| start.contains(&format!(" ${EXTRA_ARGS}")));
