@@ -27,7 +27,8 @@ pub fn packages(facts: &Facts, check: &str, manager: Manager, packages: Vec<Stri
     let reason = |verb: &str, names: &[String]| (!names.is_empty()).then(|| format!("it {verb} {}", and_list(names)));
     let on_a_member =
         (kubelet::is_member(facts) == Ok(true)).then_some("a package's scripts may restart what pods use");
-    let mut fix = Fix::new(format!("install {} with {}", and_list(&packages), manager.program()), [])
+    let names = and_list(packages.iter().map(|package| path::name(package)));
+    let mut fix = Fix::new(format!("install {names} with {}", manager.program()), [])
         .risking(Risk::Restart, on_a_member)
         .risking(Risk::Restart, reason("changes the version of", &effects.replaces))
         .risking(Risk::Destructive, reason("removes", &effects.removes));
@@ -36,10 +37,8 @@ pub fn packages(facts: &Facts, check: &str, manager: Manager, packages: Vec<Stri
         id => (id == check).then_some(Risk::Destructive),
     });
     let (up_to, hold) = (allowed.fold(fix.risk, Risk::max), hold.iter().map(ToString::to_string).collect());
-    fix.changes = vec![
-        Action::RefreshPackages { manager }.into(),
-        Action::InstallPackages { manager, packages, hold, up_to }.into(),
-    ];
+    fix.changes.extend((!packages::are_files(&packages)).then(|| Action::RefreshPackages { manager }.into()));
+    fix.changes.push(Action::InstallPackages { manager, packages, hold, up_to }.into());
     fix
 }
 
@@ -82,7 +81,7 @@ impl Repository<'_> {
             Manager::Dnf | Manager::Yum => format!("/etc/yum.repos.d/{name}.repo"),
             Manager::Zypper => format!("/etc/zypp/repos.d/{name}.repo"),
         };
-        let sources = packages::files_with_source(facts, &format!("{base}/"));
+        let sources = packages::files_with_source(facts, manager, &format!("{base}/"));
         let is_ours = sources.contains(&own);
         let remove = |path: &str| {
             let is_stale = !is_ours && facts.exists(path) && facts.is_running_system();

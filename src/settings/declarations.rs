@@ -287,6 +287,8 @@ settings! {
         pub toolkit_repository: Location = "gpu-toolkit-repository" {
             default: "https://nvidia.github.io/libnvidia-container", carry: Carry::Location
         },
+        /// The release of the container toolkit to put in a bundle.
+        pub toolkit_version: Option<Version> = "gpu-toolkit-version" { otherwise: "1.20.0" },
         /// An image with glibc, such as Debian's, for [rehearsal.gpu](rehearsals.md). It is pulled like any other.
         pub rehearsal_image: Option<Image> = "gpu-rehearsal-image",
         /// How long NVML may take. Without the persistence daemon, it needs a second or two to wake each GPU.

@@ -26,8 +26,15 @@ impl Manifest {
     pub const FORMAT: u32 = 1;
     /// The folder that stands in for `https://`.
     pub const DOWNLOADS: &str = "files";
-    pub const SETTINGS: [&str; 6] =
-        ["target", "kubernetes-version", "arch", "containerd-version", "runc-version", "cni-version"];
+    pub const SETTINGS: [&str; 7] = [
+        "target",
+        "kubernetes-version",
+        "arch",
+        "containerd-version",
+        "runc-version",
+        "cni-version",
+        "gpu-toolkit-version",
+    ];
 
     /// Verifies every file of a bundle, and gives the settings that make it the only source.
     pub(super) fn open(folder: &str) -> Known<Vec<Entry>> {

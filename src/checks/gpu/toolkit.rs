@@ -1,13 +1,15 @@
 use crate::facts::packages::{self, Manager};
-use crate::facts::{containers, programs};
+use crate::facts::{containers, downloads, programs};
 use crate::findings::prelude::*;
 use crate::fixes::install::{self, Repository};
 use crate::node::gpu::{self, Toolkit};
 use crate::node::runtime;
 use crate::plan::{Scalar, TomlEdit};
 use crate::settings::Operated;
-use crate::values::Version;
+use crate::values::{Version, path};
 
+/// Where a bundle's packages lie for the package manager.
+const UNPACKED: &str = "/var/cache/nodeready";
 const PACKAGE: &str = "nvidia-container-toolkit";
 const CLI: &str = "nvidia-container-cli";
 /// The first release without each flaw by which a container can reach the host, newest first.
@@ -99,9 +101,15 @@ fn settings(facts: &Facts, toolkit: &Toolkit) -> (Vec<View>, Fix) {
 
 fn install(facts: &Facts, finding: Finding, other: Fix) -> Finding {
     let by_hand = format!("install {PACKAGE} {} or later", floor());
-    let Some(manager) = install::online_manager(facts).filter(|manager| *manager != Manager::Apk) else {
+    let Some(manager) = packages::manager(facts).filter(|manager| *manager != Manager::Apk) else {
         return finding.fix(other).advise(by_hand);
     };
+    if facts.settings.installing.offline.is_some() {
+        return match from_the_bundle(facts, manager) {
+            Some(fix) => finding.fix(other.and(fix)),
+            None => finding.fix(other).advise(format!("make the bundle with the gpu profile, or {by_hand}")),
+        };
+    }
     let base = &facts.settings.gpus.toolkit_repository;
     let repository = Repository {
         name: "nodeready-nvidia",
@@ -125,6 +133,25 @@ fn install(facts: &Facts, finding: Finding, other: Fix) -> Finding {
     finding.fix(other.and(source).and(install::packages(facts, CHECK.id, manager, package, &[])))
 }
 
+/// `None` unless the bundle has a later one than the host.
+fn from_the_bundle(facts: &Facts, manager: Manager) -> Option<Fix> {
+    let bundled = facts.settings.gpus.toolkit_version.as_ref()?;
+    if gpu::toolkit(facts).is_some_and(|own| {
+        own.version.is_ok_and(|own| own.at_least(bundled.major, bundled.minor, bundled.patch.unwrap_or(0)))
+    }) {
+        return None;
+    }
+    let download = downloads::toolkit(facts, bundled, manager)?;
+    let files = download.names.iter().map(|name| path::join(UNPACKED, name)).collect();
+    Some(install::into_folder(facts, [download], UNPACKED, 0o644).and(install::packages(
+        facts,
+        CHECK.id,
+        manager,
+        files,
+        &[],
+    )))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -140,6 +167,18 @@ mod tests {
         assert!(CHECK.on(packaged).actions()[0].contains("libnvidia-container/gpgkey"));
         CHECK.on(Fixture::gpu_node().toolkit("1.19.1")).is(Status::Pass, "patched");
         CHECK.on(Fixture::gpu_node().toolkit("?")).is(Status::Unknown, "prints no version");
+    }
+
+    #[test]
+    fn a_bundle_gives_its_packages_without_a_repository() {
+        let fix = |host: Fixture| {
+            let host = host.file("/proc/sys/kernel/arch", "aarch64");
+            host.with_facts("gpu-toolkit-version = '1.20.0'", |facts| from_the_bundle(facts, Manager::Dnf))
+        };
+        let summary = fix(Fixture::gpu_node().toolkit("1.17.8")).unwrap().summary;
+        assert!(summary.contains("nvidia-container-toolkit_1.20.0_rpm_aarch64.tar.gz"), "{summary}");
+        assert!(summary.contains("libnvidia-container1-1.20.0-1.aarch64.rpm"), "{summary}");
+        assert!(fix(Fixture::gpu_node()).is_none());
     }
 
     #[test]

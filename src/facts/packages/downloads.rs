@@ -1,5 +1,6 @@
 //! Where upstream publishes each program, and its checksum.
 
+use super::Manager;
 use crate::facts::Facts;
 use crate::values::Version;
 
@@ -73,6 +74,31 @@ pub fn cni(facts: &Facts) -> Download {
     let file = format!("cni-plugins-linux-{}-v{version}.tgz", architecture(facts));
     let folder = format!("github.com/containernetworking/plugins/releases/download/v{version}");
     Download::new(&folder, &file, "FILE.sha256", CNI_PLUGINS)
+}
+
+/// The packages of NVIDIA's container toolkit, as its hack/prepare-artifacts.sh packs them.
+pub fn toolkit(facts: &Facts, version: &Version, manager: Manager) -> Option<Download> {
+    let own = architecture(facts);
+    let machine = [("amd64", "x86_64"), ("arm64", "aarch64")].into_iter().find(|(name, _)| *name == own)?.1;
+    let (kind, ending) = match manager {
+        Manager::Apt => (format!("deb_{own}"), format!("_{version}-1_{own}.deb")),
+        Manager::Dnf | Manager::Yum | Manager::Zypper => {
+            (format!("rpm_{machine}"), format!("-{version}-1.{machine}.rpm"))
+        }
+        Manager::Apk => return None,
+    };
+    let packages = [
+        "libnvidia-container1",
+        "libnvidia-container-tools",
+        "nvidia-container-toolkit-base",
+        "nvidia-container-toolkit",
+    ];
+    Some(Download::new(
+        &format!("github.com/NVIDIA/nvidia-container-toolkit/releases/download/v{version}"),
+        &format!("nvidia-container-toolkit_{version}_{kind}.tar.gz"),
+        &format!("nvidia-container-toolkit_{version}_checksums.txt"),
+        &packages.map(|name| format!("{name}{ending}")).join(" "),
+    ))
 }
 
 pub fn arm_as(facts: &Facts, name: &str) -> String {

@@ -75,13 +75,26 @@ impl Manager {
     }
 
     fn words(self, words: &str, packages: &[String]) -> Vec<String> {
-        let words = words.replace("LOCK", LOCK_SECONDS).replace("OURS", KUBERNETES_REPOSITORIES);
+        let mut words = words.replace("LOCK", LOCK_SECONDS).replace("OURS", KUBERNETES_REPOSITORIES);
+        if are_files(packages) {
+            words = self.without_repositories(&words);
+        }
         [self.program()]
             .into_iter()
             .chain(words.split(' '))
             .map(str::to_owned)
             .chain(packages.iter().cloned())
             .collect()
+    }
+
+    /// For a bundle's files. Their checksums vouch for them, and no repository can be reached.
+    fn without_repositories(self, words: &str) -> String {
+        match self {
+            Self::Apt => format!("{words} -o Dir::Etc::SourceList=/dev/null -o Dir::Etc::SourceParts=-"),
+            Self::Dnf | Self::Yum => format!("{words} --disablerepo=*"),
+            Self::Zypper => format!("--disable-repositories {words} --allow-unsigned-rpm"),
+            Self::Apk => words.to_owned(),
+        }
     }
 
     pub fn unattended(program: Program) -> Program {
@@ -209,6 +222,11 @@ impl Manager {
     }
 }
 
+/// Whether these are paths of package files, and not names.
+pub fn are_files(packages: &[String]) -> bool {
+    packages.first().is_some_and(|package| package.starts_with('/'))
+}
+
 /// `None` also where /usr is an image that no package can change.
 pub fn manager(facts: &Facts) -> Option<Manager> {
     // Another family's may be installed too: SUSE's zypper-aptitude has an apt-get.
@@ -260,20 +278,21 @@ pub fn owner(facts: &Facts, file: &str) -> Known<Option<Manager>> {
 
 /// Whether any of the manager's sources has this address already.
 pub fn has_source(facts: &Facts, url: &str) -> bool {
-    !files_with_source(facts, url).is_empty()
+    manager(facts).is_some_and(|manager| !files_with_source(facts, manager, url).is_empty())
 }
 
-pub fn files_with_source(facts: &Facts, url: &str) -> Vec<String> {
+pub fn files_with_source(facts: &Facts, manager: Manager, url: &str) -> Vec<String> {
     facts.host.seek(url);
     // A snapshot keeps URLs without their paths, so both sides are compared that way.
     let url = hide_paths(url);
-    let patterns = [
-        "/etc/apt/sources.list",
-        "/etc/apt/sources.list.d/*.list",
-        "/etc/apt/sources.list.d/*.sources",
-        "/etc/yum.repos.d/*.repo",
-        "/etc/zypp/repos.d/*.repo",
-    ];
+    let patterns: &[&str] = match manager {
+        Manager::Apt => {
+            &["/etc/apt/sources.list", "/etc/apt/sources.list.d/*.list", "/etc/apt/sources.list.d/*.sources"]
+        }
+        Manager::Dnf | Manager::Yum => &["/etc/yum.repos.d/*.repo"],
+        Manager::Zypper => &["/etc/zypp/repos.d/*.repo"],
+        Manager::Apk => &[],
+    };
     let files = patterns.iter().flat_map(|pattern| facts.glob(pattern).unwrap_or_default());
     let has_it = |file: &String| facts.lines(file).iter().flatten().any(|line| hide_paths(&line.text).contains(&url));
     files.filter(has_it).collect()
@@ -323,6 +342,13 @@ fn the_distributions_own_manager_comes_first() {
         let host = host.program("/usr/bin/apt-get").program("/usr/bin/dnf").program("/usr/bin/zypper");
         assert_eq!(host.with_facts("", manager), Some(expected));
     }
+}
+
+#[test]
+fn only_the_managers_own_sources_count() {
+    let host = crate::node::fixture::Fixture::empty().file("/etc/yum.repos.d/k.repo", "baseurl=https://a.example/rpm/");
+    let count = |manager| host.with_facts("", |facts| files_with_source(facts, manager, "https://a.example/").len());
+    assert_eq!([Manager::Dnf, Manager::Zypper, Manager::Apt].map(count), [1, 0, 0]);
 }
 
 #[test]

@@ -9,6 +9,8 @@ use crate::values::{Evidence, Known, Version, path};
 
 /// Where the GPU Operator puts its copy.
 pub const OPERATORS_TOOLKIT: &str = "/usr/local/nvidia/toolkit";
+/// The default of `gpu-toolkit-version`.
+pub const BUNDLED_TOOLKIT: &str = "1.20.0";
 
 pub struct Toolkit {
     /// nvidia-container-runtime.

@@ -7,10 +7,11 @@ use std::collections::BTreeMap;
 use crate::apply::{Event, Progress};
 use crate::facts::Facts;
 use crate::facts::downloads::{self, Download};
+use crate::facts::packages::Manager;
 use crate::host::download;
 use crate::host::output_folder::OutputFolder;
-use crate::node::Wanted;
-use crate::settings::Manifest;
+use crate::node::{Wanted, gpu};
+use crate::settings::{Manifest, Operated};
 use crate::values::{Error, Image, Known, path};
 
 pub struct Bundle<'a> {
@@ -27,11 +28,12 @@ impl<'a> Bundle<'a> {
         let example = wanted.table().example_version;
         let incomplete = format!("a bundle needs a whole version, such as --kubernetes-version {example}");
         let version = &wanted.version.as_ref().ok_or(Error::usage(&incomplete))?.value;
-        let (downloads, os_packages) = wanted.target.value.downloads(facts, version).ok_or(Error::usage(incomplete))?;
+        let (mut downloads, os_packages) =
+            wanted.target.value.downloads(facts, version).ok_or(Error::usage(incomplete))?;
         let pause = (!wanted.table().bundles_containerd).then(|| Known::clone(&wanted.sandbox_image)).transpose()?;
         let images = pause.map(|pause| pause.value).into_iter().chain(wanted.images.iter().cloned()).collect();
         let installing = &facts.settings.installing;
-        let values = [
+        let mut values = vec![
             wanted.target.value.to_string(),
             version.to_string(),
             downloads::architecture(facts),
@@ -39,6 +41,20 @@ impl<'a> Bundle<'a> {
             installing.runc_version.to_string(),
             installing.cni_version.to_string(),
         ];
+        if gpu::is_gpu_node(facts) && !gpu::operator_owns(facts, Operated::Toolkit) {
+            let version = facts
+                .settings
+                .gpus
+                .toolkit_version
+                .clone()
+                .unwrap_or(gpu::BUNDLED_TOOLKIT.parse().map_err(Error::usage)?);
+            // The nodes' distribution is not known, and each archive has only some megabytes.
+            for manager in [Manager::Apt, Manager::Dnf] {
+                let lacking = || Error::usage("NVIDIA releases its container toolkit only for amd64 and arm64");
+                downloads.push(downloads::toolkit(facts, &version, manager).ok_or_else(lacking)?);
+            }
+            values.push(version.to_string());
+        }
         let manifest = Manifest {
             format: Manifest::FORMAT,
             settings: Manifest::SETTINGS.iter().map(ToString::to_string).zip(values).collect(),
