@@ -39,7 +39,14 @@ pub fn images(facts: &Facts, release: &str) -> Option<Initramfs> {
 
 /// The command that builds an initramfs at `to`.
 pub fn builder(facts: &Facts, release: &str, to: &str) -> Known<Vec<String>> {
-    let builder = BUILDERS.iter().find(|builder| programs::find(facts, builder[0]).is_some());
+    // A Debian or Ubuntu host that has moved to dracut may still have mkinitramfs.
+    let is_replaced = |name: &str| {
+        name == "mkinitramfs"
+            && programs::find(facts, "/etc/kernel/postinst.d/dracut").is_some()
+            && programs::find(facts, "dracut").is_some()
+    };
+    let builder =
+        BUILDERS.iter().find(|builder| programs::find(facts, builder[0]).is_some() && !is_replaced(builder[0]));
     let fill = |word: &&str| match *word {
         "IMAGE" => to.to_owned(),
         "RELEASE" => release.to_owned(),
@@ -54,4 +61,12 @@ pub fn room_for_another(facts: &Facts, initramfs: &Initramfs) -> Known<()> {
     let Some(space) = facts.space(folder).ok().filter(|space| space.free_bytes < needed) else { return Ok(()) };
     let (free, needed) = (space.free_bytes >> 20, needed.div_ceil(1 << 20));
     Err(Error::failed(format!("{folder} has {free} MiB free, and a new initramfs needs {needed} MiB")))
+}
+
+#[test]
+fn the_builder_is_the_one_that_new_kernels_get() {
+    let chosen = |host: &crate::node::fixture::Fixture| host.with_facts("", |facts| builder(facts, "6", "/i").unwrap());
+    let both = crate::node::fixture::Fixture::empty().program("/usr/sbin/mkinitramfs").program("/usr/bin/dracut");
+    assert_eq!(chosen(&both)[0], "mkinitramfs");
+    assert_eq!(chosen(&both.program("/etc/kernel/postinst.d/dracut")), ["dracut", "--force", "/i", "6"]);
 }

@@ -74,11 +74,17 @@ pub fn next_argument_with(facts: &Facts, name: &str, value: &str) -> Option<Evid
 pub fn next_kernel(facts: &Facts) -> Option<String> {
     next(facts).ok().and_then(|boot| boot.next.release).or_else(|| {
         // Boards have several flavours installed side by side.
-        let flavour = |release: &str| release.rsplit(char::is_numeric).next().map(str::to_owned);
         let (own, all) = (super::release(facts).ok(), super::installed(facts));
         let alike = all.iter().rfind(|other| own.as_deref().is_some_and(|own| flavour(own) == flavour(other)));
         alike.or(all.last()).cloned()
     })
+}
+
+/// Such as `cloud-amd64` or `rpi-v8`. Only the last word's digits belong to it.
+fn flavour(release: &str) -> Vec<&str> {
+    let mut words = release.split('-').filter(|word| word.starts_with(char::is_alphabetic));
+    let last = words.next_back();
+    words.map(|word| word.trim_end_matches(char::is_numeric)).chain(last).collect()
 }
 
 /// What shows that installed updates wait for a reboot.
@@ -102,6 +108,20 @@ mod tests {
     use proptest::prelude::*;
 
     use crate::node::fixture::Fixture;
+
+    #[test]
+    fn with_an_unknown_loader_the_next_kernel_is_the_newest_of_this_flavour() {
+        for [own, newer, other] in [
+            ["6.12.117+deb13-amd64", "6.12.123+deb13-amd64", "6.12.123+deb13-cloud-amd64"],
+            ["6.1.0-rpi7-rpi-v8", "6.1.0-rpi8-rpi-v8", "6.1.0-rpi8-rpi-2712"],
+            ["6.8.0-45-generic", "6.8.0-47-generic", "6.8.0-1015-aws"],
+        ] {
+            let with = |host: Fixture, release| host.file(&format!("/lib/modules/{release}/modules.dep"), "a.ko:");
+            let host = Fixture::ready().remove("/lib/modules").file("/proc/sys/kernel/osrelease", own);
+            let host = [own, newer, other].into_iter().fold(host, with);
+            assert_eq!(host.with_facts("", super::next_kernel).unwrap(), newer);
+        }
+    }
 
     proptest! {
         #![proptest_config(crate::values::seeded())]
