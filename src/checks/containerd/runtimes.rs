@@ -165,6 +165,19 @@ mod tests {
     }
 
     #[test]
+    fn nvidia_ctks_drop_in_leaves_containerd_1_without_runc() {
+        let host = Fixture::ready()
+            .file(CONTAINERD_CONFIG, "version = 2\nimports = ['/etc/containerd/conf.d/*.toml']\n")
+            .file(
+                "/etc/containerd/conf.d/99-nvidia.toml",
+                include_str!("../../../tests/recorded/nvidia-ctk-drop-in.toml"),
+            )
+            .program("/usr/bin/nvidia-container-runtime");
+        let fixed = CHECK.on(host).is(Status::Fail, "runc is not defined").fixed();
+        assert!(fixed.text("/etc/containerd/conf.d/99-nvidia.toml").contains("runtimes.runc]"));
+    }
+
+    #[test]
     fn k3s_needs_to_find_its_default_runtime() {
         let host = || Fixture::ready_for_k3s().file("/etc/rancher/k3s/config.yaml", "default-runtime: nvidia\n");
         CHECK.on(host()).is(Status::Fail, "config.yaml:1").has_no_fix();

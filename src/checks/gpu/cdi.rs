@@ -135,6 +135,14 @@ mod tests {
     }
 
     #[test]
+    fn nvidia_ctks_own_spec_is_read() {
+        let recorded = include_str!("../../../tests/recorded/nvidia-ctk-cdi.yaml");
+        CHECK.on(Fixture::gpu_node().file(SPEC, recorded)).is(Status::Warn, "is for driver 550.163.01");
+        let current = recorded.replace("550.163.01", DRIVER).replace("/usr/lib/", "/usr/lib64/");
+        CHECK.on(Fixture::gpu_node().file(SPEC, &current)).is(Status::Warn, "names /dev/nvidia1, which does not exist");
+    }
+
+    #[test]
     fn the_number_of_nvidia_uvm_has_to_be_this_boots() {
         let link = Fixture::gpu_node().with_facts("", |facts| gpu::uvm_device_nodes(facts)[0].link.clone()).unwrap();
         let with = |major: &str| {

@@ -17,7 +17,7 @@ pub const CHECK: Check = Check {
 };
 
 fn run(facts: &Facts) -> Known<Finding> {
-    if machine::cpu_flags(facts).iter().any(|flag| flag == "hypervisor") {
+    if machine::is_virtual(facts) {
         return Ok(Finding::skip("a virtual machine does not see the real links"));
     }
     let views = gpu::cards(facts)?.iter().filter_map(|card| narrowed(facts, card)).collect();
@@ -51,4 +51,7 @@ fn a_link_is_held_against_the_card_and_its_slot() {
         CHECK.on(linked(now, slot)).is(Status::Pass, "");
     }
     CHECK.on(linked("8", "16").replace("/proc/cpuinfo", "fpu", "fpu hypervisor")).is(Status::Skip, "virtual");
+    let arm = || linked("8", "16").replace("/proc/cpuinfo", "flags", "Features");
+    CHECK.on(arm()).is(Status::Warn, "8 of its 16");
+    CHECK.on(arm().file("/sys/class/dmi/id/sys_vendor", "QEMU\n")).is(Status::Skip, "virtual");
 }

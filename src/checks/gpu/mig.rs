@@ -29,7 +29,13 @@ fn run(facts: &Facts) -> Known<Finding> {
     };
     let now = match &those(|mig| mig.is_on && mig.instances == 0)[..] {
         [] => View::pass("no GPU has MIG on without instances"),
-        empty => fail(empty, "has MIG on and no instances, so nothing can run on it"),
+        empty => fail(
+            empty,
+            &format!(
+                "{} MIG on and no instances, so nothing can run there",
+                if empty.len() == 1 { "has" } else { "have" }
+            ),
+        ),
     };
     let maker = services::run_at_boot(facts, |line| {
         ["mig-parted", "mig-manager", " mig -cgi"].iter().any(|sign| line.contains(sign))

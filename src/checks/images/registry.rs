@@ -12,7 +12,7 @@ pub const CHECK: Check = Check {
     explain: "A pull that fails on a mirror falls back to the registry itself, and containerd reports whichever error came \
         last, often just a refused connection. This asks for each missing image's manifest the way containerd would: through \
         its mirrors, with its CAs, logins and proxy. It names the host, and which of DNS, TCP, TLS, proxy, credentials, tag, \
-        platform or rate limit is at fault.\n\
+        platform, rate limit or config is at fault.\n\
         It cannot see a pod's imagePullSecrets or the kubelet's credential providers. If your images rely on those, skip it.",
     run: Run::Read(run),
 };

@@ -43,6 +43,17 @@ pub fn cpu_flags(facts: &Facts) -> Vec<String> {
     flags.unwrap_or_default().split_whitespace().skip(2).map(str::to_owned).collect()
 }
 
+/// Only x86 has a flag for it. Elsewhere the firmware's maker tells, though a cloud's bare metal has the same.
+pub fn is_virtual(facts: &Facts) -> bool {
+    const MAKERS: [&str; 8] = ["QEMU", "KVM", "OpenStack", "Red Hat", "VMware", "Amazon EC2", "Google", "Microsoft"];
+    match &cpu_flags(facts)[..] {
+        [] => {
+            facts.value("/sys/class/dmi/id/sys_vendor").is_some_and(|own| MAKERS.iter().any(|one| own.starts_with(one)))
+        }
+        flags => flags.iter().any(|flag| flag == "hypervisor"),
+    }
+}
+
 /// The architecture that a program was built for, as Go names it. `None` for a script.
 pub fn built_for(facts: &Facts, program: &str) -> Option<&'static str> {
     let header = facts.host.expect(program, Shape::Program).start_of(program, 20).ok()??;
