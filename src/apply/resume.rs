@@ -205,7 +205,6 @@ fn remove(executor: &Executor) -> Known<()> {
 #[test]
 fn the_openrc_service_needs_no_other() {
     let [(_, script), _] = crate::node::fixture::Fixture::ready().on_openrc().with_facts("", service).unwrap();
-    let Node::File(script) = script else { unreachable!() };
-    let script = String::from_utf8(script.to_bytes().to_vec()).unwrap();
+    let script = format!("{script:?}");
     assert!(script.contains("want net") && !script.contains("need "), "{script}");
 }

@@ -201,6 +201,7 @@ pub(super) fn tuned(text: &str) -> String {
         match key.trim() {
             "include" => kept(|_| true),
             "type" | "enabled" | "replace" => kept(|word| lists("sysctl true True 1", word)),
+            "uname_regex" | "cpuinfo_regex" => kept(|_| false),
             "drop" => kept(|word| word.split_terminator([',', ';']).all(kernel::is_a_parameter)),
             _ => kernel::sysctl(line),
         }

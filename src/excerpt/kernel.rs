@@ -41,7 +41,7 @@ pub(super) fn is_a_parameter(key: &str) -> bool {
 
 /// A list or a range of numbers counts too.
 fn is_a_number(value: &str) -> bool {
-    value.chars().all(|c| c.is_ascii_digit() || ",->".contains(c))
+    value.chars().all(|c| c.is_ascii_digit() || ",-<>".contains(c))
 }
 
 pub(super) fn sysctl(line: &str) -> Option<String> {

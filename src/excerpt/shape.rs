@@ -81,7 +81,7 @@ const PLACES: &[(Shape, &str)] = &[
     (Shape::Fstab, "/etc/fstab"),
     (Shape::Hosts, "/etc/hosts"),
     (Shape::Names, "/etc/hostname /etc/ld.so.conf /etc/ld.so.conf.d/* */agent/images/*.txt /etc/rancher/node/id \
-        /etc/tuned/active_profile"),
+        /etc/tuned/active_profile /etc/tuned/post_loaded_profile"),
     (Shape::MachineId, "/etc/machine-id"),
     (Shape::BootMenu, "*/grub.cfg */loader/loader.conf */loader/entries/* */extlinux.conf */syslinux.cfg /boot*/config.txt"),
     (Shape::KernelArguments, "/proc/cmdline /etc/kernel/cmdline /boot*/cmdline.txt"),

@@ -85,10 +85,10 @@ fn stale(facts: &Facts, spec: &Spec, driver: &str) -> Option<View> {
     let of_another_driver = |mount: &String| {
         let version =
             path::name(mount).strip_prefix("libcuda.so.").or(path::name(mount).strip_prefix("libnvidia-ml.so."))?;
-        (version.contains('.') && version != driver).then(|| version.to_owned())
+        (version.contains('.') && version != driver).then(|| (version.to_owned(), mount.clone()))
     };
-    if let Some(version) = spec.mounts.iter().find_map(of_another_driver) {
-        return fault(format!("is for driver {version}, and {driver} is loaded"), &version);
+    if let Some((version, mount)) = spec.mounts.iter().find_map(of_another_driver) {
+        return fault(format!("is for driver {version}, and {driver} is loaded"), &mount);
     }
     if let Some(gone) = spec.mounts.iter().chain(&spec.nodes).find(|path| !facts.exists(path)) {
         return fault(format!("names {gone}, which does not exist"), gone);

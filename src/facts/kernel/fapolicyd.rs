@@ -26,9 +26,10 @@ pub fn refuses(facts: &Facts, folder: &str) -> Known<bool> {
         }
         let rules = rules(facts)?;
         let verdict = |rule: &String| {
+            // One with any further condition is taken not to match.
             let words: Vec<_> = rule.split_whitespace().collect();
-            let is_for_all = matches!(words[..], [_, "perm=any" | "perm=execute", "all" | "uid=0", ":", "all"]);
-            (!words.contains(&"perm=open") && (is_for_all || names_it(rule))).then(|| rule.starts_with("deny"))
+            let [decision, "perm=any" | "perm=execute", "all" | "uid=0", ":", object] = words[..] else { return None };
+            (object == "all" || object.starts_with("dir=") && names_it(object)).then(|| decision.starts_with("deny"))
         };
         // With no rule to read, the distribution's are assumed.
         Ok(rules.iter().find_map(verdict).unwrap_or(rules.is_empty()))
@@ -43,7 +44,7 @@ fn rules(facts: &Facts) -> Known<Vec<String>> {
         numbers(path::name(file)).first().copied().filter(|_| is_numbered).unwrap_or(u64::MAX)
     });
     if files.is_empty() {
-        files.push(path::join(FOLDER, "fapolicyd.rules"));
+        files.extend(["fapolicyd.rules", "compiled.rules"].map(|name| path::join(FOLDER, name)));
     }
     let lines = files.iter().map(|file| facts.lines(file)).collect::<Known<Vec<_>>>()?;
     Ok(lines.into_iter().flatten().map(|line| line.text).collect())
@@ -59,6 +60,9 @@ fn the_first_rule_decides() {
         ("80-cni.conf", allow, true),
         ("80-cni.rules", "allow perm=open all : dir=/opt/cni/", true),
         ("80-cni.rules", "deny_audit perm=any all : dir=/opt/cni/", true),
+        ("80-cni.rules", "allow all : dir=/opt/cni/", true),
+        ("80-cni.rules", "allow perm=any all : dir=/opt/cni/ trust=1", true),
+        ("80-cni.rules", "allow perm=any uid=1000 : dir=/opt/", true),
         ("90-deny-execute.rules", "allow perm=any all : all", false),
     ] {
         let host = crate::node::fixture::Fixture::empty()

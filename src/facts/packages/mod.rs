@@ -92,7 +92,7 @@ impl Manager {
         match self {
             Self::Apt => format!("{words} -o Dir::Etc::SourceList=/dev/null -o Dir::Etc::SourceParts=-"),
             Self::Dnf | Self::Yum => format!("{words} --disablerepo=*"),
-            Self::Zypper => format!("--disable-repositories {words} --allow-unsigned-rpm"),
+            Self::Zypper => format!("--no-remote {words} --allow-unsigned-rpm"),
             Self::Apk => words.to_owned(),
         }
     }
@@ -349,6 +349,13 @@ fn only_the_managers_own_sources_count() {
     let host = crate::node::fixture::Fixture::empty().file("/etc/yum.repos.d/k.repo", "baseurl=https://a.example/rpm/");
     let count = |manager| host.with_facts("", |facts| files_with_source(facts, manager, "https://a.example/").len());
     assert_eq!([Manager::Dnf, Manager::Zypper, Manager::Apt].map(count), [1, 0, 0]);
+}
+
+#[test]
+fn zypper_keeps_the_repository_that_it_makes_of_files() {
+    // With --disable-repositories, zypper 1.14.89 says "No provider of '_tmpRPMcache_:…' found".
+    let words = Manager::Zypper.words("install", &["/a.rpm".to_owned()]);
+    assert_eq!(words, ["zypper", "--no-remote", "install", "--allow-unsigned-rpm", "/a.rpm"]);
 }
 
 #[test]

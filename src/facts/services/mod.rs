@@ -107,6 +107,14 @@ pub fn surely_starts_at_boot(facts: &Facts, name: &str) -> bool {
 /// Whether Docker or the kubelet is enabled and starts this service as a dependency.
 pub fn pulled_in_at_boot(facts: &Facts, name: &str) -> Known<Option<Evidence>> {
     for other in ["docker", "kubelet"] {
+        if init(facts) == Init::OpenRc {
+            match starts_at_boot(facts, other)? {
+                Some(link) if openrc::pulls_in(facts, other, name)? => {
+                    return Ok(Some(Evidence::new(link.path, format!("{other} starts {name} at boot"))));
+                }
+                _ => continue,
+            }
+        }
         let Some(unit) = unit::find(facts, &format!("{other}.service"))? else { continue };
         let service = format!("{name}.service");
         let pulls = ["Wants", "Requires", "BindsTo"].iter().any(|key| unit.names(key).contains(&service.as_str()));

@@ -70,14 +70,24 @@ pub fn at_boot(facts: &Facts, key: &str) -> Known<Option<AtBoot>> {
     // Each stage runs after the one before it, and overrides it.
     let mut stages = vec![(arguments(facts), true), (drop_ins, true)];
     let tuned = tuned::sysctls(facts)?;
-    stages.insert(if tuned.reapplies { 1 } else { 2 }, (tuned.own, tuned.reapplies));
-    stages.push((tuned.last, false));
+    let before = stages.iter().rev().find_map(|(lines, _)| last_assignment(lines, &names));
+    let own = last_assignment(&tuned.own, &names)
+        .and_then(|(line, key, value)| tuned::assignment(line, key, value, before.map(|(.., value)| value)));
+    stages.push((Vec::from_iter(own), tuned.reapplies));
+    if tuned.reapplies {
+        let mut again = in_drop_ins(facts)?;
+        again.retain(|line| line.evidence.path.starts_with("/etc/"));
+        stages.extend([(again, true), (facts.lines(SYSCTL_CONF)?, false)]);
+    }
     if !is_systemd {
         stages.push((facts.lines(SYSCTL_CONF)?, false));
     }
     stages.push((of_ufw(facts)?, false));
     let last = stages.iter().rev().find_map(|(lines, yields)| Some((last_assignment(lines, &names)?, *yields)));
     let Some(((line, key, value), yields)) = last else { return Ok(None) };
+    if value == tuned::COMPUTED {
+        return Err(Error::failed(format!("tuned works {key} out when it starts, by {}", line.evidence.place())));
+    }
     // `sysctl --system`, which many tools run, reads sysctl.conf after every drop-in.
     let yields_to_drop_in = yields && facts.canonical(&line.evidence.path)? != SYSCTL_CONF;
     Ok(Some(AtBoot {

@@ -1,6 +1,5 @@
 //! The sysctls that tuned sets when it starts, by its profiles/loader.py, profiles/merger.py and plugin_sysctl.py.
 
-use super::SYSCTL_CONF;
 use crate::facts::files::Line;
 use crate::facts::system::env_file::{self, Variable};
 use crate::facts::{Facts, services};
@@ -9,14 +8,14 @@ use crate::values::Known;
 
 const FOLDERS: [&str; 4] = ["/etc/tuned/profiles", "/etc/tuned", "/usr/lib/tuned/profiles", "/usr/lib/tuned"];
 const MAX_FILES: usize = 64;
+/// Stands for a value that depends on a variable, a function or the processor.
+pub(super) const COMPUTED: &str = "?";
 
 #[derive(Clone, Default)]
 pub(super) struct Tuned {
     pub own: Vec<Line>,
-    /// After its own, it applies sysctl.d again.
+    /// After its own, it applies /etc/sysctl.d again, and then /etc/sysctl.conf, also where systemd does not read that.
     pub reapplies: bool,
-    /// And then /etc/sysctl.conf, also where systemd does not read that.
-    pub last: Vec<Line>,
 }
 
 /// A section of a profile, which tuned calls a unit.
@@ -31,23 +30,36 @@ pub(super) fn sysctls(facts: &Facts) -> Known<Tuned> {
         let Some(active) = facts.value("/etc/tuned/active_profile") else { return Ok(Tuned::default()) };
         let mut sections = Vec::new();
         if services::starts_at_boot(facts, "tuned")?.is_some() {
-            merge(facts, &active, &mut Vec::new(), &mut sections)?;
+            let last = facts.value("/etc/tuned/post_loaded_profile").unwrap_or_default();
+            merge(facts, &format!("{active} {last}"), &mut Vec::new(), &mut sections)?;
         }
         sections.retain(|section| section.sets_sysctls);
         let switch = env_file::variable(facts, "/etc/tuned/tuned-main.conf", "reapply_sysctl")?;
         let declines = switch.is_some_and(|own| ["0", "false", "no"].contains(&own.value.to_lowercase().as_str()));
         let reapplies = !declines && !sections.is_empty();
-        // `=>` means "at least".
-        let line = |own: Variable| Line {
-            text: format!("{}={}", own.name, own.value.trim_start_matches('>').trim_matches('"')),
-            evidence: own.evidence,
+        let lines = |section: Section| {
+            let is_conditional =
+                ["uname_regex", "cpuinfo_regex"].iter().any(|key| value(&section.options, key).is_some());
+            section.options.into_iter().map(move |own| {
+                let value = if is_conditional { COMPUTED } else { own.value.trim_matches('"') };
+                Line { text: format!("{}={value}", own.name), evidence: own.evidence }
+            })
         };
-        Ok(Tuned {
-            own: sections.into_iter().flat_map(|section| section.options).map(line).collect(),
-            reapplies,
-            last: if reapplies { facts.lines(SYSCTL_CONF)? } else { Vec::new() },
-        })
+        Ok(Tuned { own: sections.into_iter().flat_map(lines).collect(), reapplies })
     })
+}
+
+/// What a line of its own comes to. `>` only raises a value, and `<` only lowers it.
+pub(super) fn assignment(line: &Line, key: &str, value: &str, before: Option<&str>) -> Option<Line> {
+    let plain = value.trim_start_matches(['<', '>']);
+    let numbers = plain.parse::<u64>().ok().zip(before.and_then(|before| before.parse::<u64>().ok()));
+    if numbers
+        .is_some_and(|(own, before)| value.starts_with('>') && own <= before || value.starts_with('<') && own >= before)
+    {
+        return None;
+    }
+    let is_plain = plain.chars().all(|one| one.is_ascii_digit() || " \t,-".contains(one));
+    Some(Line { text: format!("{key}={}", if is_plain { plain } else { COMPUTED }), evidence: line.evidence.clone() })
 }
 
 /// No file is read twice, so a profile in /etc can include the packaged one of its own name.
@@ -132,6 +144,22 @@ mod tests {
             let host = with(&format!("[main]\ninclude=site\n{rest}"));
             assert_eq!(at_boot(&host, "kernel.pid_max").as_deref(), expected, "{rest}");
         }
+    }
+
+    #[test]
+    fn a_bound_or_a_computed_value_is_no_plain_assignment() {
+        let pid_max = |rest: &str| {
+            let host = with(&format!("[sysctl]\n{rest}")).file("/usr/lib/sysctl.d/a.conf", "kernel.pid_max = 500\n");
+            host.also_in_a_snapshot("", |facts| {
+                Some(crate::facts::sysctl::at_boot(facts, "kernel.pid_max").ok()??.value)
+            })
+        };
+        // What a package has in /usr/lib is not applied again.
+        for (value, expected) in [("400", "400"), (">400", "500"), (">600", "600"), ("<600", "500")] {
+            assert_eq!(pid_max(&format!("kernel.pid_max={value}")).unwrap(), expected, "{value}");
+        }
+        assert_eq!(pid_max("kernel.pid_max=${own}"), None);
+        assert_eq!(pid_max("uname_regex=aarch64\nkernel.pid_max=400"), None);
     }
 
     #[test]

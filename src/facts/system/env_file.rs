@@ -17,7 +17,7 @@ impl Variable {
         ["yes", "true", "on", "1"].contains(&self.value.to_lowercase().as_str())
     }
 
-    fn all_in(path: &str, file: &str, directives: Vec<Directive>) -> Vec<Self> {
+    pub fn all_in(path: &str, file: &str, directives: Vec<Directive>) -> Vec<Self> {
         let lines: Vec<_> = file.split('\n').collect();
         let cite = |line: usize| Evidence::at(path, line, lines.get(line - 1).unwrap_or(&""));
         directives.into_iter().map(|one| Self { name: one.key, value: one.value, evidence: cite(one.line) }).collect()

@@ -48,6 +48,12 @@ impl<'a> Bundle<'a> {
                 .toolkit_version
                 .clone()
                 .unwrap_or(gpu::BUNDLED_TOOLKIT.parse().map_err(Error::usage)?);
+            if version.patch.is_none() || version.to_string().contains(['-', '+']) {
+                return Err(Error::usage(format!(
+                    "gpu-toolkit-version has to be a release, such as {}",
+                    gpu::BUNDLED_TOOLKIT
+                )));
+            }
             // The nodes' distribution is not known, and each archive has only some megabytes.
             for manager in [Manager::Apt, Manager::Dnf] {
                 let lacking = || Error::usage("NVIDIA releases its container toolkit only for amd64 and arm64");

@@ -80,11 +80,13 @@ pub fn next_kernel(facts: &Facts) -> Option<String> {
     })
 }
 
-/// Such as `cloud-amd64` or `rpi-v8`. Only the last word's digits belong to it.
+/// Such as `cloud-amd64`, `rpi-v8` or RHEL's `+debug`, without the numbers that count builds.
 fn flavour(release: &str) -> Vec<&str> {
-    let mut words = release.split('-').filter(|word| word.starts_with(char::is_alphabetic));
-    let last = words.next_back();
-    words.map(|word| word.trim_end_matches(char::is_numeric)).chain(last).collect()
+    let variant = release.rsplit_once('+').map(|(_, variant)| variant).filter(|variant| !variant.contains('-'));
+    let words = release.split('-').filter(|word| word.starts_with(char::is_alphabetic));
+    let words = words.map(|word| if word.starts_with('v') { word } else { word.trim_end_matches(char::is_numeric) });
+    // Gentoo's revisions are `-r1`.
+    words.filter(|word| *word != "r").chain(variant).collect()
 }
 
 /// What shows that installed updates wait for a reboot.
@@ -114,6 +116,8 @@ mod tests {
         for [own, newer, other] in [
             ["6.12.117+deb13-amd64", "6.12.123+deb13-amd64", "6.12.123+deb13-cloud-amd64"],
             ["6.1.0-rpi7-rpi-v8", "6.1.0-rpi8-rpi-v8", "6.1.0-rpi8-rpi-2712"],
+            ["5.14.0-427.el9_4.x86_64", "5.14.0-503.el9_5.x86_64", "5.14.0-570.el9_6.x86_64+debug"],
+            ["6.9.7-arch1-1", "6.10.2-arch2-1", "6.10.3-zen1-1-zen"],
             ["6.8.0-45-generic", "6.8.0-47-generic", "6.8.0-1015-aws"],
         ] {
             let with = |host: Fixture, release| host.file(&format!("/lib/modules/{release}/modules.dep"), "a.ko:");
