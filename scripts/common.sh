@@ -63,5 +63,5 @@ prepare_lab() {
   [[ -z $obstacle ]] || die "The lab cannot run here: $obstacle."
   need_python
   apt_install gcc libc6-dev mmdebstrap debian-archive-keyring e2fsprogs iproute2 \
-    openssh-client openssl gpg gpg-agent gpgconf apache2-utils zstd
+    openssh-client openssl gpg gpg-agent gpgconf apache2-utils zstd kmod
 }

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from lab import images, keys, network, registry, software
+from lab import commands, images, keys, network, registry, software
 from lab.cache import REPOSITORY, RUN
 from lab.commands import Word, run, wait_for
 
@@ -22,6 +22,10 @@ def kubectl_command(*words: Word) -> list[Word]:
 
 def kubectl(*words: Word, stdin: str = "") -> str:
     return run(*kubectl_command(*words), stdin=stdin)
+
+
+def attempt(*words: Word) -> commands.Finished:
+    return commands.attempt(*kubectl_command(*words))
 
 
 def get(*words: str) -> Object:

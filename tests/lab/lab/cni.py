@@ -33,7 +33,6 @@ exec "$@"
 
 
 def install() -> None:
-    folders = {"plugins": "/opt/cni/bin", "config": "/etc/cni/net.d"}
     container = {
         "name": "install",
         "image": registry.reference(images.CNI),
@@ -42,29 +41,34 @@ def install() -> None:
             {"name": "CONFIG", "value": json.dumps(CONFIG)},
             {"name": "CONFIG_FILE", "value": CONFIG_FILE},
         ],
-        "volumeMounts": [{"name": name, "mountPath": path} for name, path in folders.items()],
     }
+    cluster.kubectl("create", "-f-", stdin=json.dumps(daemon_set("cni", "kube-system", container)))
+
+
+def daemon_set(name: str, namespace: str, container: cluster.Object, **more: str) -> cluster.Object:
+    """One with the host's CNI folders, and `more` of its folders."""
+    folders = {"plugins": "/opt/cni/bin", "config": "/etc/cni/net.d"} | more
+    mounts = [{"name": name, "mountPath": path} for name, path in folders.items()]
     pod = {
         "hostNetwork": True,
         "tolerations": [{"operator": "Exists"}],
         "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": NOT_K3S}},
-        "containers": [container],
+        "containers": [container | {"volumeMounts": mounts}],
         "volumes": [
             {"name": name, "hostPath": {"path": path, "type": "DirectoryOrCreate"}}
             for name, path in folders.items()
         ],
     }
-    labels = {"k8s-app": "cni"}
-    daemon_set = {
+    labels = {"k8s-app": name}
+    return {
         "apiVersion": "apps/v1",
         "kind": "DaemonSet",
-        "metadata": {"name": "cni", "namespace": "kube-system"},
+        "metadata": {"name": name, "namespace": namespace},
         "spec": {
             "selector": {"matchLabels": labels},
             "template": {"metadata": {"labels": labels}, "spec": pod},
         },
     }
-    cluster.kubectl("create", "--filename=-", stdin=json.dumps(daemon_set))
 
 
 def route_to_pods() -> None:

@@ -5,6 +5,7 @@ import struct
 from typing import Any
 
 from lab import guest
+from lab.commands import LabError
 
 PATH = b"/runtime.v1.RuntimeService/Status"
 VERBOSE = b"\x08\x01"
@@ -33,6 +34,8 @@ def config() -> dict[str, Any]:
     while reply:
         end = 9 + int.from_bytes(reply[:3])
         data, reply = data + (reply[9:end] if reply[3] == 0 else b""), reply[end:]
+    if b'{"containerd"' not in data:
+        raise LabError(f"containerd's status has no config: {data[:2000]!r}")
     text = data[data.index(b'{"containerd"') :].decode(errors="replace")
     found: dict[str, Any] = json.JSONDecoder().raw_decode(text)[0]
     return found

@@ -20,14 +20,60 @@ FURTHER = {
     "cloud": ["cloud-init", "curl", "sudo", "prometheus-node-exporter"],
     "rpm": ["rpm", "dnf", "zypper", "createrepo-c", "gpg", "gpg-agent"],
     "dnf": ["rpm", "dnf5"],
+    "system": [
+        *("dracut", "systemd-boot", "dosfstools", "fdisk", "extlinux", "u-boot-menu", "tuned"),
+        *("fapolicyd", "dphys-swapfile", "selinux-policy-default"),
+    ],
+    "openrc": ["openrc", "sysvinit-core", "initscripts", "ifupdown", "systemd-sysv-"],
+    # The second kernel has no headers, so DKMS builds nothing for it.
+    "dkms": ["nvidia-kernel-dkms", "linux-headers-amd64", "linux-image-cloud-amd64", "nvidia-smi"],
 }
-NOT_AT_BOOT = {"firewalls": ["firewalld", "NetworkManager"], "cloud": ["prometheus-node-exporter"]}
+# What is run in its tree last.
+FINISH = {
+    "firewalls": "systemctl disable firewalld NetworkManager",
+    "cloud": "systemctl disable prometheus-node-exporter",
+    "system": """
+        systemctl disable tuned fapolicyd dphys-swapfile
+        setfiles -F -m /etc/selinux/default/contexts/files/file_contexts /
+    """,
+    "openrc": """
+        sed -i 's/1$/0/' /etc/fstab
+        chmod +x /etc/init.d/containerd /etc/init.d/kubelet
+        for name in containerd kubelet; do ln -s /etc/init.d/$name /etc/runlevels/default; done
+    """,
+}
 
 
 def debian_tree(suite: str) -> Path:
     """The tree of Debian's packages that a guest starts from."""
     release, _, more = suite.partition("+")
-    return software.debian(f"root-{suite}", release, "minbase", PACKAGES + FURTHER.get(more, []))
+    further = FURTHER.get(more, [])
+    packages = [name for name in PACKAGES if f"{name}-" not in further] + further
+    options = [software.NON_FREE] if more == "dkms" else []
+    return software.debian(f"root-{suite}", release, "minbase", packages, *options)
+
+
+def identity() -> dict[str, str]:
+    """The files with the guest's name, address and disk."""
+    machine = machines.current()
+    return {
+        "etc/hostname": f"{machine.hostname}\n",
+        "etc/hosts": f"127.0.0.1 localhost\n{machine.address} {machine.hostname}\n",
+        "etc/resolv.conf": f"nameserver {network.LAB_ADDRESS}\n",
+        "etc/fstab": "/dev/vda / ext4 defaults 0 1\n",
+        "etc/systemd/network/10-eth0.network": (
+            "[Match]\nName=eth0\n\n"
+            f"[Network]\nAddress={machine.address}/24\nGateway={network.LAB_ADDRESS}\n"
+        ),
+    }
+
+
+def write_all(root: Path, texts: dict[str, str]) -> None:
+    for path, text in texts.items():
+        (root / path).parent.mkdir(parents=True, exist_ok=True)
+        # The host's resolv.conf, which mmdebstrap copies, may be a link out of the tree.
+        (root / path).unlink(missing_ok=True)
+        (root / path).write_text(text)
 
 
 def stock(suite: str) -> Path:
@@ -39,46 +85,42 @@ def stock(suite: str) -> Path:
         "root/.ssh/authorized_keys": keys.folder() / "ssh.pub",
         "usr/local/share/ca-certificates/lab.crt": keys.folder() / "ca.crt",
     }
-    texts = {
-        "etc/hostname": f"{machine.hostname}\n",
-        "etc/hosts": f"127.0.0.1 localhost\n{machine.address} {machine.hostname}\n",
-        "etc/resolv.conf": f"nameserver {network.LAB_ADDRESS}\n",
-        "etc/fstab": "/dev/vda / ext4 defaults 0 1\n",
-        "etc/systemd/network/10-eth0.network": (
-            "[Match]\nName=eth0\n\n"
-            f"[Network]\nAddress={machine.address}/24\nGateway={network.LAB_ADDRESS}\n"
-        ),
-    }
+    texts = identity()
     if machine != machines.FIRST:
         texts["etc/machine-id"] = "2" * 32 + "\n"
-    for file in sorted(OVERLAY.rglob("*")):
+    more = suite.partition("+")[2]
+    overlay, finish = OVERLAY, FINISH.get(more, "")
+    if more == "openrc":
+        overlay = OVERLAY.with_name("openrc")
+        texts["etc/network/interfaces"] = (
+            "auto lo eth0\niface lo inet loopback\niface eth0 inet static\n"
+            f"  address {machine.address}/24\n  gateway {network.LAB_ADDRESS}\n"
+        )
+    for file in sorted(overlay.rglob("*")):
         if file.is_file():
-            texts[str(file.relative_to(OVERLAY))] = file.read_text()
+            texts[str(file.relative_to(overlay))] = file.read_text()
 
     def build(folder: Path) -> None:
         root = folder / "root"
         run("cp", "--archive", debian, root)
-        for path in copies | texts:
-            (root / path).parent.mkdir(parents=True, exist_ok=True)
-            # The host's resolv.conf, which mmdebstrap copies, may be a link out of the tree.
-            (root / path).unlink(missing_ok=True)
+        write_all(root, texts)
         for path, source in copies.items():
-            shutil.copy(source, root / path)
-        for path, text in texts.items():
-            (root / path).write_text(text)
+            run("install", "-D", f"--mode={source.stat().st_mode & 0o777:o}", source, root / path)
         inside = ["chroot", str(root), "env", "-i", "PATH=/usr/sbin:/usr/bin:/sbin:/bin"]
         run(*inside, "update-ca-certificates")
-        run(*inside, "systemctl", "enable", "systemd-networkd", "kubelet")
-        if more := NOT_AT_BOOT.get(suite.partition("+")[2]):
-            run(*inside, "systemctl", "disable", *more)
-        # They would all fire when a restored guest's clock jumps.
-        timers = [timer.name for timer in root.glob("etc/systemd/system/timers.target.wants/*")]
-        run(*inside, "systemctl", "disable", *timers)
-        shutil.copy(next(root.glob("boot/vmlinuz-*")), folder / "kernel")
-        shutil.copy(next(root.glob("boot/initrd.img-*")), folder / "initrd")
+        if more != "openrc":
+            run(*inside, "systemctl", "enable", "systemd-networkd", "kubelet")
+            # They would all fire when a restored guest's clock jumps.
+            timers = root.glob("etc/systemd/system/timers.target.wants/*")
+            run(*inside, "systemctl", "disable", *(timer.name for timer in timers))
+        run(*inside, "sh", "-ec", finish)
+        # Of two kernels, the plain one.
+        shutil.copy(min(root.glob("boot/vmlinuz-*")), folder / "kernel")
+        shutil.copy(min(root.glob("boot/initrd.img-*")), folder / "initrd")
         run("mke2fs", "-q", "-t", "ext4", "-d", root, folder / "disk.raw", "12G")
         remove(root)
 
     # The keys' path does not change when they are made anew.
     name = f"disk-{suite}{machine.suffix}"
-    return cached(name, build, debian, copies, texts, keys.pin(keys.folder() / "ca.crt"))
+    pin = keys.pin(keys.folder() / "ca.crt")
+    return cached(name, build, debian, copies, texts, pin, finish)

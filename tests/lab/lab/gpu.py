@@ -40,10 +40,9 @@ def under(fault: str = "") -> list[str]:
     return ["env", f"STAND_IN={fault}", repository, "unshare", "--mount", "/srv/gpu/with-gpus"]
 
 
-def plug_in(library: Path | None = None, driver: str = DRIVER) -> None:
-    """Gives the guest the GPUs and a loaded driver, with the stand-in NVML or another."""
+def put_on_the_bus(driver: str) -> None:
+    """The kernel's side: two GPUs, and a driver that is loaded."""
     guest.write("/srv/gpu/with-gpus", WITH_GPUS, mode="755")
-    guest.write(f"/usr/lib/libnvidia-ml.so.{driver}", (library or _library()).read_bytes())
     guest.shell(f"""
         # nodeready will see a copy of /proc/modules, in which it cannot load this.
         modprobe br_netfilter
@@ -60,12 +59,30 @@ def plug_in(library: Path | None = None, driver: str = DRIVER) -> None:
         done
         echo 'NVRM version: NVIDIA UNIX x86_64 Kernel Module  {driver}' >driver/nvidia/version
         printf '%s 1 0 - Live 0x0\\n' nvidia nvidia_uvm >modules
-        touch /dev/nvidiactl /dev/nvidia-uvm /dev/nvidia-uvm-tools /usr/lib/libcuda.so.{driver}
-        for name in libcuda libnvidia-ml; do ln -s $name.so.{driver} /usr/lib/$name.so.1; done
+        touch /dev/nvidiactl /dev/nvidia-uvm /dev/nvidia-uvm-tools
+    """)
+
+
+def plug_in(library: Path | None = None, driver: str = DRIVER) -> None:
+    """Gives the guest the GPUs and their driver's files, with the stand-in NVML or another."""
+    put_on_the_bus(driver)
+    add_library("libnvidia-ml", driver, library)
+    add_library("libcuda", driver)
+    guest.shell("""
         echo 'updates/nvidia.ko:' >>/lib/modules/$(uname -r)/modules.dep
         echo 'blacklist nouveau' >/etc/modprobe.d/nvidia.conf
-        rm /etc/ld.so.cache
     """)
+
+
+def add_library(name: str, driver: str, file: Path | None = None) -> None:
+    """Without a file, a stand-in."""
+    guest.write(f"/usr/lib/{name}.so.{driver}", (file or _library(name)).read_bytes())
+    guest.shell(f"ln -s {name}.so.{driver} /usr/lib/{name}.so.1; ldconfig")
+
+
+def give_one_to_nouveau() -> None:
+    guest.run("rm", "/etc/modprobe.d/nvidia.conf")
+    guest.run("ln", "-sf", "../../drivers/nouveau", f"/srv/gpu/devices/{ADDRESSES[0]}/driver")
 
 
 def toolkit_repository() -> files.Files:
@@ -83,10 +100,8 @@ def toolkit_repository() -> files.Files:
     return listed | {"nvidia/gpgkey": folder / "Release.key"}
 
 
-def _library() -> Path:
+def _library(name: str) -> Path:
     def build(folder: Path) -> None:
-        run(
-            "cc", "-shared", "-fPIC", "-Wl,-soname,libnvidia-ml.so.1", SOURCE, "-o", folder / "nvml"
-        )
+        run("cc", "-shared", "-fPIC", f"-Wl,-soname,{name}.so.1", SOURCE, "-o", folder / name)
 
-    return cached("nvml", build, SOURCE.read_text()) / "nvml"
+    return cached(name, build, SOURCE.read_text()) / name

@@ -22,13 +22,8 @@ def start(suite: str, *kernel_arguments: str) -> None:
     image = disks.stock(suite)
     machine = qemu.command(image, kernel_arguments)
 
-    def boot(folder: Path) -> None:
-        base = image / "disk.raw"
-        commands.run(
-            *qemu.program("qemu-img"), "create", "-f", "qcow2", "-F", "raw", "-b", base, qemu.disk()
-        )
-        qemu.daemon().start(*machine)
-        await_boot()
+    def first_boot(folder: Path) -> None:
+        boot(image, machine)
         _connection().stop()
         save(STOCK)
         qemu.close()
@@ -38,10 +33,17 @@ def start(suite: str, *kernel_arguments: str) -> None:
         "/", "_"
     )
     disk_made = (image / "disk.raw").stat().st_mtime_ns
-    saved = cached(name, boot, machine, qemu.version(), disk_made)
+    saved = cached(name, first_boot, machine, qemu.version(), disk_made)
     shutil.copy(saved / "guest.qcow2", qemu.disk())
     qemu.daemon().start(*machine, "-loadvm", STOCK)
     _resume()
+
+
+def boot(image: Path, machine: list[Word]) -> None:
+    base = ["-F", "raw", "-b", str(image / "disk.raw")]
+    commands.run(*qemu.program("qemu-img"), "create", "-f", "qcow2", *base, qemu.disk())
+    qemu.daemon().start(*machine)
+    await_boot()
 
 
 def stop() -> None:
@@ -73,10 +75,20 @@ def install_grub(*kernel_arguments: str) -> None:
 
 def start_from_disk() -> None:
     """Starts the machine again, from its own boot loader, and does not log in."""
+    _start_again(qemu.command(None))
+
+
+def start_under_uefi(suite: str | None = None) -> None:
+    """With the suite's kernel, or else from the boot loader on the second disk."""
+    _start_again([*qemu.command(disks.stock(suite) if suite else None), *qemu.uefi()])
+    await_boot()
+
+
+def _start_again(machine: list[Word]) -> None:
     run("sync")
     _connection().stop()
     qemu.close()
-    qemu.daemon().start(*qemu.command(None))
+    qemu.daemon().start(*machine)
 
 
 def boot_through_grub(*kernel_arguments: str) -> None:

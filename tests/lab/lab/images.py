@@ -95,6 +95,13 @@ def of_program(name: str, program: Path) -> Image:
     return _image(name, files | {path: program}, [f"/{path}"], name.replace(":", "-"))
 
 
+def with_iptables(name: str, files: dict[str, Path]) -> Image:
+    """These files, busybox, and the system of kube-proxy's image."""
+    tree = _kube_proxy_tree()
+    system = {part: tree / part for part in ("lib", "lib64", "usr/lib", "usr/sbin")}
+    return _image(name, system | files | {"bin/busybox": software.utility("bin/busybox")}, IDLE)
+
+
 def noise(name: str, size: int = 1024, architecture: str = "amd64") -> Image:
     """An image that cannot run, with a layer that no runtime has seen."""
     layer = _tar({"noise": os.urandom(size)})

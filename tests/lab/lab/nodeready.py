@@ -15,7 +15,7 @@ import jsonschema
 
 from lab import cluster, guest
 from lab.cache import REPOSITORY
-from lab.commands import LabError
+from lab.commands import LabError, wait_for
 from lab.tokens import Token
 
 PROGRAM = "/usr/local/bin/nodeready"
@@ -83,6 +83,23 @@ def run(command: str, *words: str, under: Sequence[str] = (), timeout: float = 9
     if command in ("check", "fix", "join", "init", "upgrade", "maintain") and report.stdout:
         jsonschema.validate(report.document, SCHEMA)
     return report
+
+
+def resumed() -> dict[str, Any]:
+    """How the run that carried on has ended."""
+
+    def ending() -> dict[str, Any] | None:
+        runs = json.loads(guest.run(PROGRAM, "history", "--format=json"))["runs"]
+        return next((run["resumed"] for run in runs if run["resumed"]), None)
+
+    return wait_for("the resumed run to end", ending, timeout=600, every=5)
+
+
+def assert_no_resume_is_left(*secrets: str) -> None:
+    places = ["/etc", "/var/lib/nodeready", "/usr/local", "/run", "/tmp"]
+    wait_for("the clean-up", lambda: not guest.run("find", *places[:3], "-name", "*resume*"), 60)
+    for secret in secrets:
+        assert guest.attempt("grep", "-rlFs", "--devices=skip", secret, *places).stdout == ""
 
 
 def allocatable(*words: str) -> dict[str, int]:

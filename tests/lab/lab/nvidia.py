@@ -4,9 +4,7 @@ import json
 import os
 from pathlib import Path
 
-from lab import gpu, guest
-from lab.cache import cached
-from lab.commands import run
+from lab import gpu, guest, software
 
 PROGRAMS = Path(folder) if (folder := os.environ.get("NVIDIA_PROGRAMS")) else None
 TOOLKIT = ("nvidia-ctk", "nvidia-container-runtime", "nvidia-cdi-hook")
@@ -24,7 +22,6 @@ def install(programs: Path) -> None:
         cd /dev; rm nvidia*
         mknod nvidia0 c 195 0; mknod nvidia1 c 195 1; mknod nvidiactl c 195 255
         mknod nvidia-uvm c 510 0; mknod nvidia-uvm-tools c 510 1
-        ldconfig
     """)
     configure()
 
@@ -52,11 +49,5 @@ def configure(failure: str = "healthy", mig: str = "disabled") -> None:
 
 
 def _smi() -> Path:
-    def build(folder: Path) -> None:
-        run(
-            *("unshare", "--mount", "mmdebstrap", "--variant=extract", "--include=nvidia-smi"),
-            *("--components=main,contrib,non-free,non-free-firmware", "trixie", folder / "root"),
-            timeout=1800,
-        )
-
-    return cached("nvidia-smi", build) / "root/usr/lib/nvidia/current/nvidia-smi"
+    tree = software.debian("nvidia-smi", "trixie", "extract", ["nvidia-smi"], software.NON_FREE)
+    return tree / "usr/lib/nvidia/current/nvidia-smi"

@@ -1,6 +1,7 @@
 """The emulated machine that a guest runs on."""
 
 import json
+import shutil
 import socket
 from pathlib import Path
 
@@ -27,18 +28,43 @@ def _monitor() -> Path:
     return RUN / f"monitor{machines.current().suffix}.sock"
 
 
-def program(name: str) -> list[Word]:
+def program(name: str, tree: Path | None = None) -> list[Word]:
     """One of Debian 13's QEMU programs, unpacked and run by its own loader.
 
     Before 8.1, QEMU now and then panics a guest with two CPUs whose kernel patches its own code.
     """
-    libraries = _tree() / "usr/lib/x86_64-linux-gnu"
+    tree = tree or _tree()
+    libraries = tree / "usr/lib/x86_64-linux-gnu"
     loader: list[Word] = [libraries / "ld-linux-x86-64.so.2", "--library-path", libraries]
-    return ["env", f"QEMU_MODULE_DIR={libraries}/qemu", *loader, _tree() / "usr/bin" / name]
+    return ["env", f"QEMU_MODULE_DIR={libraries}/qemu", *loader, tree / "usr/bin" / name]
 
 
 def _tree() -> Path:
     return software.debian("qemu", "trixie", "extract", ["qemu-system-x86", "qemu-utils"])
+
+
+def devices() -> list[Word]:
+    return [
+        *("-smp", "2", "-m", "3072", "-nographic", "-vga", "none", "-device", "virtio-rng-pci"),
+        *("-drive", f"file={disk()},if=virtio,cache=unsafe"),
+        *("-netdev", f"tap,id=lab,ifname={machines.current().tap},script=no,downscript=no"),
+        *("-device", "virtio-net-pci,netdev=lab,romfile="),
+        *("-qmp", f"unix:{_monitor()},server=on,wait=off"),
+    ]
+
+
+def uefi() -> list[Word]:
+    """The firmware, and an empty second disk for its system partition. Both last until `up`."""
+    firmware = software.debian("ovmf", "trixie", "extract", ["ovmf"]) / "usr/share/OVMF"
+    variables, second = RUN / "uefi.fd", RUN / "uefi.raw"
+    if not variables.exists():
+        shutil.copy(firmware / "OVMF_VARS_4M.fd", variables)
+        run("truncate", "--size=512M", second)
+    return [
+        *("-drive", f"file={firmware}/OVMF_CODE_4M.fd,if=pflash,format=raw,readonly=on"),
+        *("-drive", f"file={variables},if=pflash,format=raw"),
+        *("-drive", f"file={second},if=virtio,format=raw,cache=unsafe"),
+    ]
 
 
 def command(image: Path | None, kernel_arguments: tuple[str, ...] = ()) -> list[Word]:
@@ -48,11 +74,7 @@ def command(image: Path | None, kernel_arguments: tuple[str, ...] = ()) -> list[
         *("-L", _tree() / "usr/share/seabios", "-L", _tree() / "usr/share/qemu"),
         # The features of later CPUs are slow to emulate.
         *("-machine", "q35", "-accel", "tcg,thread=multi", "-cpu", "Westmere"),
-        *("-smp", "2", "-m", "3072", "-nographic", "-vga", "none", "-device", "virtio-rng-pci"),
-        *("-drive", f"file={disk()},if=virtio,cache=unsafe"),
-        *("-netdev", f"tap,id=lab,ifname={machines.current().tap},script=no,downscript=no"),
-        *("-device", "virtio-net-pci,netdev=lab,romfile="),
-        *("-qmp", f"unix:{_monitor()},server=on,wait=off"),
+        *devices(),
     ]
     if image:
         machine += ["-kernel", image / "kernel", "-initrd", image / "initrd"]

@@ -16,10 +16,10 @@ CONTAINERD = ("containerd", "containerd-shim-runc-v2", "ctr")
 PLUGINS = ("bridge", "host-local", "loopback", "portmap")
 
 
-def versions() -> dict[str, str]:
-    """nodeready's variables for the versions that are served."""
+def with_versions() -> list[str]:
+    """What to run nodeready under, for it to ask for the versions that are served."""
     debian = {"CONTAINERD": "containerd", "RUNC": "runc", "CNI": "containernetworking-plugins"}
-    return {f"NODEREADY_{name}_VERSION": _version(package) for name, package in debian.items()}
+    return ["env", *(f"NODEREADY_{key}_VERSION={_version(name)}" for key, name in debian.items())]
 
 
 def for_kubeadm() -> dict[str, Path | bytes]:

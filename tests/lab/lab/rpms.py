@@ -60,7 +60,6 @@ def repositories() -> files.Files:
 
 def _repository(version: str) -> Path:
     """Beside the real packages lie empty ones of a later version, for routine upgrades."""
-    tools = disks.debian_tree("trixie+rpm")
     programs = {name: software.kubernetes(name, version) for name in UNITS}
     units = {name: (disks.OVERLAY / unit).read_text() for name, unit in UNITS.items()}
 
@@ -73,8 +72,14 @@ def _repository(version: str) -> Path:
                 (folder / f"{name}-{own}").mkdir(exist_ok=True)
                 spec = SPEC.format(name=name, version=own, release=RELEASE, files=listed)
                 (folder / f"{name}-{own}.spec").write_text(spec)
-        enter = """mount --bind "$1" "$2/mnt"; mount --rbind /dev "$2/dev"
-            mount -t tmpfs none "$2/tmp"; chroot "$2" env -i PATH=/usr/bin sh -ec "$3" """
-        run("unshare", "--mount", "sh", "-ec", enter, "enter", folder, tools, PUBLISH)
+        with_rpms_tools(folder, PUBLISH)
 
     return cached(f"rpm-{version}", build, programs, units, SPEC, PUBLISH) / "rpm"
+
+
+def with_rpms_tools(folder: Path, script: str) -> None:
+    """Runs a script in the tree of the guest that has them, with the folder at /mnt."""
+    enter = """mount --bind "$1" "$2/mnt"; mount --rbind /dev "$2/dev"
+        mount -t tmpfs none "$2/tmp"; chroot "$2" env -i PATH=/usr/bin sh -ec "$3" """
+    tools = disks.debian_tree("trixie+rpm")
+    run("unshare", "--mount", "sh", "-ec", enter, "enter", folder, tools, script)

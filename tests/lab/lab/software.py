@@ -9,6 +9,7 @@ from lab.commands import LabError, run
 KUBERNETES = "1.34.3"
 # The one that upgrades start from.
 EARLIER = "1.33.4"
+NON_FREE = "--components=main,contrib,non-free,non-free-firmware"
 CONDA_PACKAGES = [
     *(f"kubernetes-{part}={KUBERNETES}" for part in ("server", "node", "client")),
     "etcd=3.4.16",
@@ -35,7 +36,7 @@ def conda(name: str, packages: list[str]) -> Path:
     return cached(name, build, packages) / "env/bin"
 
 
-def debian(name: str, suite: str, variant: str, packages: list[str]) -> Path:
+def debian(name: str, suite: str, variant: str, packages: list[str], *options: str) -> Path:
     """A tree of Debian packages: installed (`minbase`), or only unpacked (`extract`)."""
 
     def build(folder: Path) -> None:
@@ -46,11 +47,12 @@ def debian(name: str, suite: str, variant: str, packages: list[str]) -> Path:
             '--aptopt=Acquire::Check-Valid-Until "false"',
             '--aptopt=Acquire::Retries "3"',
             f"--include={','.join(packages)}",
+            *options,
             *(suite, folder / "root"),
             timeout=1800,
         )
 
-    return cached(name, build, suite, variant, packages) / "root"
+    return cached(name, build, suite, variant, packages, *options) / "root"
 
 
 def utility(path: str) -> Path:

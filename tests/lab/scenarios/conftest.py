@@ -8,7 +8,6 @@ from lab.commands import LabError
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--all", action="store_true", help="also run the extended scenarios")
-    parser.addoption("--trial", action="store_true", help="also run the trial scenarios")
     parser.addoption("--keep", action="store_true", help="leave the lab up, for scripts/lab")
 
 
@@ -16,8 +15,6 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
     for item in items:
         if item.get_closest_marker("extended") and not config.getoption("--all"):
             item.add_marker(pytest.mark.skip(reason="needs --all"))
-        if item.get_closest_marker("trial") and not config.getoption("--trial"):
-            item.add_marker(pytest.mark.skip(reason="has not been seen to pass; needs --trial"))
 
 
 @pytest.hookimpl(wrapper=True)

@@ -6,6 +6,7 @@ import time
 import pytest
 
 from lab import (
+    bundles,
     cluster,
     cri,
     files,
@@ -106,13 +107,23 @@ def test_pod_with_the_runtime_class_stays_up(suite: str) -> None:
 
 
 @pytest.mark.usefixtures("debian13")
+def test_toolkit_is_installed_from_a_bundle() -> None:
+    gpu.plug_in()
+    guest.copy(bundles.with_the_toolkit(), bundles.PATH)
+    offline = ["--yes", "--offline", bundles.PATH, "--only", "gpu.runtime"]
+
+    fix = nodeready.run("fix", *offline, "--only", "containerd.cgroup-driver", under=gpu.under())
+
+    assert (fix.code, fix.status("gpu.toolkit")) == (0, "pass")
+    assert {f"package {name}" for name in bundles.PACKAGES} <= observe.programs().keys()
+    assert_containerd_has_the_handler()
+
+
+@pytest.mark.usefixtures("debian13")
 def test_nouveau_is_banned_in_a_new_initramfs() -> None:
     gpu.plug_in()
-    guest.shell(f"""
-        rm /etc/modprobe.d/nvidia.conf
-        ln -sf ../../drivers/nouveau /srv/gpu/devices/{gpu.ADDRESSES[0]}/driver
-        printf 'MODULES=list\\nCOMPRESSLEVEL=1\\n' >/etc/initramfs-tools/conf.d/quick
-    """)
+    gpu.give_one_to_nouveau()
+    guest.write("/etc/initramfs-tools/conf.d/quick", "MODULES=list\nCOMPRESSLEVEL=1\n")
     flags = ["--yes", "--only", "gpu.nouveau"]
     assert nodeready.run("fix", *flags, under=gpu.under()).changed is False
 

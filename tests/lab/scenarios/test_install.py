@@ -1,17 +1,13 @@
 """A host with no containerd, kubeadm or kubelet gets them: as packages, downloads or a bundle."""
 
-from pathlib import Path
-
 import pytest
 
 from lab import (
+    bundles,
     cluster,
-    commands,
     files,
     guest,
     images,
-    keys,
-    network,
     nodeready,
     observe,
     packages,
@@ -20,12 +16,10 @@ from lab import (
     software,
     tokens,
 )
-from lab.cache import RUN
 from lab.disks import HOSTNAME
 
 pytestmark = pytest.mark.usefixtures("bare")
 
-BUNDLE = "/srv/bundle"
 DOWNLOADED = [
     *(f"/usr/local/bin/{name}" for name in ("kubeadm", "kubelet", "runc", *releases.CONTAINERD)),
     *(f"/opt/cni/bin/{name}" for name in releases.PLUGINS),
@@ -34,10 +28,6 @@ DOWNLOADED = [
 
 def state() -> dict[str, str]:
     return observe.files() | observe.programs()
-
-
-def with_versions() -> list[str]:
-    return ["env", *(f"{name}={version}" for name, version in releases.versions().items())]
 
 
 def assert_registered_at_the_clusters_version() -> None:
@@ -59,20 +49,7 @@ def join_from_downloads(served: files.Files) -> nodeready.Report:
     flags = ["--install-from", "download", "--download-mirror", releases.URL]
     join = ["--yes", "--wait", "registered", *flags, "--", *tokens.join_command(tokens.issue())]
     with files.serving(served):
-        return nodeready.run("join", *join, under=with_versions())
-
-
-def make_bundle() -> Path:
-    """On the lab's host, which has no container runtime."""
-    folder = RUN / "bundle"
-    with files.serving(releases.for_kubeadm()):
-        commands.run(
-            *network.inside(*with_versions(), f"SSL_CERT_FILE={keys.folder() / 'ca.crt'}"),
-            *(nodeready.binary(), "bundle", folder, "--profile", "kubeadm"),
-            *("--kubernetes-version", software.KUBERNETES, "--download-mirror", releases.URL),
-            *("--image-repository", registry.ADDRESS, "--image", registry.reference(images.CNI)),
-        )
-    return folder
+        return nodeready.run("join", *join, under=releases.with_versions())
 
 
 def test_join_from_packages() -> None:
@@ -127,11 +104,11 @@ def test_join_from_downloads() -> None:
 
 
 def test_join_from_a_bundle_with_no_registry_once_it_is_intact() -> None:
-    bundle = make_bundle()
-    guest.copy(bundle, BUNDLE)
-    join = ["--yes", "--offline", BUNDLE, "--", *tokens.join_command(tokens.issue())]
+    bundle = bundles.make(releases.for_kubeadm())
+    guest.copy(bundle, bundles.PATH)
+    join = ["--yes", "--offline", bundles.PATH, "--", *tokens.join_command(tokens.issue())]
     archive = min(bundle.glob("images/*.tar"), key=lambda file: file.stat().st_size)
-    copy, intact = f"{BUNDLE}/images/{archive.name}", archive.read_bytes()
+    copy, intact = f"{bundles.PATH}/images/{archive.name}", archive.read_bytes()
     guest.write(copy, intact[:-1] + b"!")
     before = state()
 

@@ -5,7 +5,7 @@ import pytest
 from lab import cri, gpu, guest, images, nodeready, nvidia, registry, session, software, tokens
 
 pytestmark = [
-    pytest.mark.trial,
+    pytest.mark.extended,
     pytest.mark.skipif(not nvidia.PROGRAMS, reason="needs NVIDIA_PROGRAMS"),
 ]
 
@@ -42,7 +42,7 @@ def test_nvml_agrees_with_nvidia_smi_and_each_fault_is_named() -> None:
     nvidia.configure(mig="enabled")
     assert run("check", "--only", "gpu.mig").status("gpu.mig") == "fail"
 
-    guest.write("/dev/kmsg", "NVRM: Xid (PCI:0000:3c:00): 119, pid=7, Timeout after 6s\n")
+    guest.run("tee", "/dev/kmsg", stdin="NVRM: Xid (PCI:0000:3c:00): 119, pid=7, Timeout\n")
 
     assert run("check", "--only", "gpu.xid").status("gpu.xid") == "warn"
 
@@ -51,10 +51,14 @@ def test_what_nvidia_ctk_writes_is_read_and_a_stale_spec_is_made_anew() -> None:
     guest.run("nvidia-ctk", "runtime", "configure", "--runtime=containerd")
     guest.run("nvidia-ctk", "cdi", "generate", "--output=/etc/cdi/nvidia.yaml")
     guest.run("systemctl", "restart", "containerd")
-    assert [id for id in run("check", "--only", "gpu.*").faults if id.startswith("gpu.")] == []
+    only = ["--only=gpu.*", "--only=containerd.*", "--skip=containerd.sandbox-image"]
+    found = run("check", *only)
+    # Its drop-in has no runc, and replaces the whole table of containerd 1.7.
+    assert found.faults["containerd.cri"] == "containerd.runtimes"
+    assert found.status("gpu.cdi") == "pass"
     guest.run("sed", "-i", f"s/{nvidia.DRIVER}/535.1.1/", "/etc/cdi/nvidia.yaml")
 
-    fix = run("fix", "--yes", "--only", "gpu.cdi", "--only", "containerd.cgroup-driver")
+    fix = run("fix", "--yes", *only)
 
     assert (fix.code, fix.status("gpu.cdi")) == (0, "pass")
     assert guest.run("ls", "/etc/cdi") == f"nvidia-{nvidia.DRIVER}.yaml\n"

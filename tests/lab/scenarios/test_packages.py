@@ -38,7 +38,6 @@ def test_rpm_holds_the_binary(dist: Path) -> None:
     assert {"/usr/bin/nodeready", "/usr/share/man/man1/nodeready.1.gz"} <= set(listing.split())
 
 
-@pytest.mark.trial
 def test_rpm_is_installed_verified_and_erased(dist: Path) -> None:
     session.fresh_guest("trixie+rpm")
     guest.write("/tmp/nodeready.rpm", next(dist.glob("*.rpm")).read_bytes())

@@ -1,7 +1,5 @@
 """Reboots: made by `--reboot`, refused, and foreseen."""
 
-from typing import Any
-
 import pytest
 
 from lab import cluster, guest, network, nodeready, session, tokens
@@ -17,23 +15,6 @@ def boots() -> int:
     return guest.run("journalctl", "--list-boots", "--quiet").count("\n")
 
 
-def resumed() -> dict[str, Any]:
-    """How the run that carried on has ended."""
-
-    def ending() -> dict[str, Any] | None:
-        runs = nodeready.run("history").document["runs"]
-        return next((run["resumed"] for run in runs if run["resumed"]), None)
-
-    return wait_for("the resumed run to end", ending, timeout=600, every=5)
-
-
-def assert_nothing_is_left(*secrets: str) -> None:
-    places = ["/etc", "/var/lib/nodeready", "/usr/local", "/run", "/tmp"]
-    wait_for("the clean-up", lambda: not guest.run("find", *places[:3], "-name", "*resume*"), 60)
-    for secret in secrets:
-        assert guest.attempt("grep", "-rlFs", "--devices=skip", secret, *places).stdout == ""
-
-
 @pytest.mark.usefixtures("debian13")
 def test_join_through_grub_reboots_once_and_carries_on() -> None:
     guest.boot_through_grub(NO_PIDS)
@@ -45,11 +26,11 @@ def test_join_through_grub_reboots_once_and_carries_on() -> None:
 
     assert (join.code, join.document["rebooting"]) == (3, True)
     guest.await_reboot(boot)
-    assert resumed()["exit"] == 0
+    assert nodeready.resumed()["exit"] == 0
     assert cluster.is_ready(HOSTNAME, guest.boot_id())
     assert boots() == count + 1
     assert guest.run("cat", "/proc/cmdline").split() == [a for a in arguments if a != NO_PIDS]
-    assert_nothing_is_left(token.secret)
+    nodeready.assert_no_resume_is_left(token.secret)
     # The profile has outlasted the reboot, and kubeadm has applied its patches.
     status = cluster.get("node", HOSTNAME)["status"]
     assert (status["capacity"]["cpu"], status["allocatable"]["cpu"]) == ("2", "1880m")
@@ -79,9 +60,9 @@ def test_no_reboot_into_trouble_and_none_twice_for_one_reason() -> None:
     assert nodeready.run("fix", *fix).code == 3
     guest.await_reboot(boot)
 
-    ending = resumed()
+    ending = nodeready.resumed()
     assert (ending["exit"], "already" in ending["verdict"]) == (1, True)
-    assert_nothing_is_left()
+    nodeready.assert_no_resume_is_left()
     wait_for("the service to end", lambda: guest.attempt("pgrep", "nodeready").returncode, 60)
     assert nodeready.run("fix", *fix).code == 1
 

@@ -1,12 +1,13 @@
 """dnf 4, dnf5 and zypper, as Debian packages them, on a guest that names another distribution."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 import pytest
 
-from lab import files, guest, nodeready, rpms, session, software
+from lab import bundles, files, gpu, guest, nodeready, rpms, session, software
 
-pytestmark = pytest.mark.trial
+pytestmark = pytest.mark.extended
 
 # The guest, its os-release, and what its routine upgrade is.
 MANAGERS = {
@@ -26,10 +27,11 @@ exclude=kubelet kubeadm kubectl cri-tools kubernetes-cni
 DOWN = f"[down]\nname=down\nbaseurl={files.URL}/nothing\nenabled=1\nautorefresh=1\n"
 
 
-@pytest.fixture(scope="module", autouse=True)
-def _repositories() -> Iterator[None]:
+@pytest.fixture(scope="module")
+def bundle() -> Iterator[Path]:
+    made = bundles.with_the_toolkit()
     with files.serving(rpms.repositories()):
-        yield
+        yield made
 
 
 def install(version: str, *more: str, url: str = rpms.URL) -> nodeready.Report:
@@ -44,7 +46,7 @@ def assert_installed(version: str) -> None:
 
 
 @pytest.mark.parametrize("manager", MANAGERS)
-def test_packages_are_installed_held_and_moved(manager: str) -> None:
+def test_packages_are_installed_held_and_moved(manager: str, bundle: Path) -> None:
     suite, release, routine_upgrade = MANAGERS[manager]
     session.fresh_guest(suite)
     nodeready.push()
@@ -52,6 +54,9 @@ def test_packages_are_installed_held_and_moved(manager: str) -> None:
         systemctl disable --now kubelet
         rm -r /usr/bin/kubeadm /usr/bin/kubelet /usr/lib/systemd/system/kubelet.service*
         rm /etc/os-release; mkdir -p /etc/yum.repos.d /etc/zypp/repos.d; rpm --initdb
+        [ ! -e /usr/bin/dnf5 ] || ln -s dnf5 /usr/bin/dnf
+        # Debian turns on a plugin that Fedora does not install.
+        rm -f /etc/dnf/libdnf5-plugins/local.conf
     """)
     guest.write("/etc/os-release", f"{release}\nVERSION_ID=9\n")
     guest.write("/etc/dnf/vars/releasever", "9\n")
@@ -72,3 +77,10 @@ def test_packages_are_installed_held_and_moved(manager: str) -> None:
 
     assert guest.attempt(*routine_upgrade).returncode in (0, 106)
     assert_installed(software.KUBERNETES)
+
+    gpu.put_on_the_bus(gpu.DRIVER)
+    guest.copy(bundle, bundles.PATH)
+    guest.write(f"{folder}/down.repo", f"{DOWN}skip_if_unavailable=0\n")
+    offline = ["--yes", "--offline", bundles.PATH, "--only", "gpu.toolkit"]
+    assert nodeready.run("fix", *offline, under=gpu.under()).status("gpu.toolkit") == "pass"
+    guest.run("rpm", "--query", *bundles.PACKAGES)
