@@ -65,10 +65,22 @@ impl<'a> Executor<'a> {
             current if current != *before => return Err(has_changed(path)),
             _ => self.guard.put_with(path, after, attributes)?,
         }
+        if *before == Node::Absent && attributes.is_none() {
+            self.label(&[path]);
+        }
         if host.node(path)? != *after {
             return Err(Error::failed(format!("{path} does not hold what was written")));
         }
         Ok(())
+    }
+
+    /// SELinux gives a new file its folder's label, with which a downloaded containerd would run in the wrong domain.
+    /// That label stays where this fails, as on a file system that has none.
+    fn label(&self, paths: &[&str]) {
+        let facts = self.facts();
+        if facts.is_running_system() && facts.exists("/sys/fs/selinux/enforce") {
+            self.run("restorecon", &[&["-i", "--"], paths].concat()).ok();
+        }
     }
 
     pub fn act(&self, action: &Action) -> Known<()> {
@@ -95,9 +107,9 @@ impl<'a> Executor<'a> {
             Action::InstallPackages { manager, packages, hold, up_to } => {
                 packages::install(self, *manager, packages, hold, *up_to)
             }
-            Action::Install { source, sums, unpack, files, mode } => {
-                guard.install(source, sums.as_deref(), *unpack, files, *mode)
-            }
+            Action::Install { source, sums, unpack, files, mode } => guard
+                .install(source, sums.as_deref(), *unpack, files, *mode)
+                .map(|()| self.label(&Vec::from_iter(files.iter().map(String::as_str)))),
             Action::Run(task) => {
                 let program = Program::from_words(&task.command).within(TASK_DEADLINE).reading(task.input.clone());
                 match Manager::ALL.into_iter().find(|one| task.command.first().is_some_and(|own| own == one.program()))

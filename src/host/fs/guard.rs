@@ -11,6 +11,7 @@ use tempfile::NamedTempFile;
 
 use super::attributes::lstat;
 use super::files::not_plain;
+use super::label;
 use super::replace::{
     move_over, overwrite, replace_file, replace_link, replace_unless_changed, staged_file, sync_parent,
 };
@@ -73,7 +74,7 @@ impl<'a> Guard<'a> {
     pub fn put_with(&self, path: &str, node: &Node, attributes: Option<&Attributes>) -> Known<()> {
         let put = || {
             let place = self.host.locate(path, false)?;
-            let is_new = attributes.is_none() && lstat(&place)?.is_none();
+            let is_new = lstat(&place)?.is_none();
             match node {
                 Node::Absent if fs::symlink_metadata(&place)?.is_dir() => fs::remove_dir(&place)?,
                 Node::Absent => fs::remove_file(&place)?,
@@ -81,8 +82,8 @@ impl<'a> Guard<'a> {
                 Node::Link(target) => replace_link(&place, target, attributes)?,
                 Node::File(content) => self.put_file(&place, content, attributes)?,
             }
-            if is_new {
-                self.label(&place);
+            if !self.host.live && attributes.is_none() && is_new {
+                label::inherit(&place);
             }
             sync_parent(&place)
         };
@@ -125,13 +126,8 @@ impl<'a> Guard<'a> {
 
     /// Streams a file of this machine into place, and syncs it.
     pub(in crate::host) fn fill(&self, path: &str, content: &mut dyn Read, mode: u32) -> io::Result<()> {
-        let place = Path::new(path);
-        let is_new = lstat(place)?.is_none();
-        replace_file(place, content, Some(mode), None)?;
-        if is_new {
-            self.label(place);
-        }
-        sync_parent(place)
+        replace_file(Path::new(path), content, Some(mode), None)?;
+        sync_parent(Path::new(path))
     }
 
     pub fn step_clock(&self, seconds: i64) -> Known<()> {

@@ -1,25 +1,14 @@
-//! The SELinux label of a file that is new. One that is replaced keeps its own.
+//! The SELinux label of a file that is new in a tree. One that is replaced keeps its own.
 
 use std::path::Path;
 
-use crate::host::{Guard, Program};
-
 const LABEL: &str = "security.selinux";
 
-impl Guard<'_> {
-    /// The kernel gives a new file its folder's label, with which a downloaded containerd would run in the wrong domain.
-    /// That label stays where this fails, as on a file system that has none.
-    pub(in crate::host) fn label(&self, place: &Path) {
-        if !self.host().live {
-            // The tree's policy is not loaded, and a confined service may not read a file that has no label at all.
-            if let (Ok(None), Some(Ok(Some(label)))) =
-                (xattr::get(place, LABEL), place.parent().map(|folder| xattr::get(folder, LABEL)))
-            {
-                xattr::set(place, LABEL, &label).ok();
-            }
-        } else if Path::new("/sys/fs/selinux/enforce").exists() {
-            self.run(&Program::new("restorecon", ["--", &place.to_string_lossy()])).ok();
-        }
+/// The tree's policy is not loaded, and a confined service may not read a file that has no label at all.
+pub(super) fn inherit(place: &Path) {
+    let of_folder = place.parent().and_then(|folder| xattr::get(folder, LABEL).ok()?);
+    if let (Ok(None), Some(label)) = (xattr::get(place, LABEL), of_folder) {
+        xattr::set(place, LABEL, &label).ok();
     }
 }
 
