@@ -1,5 +1,5 @@
 use crate::facts::packages::Manager;
-use crate::facts::{distribution, downloads, programs, storage, unit};
+use crate::facts::{distribution, downloads, programs, services, storage, unit};
 use crate::findings::prelude::*;
 use crate::fixes::install;
 use crate::fixes::known_bad;
@@ -25,8 +25,11 @@ const UNIT: &str = "[Unit]\nDescription=containerd\nAfter=network.target local-f
     [Install]\nWantedBy=multi-user.target\n";
 
 fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
-    // An unreadable unit leaves it open where containerd is.
-    unit::find(facts, "containerd.service")?;
+    // An unreadable service leaves it open where containerd is.
+    match services::init(facts) {
+        Init::OpenRc => drop(services::openrc::command_line(facts, "containerd", &[])?),
+        _ => drop(unit::find(facts, "containerd.service")?),
+    }
     let installation = match containerd::installation(facts) {
         Ok(installation) => installation,
         Err(why) if programs::find(facts, "containerd").is_some() => {
@@ -98,6 +101,12 @@ mod tests {
         CHECK.on(Fixture::ready().remove("/usr/bin/containerd")).is(Status::Fail, "not installed");
         let elsewhere = Fixture::ready().service("containerd", "ExecStart=/usr/local/bin/containerd");
         CHECK.on(elsewhere).is(Status::Fail, "which its unit starts");
+    }
+
+    #[test]
+    fn a_script_that_only_a_shell_can_follow_is_no_fault() {
+        let host = Fixture::ready().on_openrc().file("/etc/init.d/containerd", "command=$(which containerd)\n");
+        assert!(host.with_facts("", |facts| run(facts, &Wanted::resolve(facts))).is_err());
     }
 
     #[test]
