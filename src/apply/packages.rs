@@ -87,3 +87,22 @@ pub fn repair(executor: &Executor, manager: Manager) -> Known<()> {
     }
     refresh(executor, manager)
 }
+
+#[test]
+fn an_expired_key_is_named_when_a_package_is_not_found() {
+    // apt 2.6.1.
+    let refresh = "W: GPG error: file:/r  InRelease: The following signatures were invalid: EXPKEYSIG 0F45104876BCCE00 lab\n\
+        E: The repository 'file:/r  InRelease' is not signed.\n";
+    let failure = |program: Program, stderr: &str| {
+        program
+            .stdout(crate::host::Output { code: Some(100), stdout: String::new(), stderr: stderr.into() })
+            .unwrap_err()
+    };
+    let host = crate::host::fixture::Fixture::empty();
+    let said = host.with_facts("", |facts| {
+        let executor = Executor::lock(facts.host, facts.settings).unwrap();
+        *locked(&executor.failed_refresh) = Some(failure(Manager::Apt.refresh(), refresh));
+        explained(&executor, failure(Manager::Apt.install(&[]), "E: Unable to locate package kubelet\n")).to_string()
+    });
+    assert!(said.contains("Unable to locate package kubelet") && said.contains("EXPKEYSIG"), "{said}");
+}

@@ -317,6 +317,21 @@ fn removals_and_upgrades_are_read_from_each_managers_words() {
 }
 
 #[test]
+fn dnf_looks_past_the_exclude_of_the_guides_repository() {
+    // Without the option, dnf 4.23 says "All matches were filtered out by exclude filtering".
+    let option = "--setopt=disable_excludes=nodeready-kubernetes,kubernetes";
+    let packages = ["kubelet-1.34.3".to_owned()];
+    let asked = Manager::Dnf.simulate(&packages);
+    for program in [&asked, &Manager::Dnf.install(&packages)] {
+        assert!(program.to_string().contains(option), "{program}");
+    }
+    let stdout = include_str!("../../../tests/recorded/dnf-install.txt").to_owned();
+    let declined = Output { code: Some(1), stdout, stderr: "Operation aborted.\n".into() };
+    let host = crate::node::fixture::Fixture::empty().answer(&asked, declined);
+    assert_eq!(host.with_facts("", |facts| transaction(facts, Manager::Dnf, &packages)), Ok(Effects::default()));
+}
+
+#[test]
 fn dnf5s_upgrade_removes_nothing() {
     // dnf5 5.4.6.
     let output = "\
