@@ -61,7 +61,8 @@ pub fn command_line(facts: &Facts, service: &str, sourced: &[&str]) -> Known<Vec
     for name in ["command", "command_args"] {
         let value = variables.text(name).map_err(|why| unknown(why, &script))?.unwrap_or_default();
         // openrc-run hands them to `eval`.
-        for text in shlex::split(&value).unwrap_or_default() {
+        let open_quote = || Error::failed(format!("{name} of {script} or {own} has a quote that is never closed"));
+        for text in shlex::split(&value).ok_or_else(open_quote)? {
             let origin = assignments.iter().find(|own| !own.name.is_empty() && own.value.contains(&text));
             let origin = origin.or(assignments.iter().rfind(|own| own.name == name));
             words.extend(origin.map(|origin| Word { evidence: origin.evidence.clone(), text }));
@@ -109,6 +110,7 @@ fn a_script_is_followed_as_a_shell_would() {
         assert_eq!(words(settings, script).as_deref(), Ok("-c /a"), "{script}");
     }
     assert!(words("\ncommand_args=$(hostname)", "").unwrap_err().to_string().contains("/etc/conf.d/a:2"));
+    assert!(words("command_args=\"-c '/a\"", "").unwrap_err().to_string().contains("never closed"));
 }
 
 #[test]

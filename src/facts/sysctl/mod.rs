@@ -86,7 +86,10 @@ pub fn at_boot(facts: &Facts, key: &str) -> Known<Option<AtBoot>> {
     let last = stages.iter().rev().find_map(|(lines, yields)| Some((last_assignment(lines, &names)?, *yields)));
     let Some(((line, key, value), yields)) = last else { return Ok(None) };
     if value == tuned::COMPUTED {
-        return Err(Error::failed(format!("tuned works {key} out when it starts, by {}", line.evidence.place())));
+        return Err(Error::failed(format!(
+            "tuned sets {key} from a variable or only on some processors, in {}",
+            line.evidence.place()
+        )));
     }
     // `sysctl --system`, which many tools run, reads sysctl.conf after every drop-in.
     let yields_to_drop_in = yields && facts.canonical(&line.evidence.path)? != SYSCTL_CONF;
