@@ -86,10 +86,10 @@ fn a_closed_port_plain_http_and_a_hang_up_are_told_apart() {
 fn no_impostor_gets_the_token() {
     let ((real, pin), (fake, fake_pin)) = (identity(), identity());
     for (claimed, pin, id, words) in [
-        (fake.cert.pem(), &pin, "cluster.ca", "does not match the pin"),
+        (fake.cert.pem(), &pin, "cluster.ca", "does not match the given CA"),
         (real.cert.pem(), &pin, "cluster.ca", "another CA signed it"),
         (real.cert.pem() + &fake.cert.pem(), &pin, "cluster.ca", "another CA signed it"),
-        (fake.cert.pem(), &fake_pin, "cluster.token", "another secret"),
+        (fake.cert.pem(), &fake_pin, "cluster.token", "a different secret"),
     ] {
         let (port, heard) = impostor(&fake, claimed);
         let said = check(port, pin);

@@ -6,13 +6,14 @@ use crate::fixes::cgroup;
 
 pub const CHECK: Check = Check {
     id: "cgroup.controllers",
-    title: "Devices can be restricted and containers frozen; io and hugetlb are there",
+    title: "The devices, freezer, io and hugetlb cgroup features are available",
     scope: Scope::PODS,
     worst: Status::Fail,
     needs: &["cgroup.mounted", "kernel.config"],
-    explain: "runc restricts each container's devices, and freezes it while it changes its limits. On v1 those are two \
-        controllers. On v2 they are a BPF program and the file cgroup.freeze, and are never listed in cgroup.controllers, \
-        which misleads some checkers. Without io or hugetlb, only disk statistics and huge pages are lost, so those warn.\n\
+    explain: "runc restricts each container's devices, and freezes it while it changes its limits. On v1 those are \
+        two controllers. On v2 they are a BPF program and the file cgroup.freeze, and are never listed in \
+        cgroup.controllers, which misleads some checkers. Without io or hugetlb, only disk statistics and huge pages \
+        are lost, so a missing one is only a warning.\n\
         By hand, on v1: mount the missing hierarchy. On v2: boot a kernel of 5.2 or later with CONFIG_CGROUP_BPF.",
     run: Run::Read(run),
 };
@@ -37,8 +38,9 @@ fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
 
 fn on_v2(facts: &Facts) -> Known<Finding> {
     if let Some(config) = kernel::build_config(facts).ok().filter(|config| config.built("CGROUP_BPF") == Built::Not) {
-        let view = View::fail("cgroup v2 restricts devices through BPF, which this kernel lacks")
-            .citing([config.evidence("CGROUP_BPF")]);
+        let view =
+            View::fail("cgroup v2 restricts devices through BPF, and this kernel is built without CONFIG_CGROUP_BPF")
+                .citing([config.evidence("CGROUP_BPF")]);
         return Ok(Finding::from(view).caused_by("kernel.config"));
     }
     let can_freeze = kernel::is_at_least(facts, 5, 2)? || facts.exists(&format!("{ROOT}/init.scope/cgroup.freeze"));

@@ -11,7 +11,7 @@ pub const CHECK: Check = Check {
     explain: "CPU requests, limits and pinning need the cpu and cpuset controllers, and on cgroup v1 also cpuacct. \
         Without them the kubelet exits with \"Following Cgroup subsystem not mounted\".\n\
         By hand, on v1: `mount -t cgroup -o cpu,cpuacct cgroup /sys/fs/cgroup/cpu,cpuacct`. A rootless container \
-        usually lacks cpuset until the outer host delegates it.",
+        usually has no cpuset controller until the outer host delegates it.",
     run: Run::Read(run),
 };
 

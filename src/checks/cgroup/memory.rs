@@ -7,8 +7,9 @@ pub const CHECK: Check = Check {
     scope: Scope::PODS,
     worst: Status::Fail,
     needs: &["cgroup.mounted", "cgroup.delegation", "kernel.config"],
-    explain: "Memory limits and eviction rest on the memory controller, and neither the kubelet nor k3s starts without it. \
-        Raspberry Pi OS turns it off by default: add cgroup_enable=memory to the one line of cmdline.txt, and reboot.\n\
+    explain: "Memory limits and eviction depend on the memory controller, and neither the kubelet nor k3s starts \
+        without it. Raspberry Pi OS turns it off by default: add cgroup_enable=memory to the one line of cmdline.txt, \
+        and reboot.\n\
         New kernels leave it out of /proc/cgroups although it works. On v2, trust /sys/fs/cgroup/cgroup.controllers.",
     run: Run::Read(|facts, _| cgroup::judge(facts, &["memory"], "kernel.config")),
 };

@@ -42,7 +42,8 @@ fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
         }
         let now =
             View::fail(format!("no cgroup tree is mounted at {ROOT}")).citing(cgroups.root.map(|root| root.evidence));
-        return Ok(Finding::new(now, later).fix(Fix::new(format!("mount it at {ROOT}, now and at boot"), changes)));
+        return Ok(Finding::new(now, later)
+            .fix(Fix::new(format!("mount the cgroup tree at {ROOT}, now and at boot"), changes)));
     };
     let in_use = if mode == Mode::V2 { Vec::from_iter(cgroups.root) } else { cgroups.hierarchies };
     let read_only: Vec<_> = in_use.iter().filter(|mount| mount.read_only).collect();
@@ -65,7 +66,7 @@ fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
     let remounts = read_only.iter().map(|mount| {
         Action::Remount { path: mount.point.clone(), options: mount.options.join(","), writable: true }.into()
     });
-    Ok(Finding::new(now, later).fix(Fix::new("remount it writable", remounts)))
+    Ok(Finding::new(now, later).fix(Fix::new("remount the cgroup tree writable", remounts)))
 }
 
 #[cfg(test)]

@@ -28,7 +28,7 @@ mod tests {
         const OFF: &str = "cgroup_disable=pids";
         let off =
             || without_pids().file("/proc/cmdline", OFF).replace("/proc/cgroups", "pids\t0\t1\t1", "pids\t0\t1\t0");
-        assert_eq!(CHECK.on(off().on_grub(OFF)).risks(Risk::Reboot).actions(), ["generate /boot/grub/grub.cfg anew"]);
+        assert_eq!(CHECK.on(off().on_grub(OFF)).risks(Risk::Reboot).actions(), ["regenerate /boot/grub/grub.cfg"]);
         assert!(CHECK.on(off().on_grub("")).finding.awaits_reboot);
         CHECK.on(Fixture::ready().on_grub(OFF)).is(Status::Warn, "next boot turns pids off");
     }

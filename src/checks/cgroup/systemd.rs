@@ -11,10 +11,12 @@ pub const CHECK: Check = Check {
     scope: Scope::PODS,
     worst: Status::Fail,
     needs: &["cgroup.mounted"],
-    explain: "On cgroup v1, systemd tracks processes in a hierarchy of its own, and runc fails with \"cgroup mountpoint \
-        does not exist\" when it is gone. By hand: `mount -t cgroup -o none,name=systemd cgroup /sys/fs/cgroup/systemd`.\n\
-        On v2 that hierarchy has no place. People mount it to silence the same message, but there the message means an \
-        old shim or a wrong cgroup driver, and pods go on being killed. See containerd.cgroup-driver.",
+    explain: "On cgroup v1, systemd tracks processes in a hierarchy of its own, and runc fails with \"cgroup \
+        mountpoint does not exist\" when it is gone. By hand: `mount -t cgroup -o none,name=systemd cgroup \
+        /sys/fs/cgroup/systemd`.\n\
+        On v2 that hierarchy should not be mounted. People mount it to silence the same message, but there the \
+        message means an old shim or a wrong cgroup driver, and pods go on being killed. See \
+        containerd.cgroup-driver.",
     run: Run::Read(run),
 };
 
@@ -31,15 +33,18 @@ fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
             Some(evidence) => View::warn(fault).citing([evidence]),
             None => View::pass("cgroup v2 needs no name=systemd hierarchy"),
         };
-        let hides = "a name=systemd hierarchy was mounted on cgroup v2, which can hide a runtime on the wrong driver";
+        let hides = "a name=systemd hierarchy was mounted on cgroup v2, which can hide that the runtime uses the \
+            wrong cgroup driver";
         let now = view(mounted, hides);
         let later = view(listed.map(|entry| entry.evidence), "fstab mounts a name=systemd hierarchy on cgroup v2");
-        return Ok(Finding::new(now, later)
-            .advise("once containerd.cgroup-driver passes, unmount it and remove what mounts it at boot"));
+        return Ok(Finding::new(now, later).advise(
+            "once containerd.cgroup-driver passes, unmount the name=systemd hierarchy and remove whatever \
+                mounts it at boot",
+        ));
     }
     let later = View::pass("systemd mounts its hierarchy at boot");
     let Some(evidence) = mounted else {
-        let fix = Fix::new("mount it", cgroup::mount(facts, &[format!("none,{NAME}")])?);
+        let fix = Fix::new("mount the name=systemd hierarchy", cgroup::mount(facts, &[format!("none,{NAME}")])?);
         let now = View::fail("the name=systemd hierarchy is not mounted at /sys/fs/cgroup/systemd");
         return Ok(Finding::new(now, later).fix(fix));
     };
@@ -62,7 +67,7 @@ mod tests {
     fn on_v2_it_is_a_bad_sign() {
         CHECK.on(Fixture::ready()).is(Status::Pass, "needs no");
         let mount = "3 2 0:3 / /sys/fs/cgroup/systemd rw - cgroup cgroup rw,name=systemd\n";
-        CHECK.on(Fixture::ready().append(MOUNTS, mount)).is(Status::Warn, "wrong driver");
+        CHECK.on(Fixture::ready().append(MOUNTS, mount)).is(Status::Warn, "wrong cgroup driver");
         CHECK.on(Fixture::ready().remove("/proc")).is(Status::Unknown, "not running");
     }
 }

@@ -53,7 +53,7 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
         Init::OpenRc => {
             let edit = Edit::set(Grammar::Shell, "rc_cgroup_mode", "unified");
             let fix = Fix::new("set rc_cgroup_mode to unified", [Change::edit("/etc/rc.conf", edit)]);
-            finding.fix(fix.risking(Risk::Reboot, Some("it counts from the next boot")))
+            finding.fix(fix.risking(Risk::Reboot, Some("the change takes effect at the next boot")))
         }
         _ => boot::with_arguments(facts, finding, &Arguments::setting(UNIFIED, "1")),
     })
@@ -73,9 +73,9 @@ fn by_the_arguments(facts: &Facts, today: Known<(bool, Option<Evidence>)>) -> Kn
         }
         (Some((is_v2, text)), _) => Ok((is_v2, Some(Evidence { text, ..place }))),
         (None, None) => today,
-        (None, Some(_)) => {
-            Err(Error::absent(format!("the next boot has no {UNIFIED}, so systemd's own default will count")))
-        }
+        (None, Some(_)) => Err(Error::absent(format!(
+            "the next boot has no {UNIFIED}, so systemd's built-in default will decide the cgroup version"
+        ))),
     }
 }
 

@@ -5,14 +5,15 @@ use crate::targets::Advice;
 
 pub const CHECK: Check = Check {
     id: "cluster.ca",
-    title: "The server's CA matches the pin",
+    title: "The server's CA matches the expected CA certificate hash",
     scope: Scope::ADMISSION,
     worst: Status::Fail,
     needs: &["cluster.reachable", "host.clock"],
-    explain: "The pin (--ca-cert-hash, or the start of a k3s token) is the hash of the cluster's CA key. It is how a node knows that it is joining the right \
-        cluster, and no token is sent before it matches. A mismatch usually means a rebuilt cluster and an old join \
-        command. On a member, the pin must be that of the cluster which it has joined.\n\
-        To get the right one, run `kubeadm token create --print-join-command` on a control-plane node.",
+    explain: "The CA certificate hash (--ca-cert-hash, or the start of a k3s token) pins the public key of the \
+        cluster's CA. It is how a node knows that it is joining the right cluster, and no token is sent before it \
+        matches. A mismatch usually means a rebuilt cluster and an old join command. On a member, the hash must be \
+        that of the cluster which it has joined.\n\
+        To get the right hash, run `kubeadm token create --print-join-command` on a control-plane node.",
     run: Run::Read(run),
 };
 
@@ -28,17 +29,19 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
             ca_is_not_pinned,
         ),
         Identity::Unpinned(pins) => (
-            View::unknown(Error::failed("no pin is given")).citing(cite(&server, pins)),
+            View::unknown(Error::failed("no CA certificate hash is given, so the server's CA cannot be verified"))
+                .citing(cite(&server, pins)),
             "pass --ca-cert-hash, taken from a control-plane node",
         ),
         Identity::WrongPin(pins) => {
-            let view = View::fail("the server's CA does not match the pin; the token was not sent");
+            let view =
+                View::fail("the server's CA does not match the given CA certificate hash; the token was not sent");
             (view.citing(given).citing(cite(&server, pins)), ca_is_wrong)
         }
         Identity::OtherCluster { server, pins } => {
             let view = View::fail(format!("the host is already a member of another cluster, at {server}"));
             let own = cite(&kubelet::kubeconfig(facts), pins);
-            (view.citing(given).citing(own), "to move it, run `nodeready leave` first")
+            (view.citing(given).citing(own), "to move the host to this cluster, run `nodeready leave` first")
         }
         Identity::BadCertificate(fault) => (
             View::fail(format!("the CA matches, but {server} cannot be trusted: {fault}")),

@@ -8,9 +8,10 @@ pub const CHECK: Check = Check {
     worst: Status::Fail,
     needs: &[],
     explain: "The control plane's certificates last for a year, and nothing renews them while it runs. kubeadm renews \
-        them at an upgrade, and k3s at a start. Once one has expired, the API server, etcd or a controller stops working. \
-        This warns in the last twelfth of a certificate's life: 30 days of a year, and 10 months of a CA's ten years.\n\
-        By hand: `kubeadm certs renew all` and a restart of the static pods, or a restart of k3s.",
+        them at an upgrade, and k3s at a start. Once one has expired, the API server, etcd or a controller stops \
+        working. This warns in the last twelfth of a certificate's life: 30 days of a year, and 10 months of a CA's \
+        ten years.\n\
+        By hand: run `kubeadm certs renew all` and restart the static pods, or restart k3s.",
     run: Run::Read(|facts, wanted| Finding::or_malformed(run(facts, wanted))),
 };
 
@@ -34,7 +35,7 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
         ends.push(until);
     }
     let Some(first) = ends.iter().min() else {
-        return Ok(Finding::skip("its certificates are not in the usual place"));
+        return Ok(Finding::skip("the control plane's certificates are not in the default directory"));
     };
     let view =
         View::combined(views, format!("the control plane's certificates are valid until {}", first.strftime("%F")));

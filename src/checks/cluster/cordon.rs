@@ -20,10 +20,10 @@ fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
     }
     let (summary, advice) = match cluster::cordon(facts)? {
         None => return Ok(Finding::skip("the cluster has no such Node")),
-        Some(Cordon::None) => return Ok(View::pass("the Node takes new pods").into()),
+        Some(Cordon::None) => return Ok(View::pass("the Node is not cordoned").into()),
         Some(Cordon::Ours) => (
-            "nodeready has cordoned the Node, and has not given it back",
-            "if no run is under way, repeat the `maintain` or `upgrade` that did it".to_owned(),
+            "nodeready has cordoned the Node, and has not uncordoned it",
+            "if no run is under way, repeat the `maintain` or `upgrade` that cordoned it".to_owned(),
         ),
         Some(Cordon::Theirs) => (
             "the Node is cordoned, so it gets no new pods",

@@ -8,9 +8,10 @@ pub const CHECK: Check = Check {
     scope: Scope { without_pods: false, ..Scope::CLUSTER },
     worst: Status::Fail,
     needs: &["cluster.reachable", "cluster.ca", "cluster.token"],
-    explain: "Clones of one image share a host name. kubeadm refuses a name whose Node is Ready, and silently takes over one that \
-        is not, with its labels, taints and pod range. k3s keeps a password for each name, and turns a newcomer away for \
-        ever with \"Node password rejected\"; nothing shows that beforehand, so `join` watches the agent's log for it.\n\
+    explain: "Clones of one image share a host name. kubeadm refuses a name whose Node is Ready, and silently takes \
+        over one that is not, with its labels, taints and pod range. k3s keeps a password for each name, and keeps \
+        rejecting a new host of the same name with \"Node password rejected\"; nothing shows that beforehand, so \
+        `join` watches the agent's log for it.\n\
         By hand: `kubectl delete node NAME` if the old one is gone, or pass --node-name.",
     run: Run::Read(run),
 };
@@ -21,10 +22,10 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     }
     let is_member = kubelet::is_member(facts)?;
     if !wanted.table().token_reads_nodes {
-        return Ok(Finding::skip(format!("a {} token may not look at Nodes", wanted.target.value)));
+        return Ok(Finding::skip(format!("a {} token has no permission to read Nodes", wanted.target.value)));
     }
     if is_member {
-        return Ok(Finding::skip("a member's Node is its own"));
+        return Ok(Finding::skip("the host has already joined, so the Node with this name is its own"));
     }
     let name = cluster::node_name(facts)?;
     let view = match cluster::node_state(facts)? {
@@ -38,7 +39,7 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
         NodeState::Unauthorized => return Err(Error::failed("the token is not accepted")),
     };
     Ok(Finding::from(view)
-        .advise(format!("if that machine is gone, run `kubectl delete node {name}`; else pass --node-name")))
+        .advise(format!("if that machine is gone, run `kubectl delete node {name}`; otherwise pass --node-name")))
 }
 
 #[cfg(test)]

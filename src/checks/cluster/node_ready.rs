@@ -11,9 +11,10 @@ pub const CHECK: Check = Check {
     scope: Scope { without_pods: false, needs_ready_node: true, settles: true, ..Scope::CLUSTER },
     worst: Status::Fail,
     needs: &["cluster.reachable", "cluster.ca", "kubelet.certificate", "kubelet.service", "host.hostname"],
-    explain: "The cluster's own word on this node, asked with the kubelet's certificate. A Node keeps its last status for most \
-        of a minute after its kubelet has stopped, so a status from before the last boot does not count, \
-        nor does one whose Lease has run out. A kubelet registers a deleted Node again only when it is restarted.\n\
+    explain: "This reads the Node's status from the API server, with the kubelet's certificate. A Node keeps its last \
+        status for most of a minute after its kubelet has stopped, so a status from before the last boot does not \
+        count, nor does one whose Lease has expired. A kubelet registers a deleted Node again only when it is \
+        restarted.\n\
         \"cni plugin not initialized\" means that the cluster has no CNI add-on, or that its pod cannot start here. \
         By hand: `kubectl describe node NAME`, and `journalctl -u kubelet` on the node.",
     run: Run::Read(run),
@@ -46,9 +47,10 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
         ),
         NodeState::NotReady(why) => (format!("is not Ready: {why}"), logs::RUN_DIAGNOSE),
         NodeState::Missing => ("does not exist in the cluster".to_owned(), logs::RUN_DIAGNOSE),
-        NodeState::Unauthorized => {
-            ("is shut out: the server rejects the kubelet's certificate".to_owned(), "see kubelet.certificate")
-        }
+        NodeState::Unauthorized => (
+            "cannot authenticate: the server rejects the kubelet's certificate".to_owned(),
+            "see the check kubelet.certificate",
+        ),
     };
     let lacks_cri = containerd::cri(facts).is_ok() && containerd::running_cri(facts).is_err();
     let cause = if lacks_cri { "containerd.cri" } else { "kubelet.service" };

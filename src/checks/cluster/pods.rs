@@ -8,9 +8,10 @@ pub const CHECK: Check = Check {
     scope: Scope { needs_ready_node: true, settles: true, ..Scope::PODS },
     worst: Status::Fail,
     needs: &["cluster.reachable", "cluster.ca", "kubelet.certificate"],
-    explain: "A Node is Ready as long as its kubelet reports, even if no pod can start on it. This reads the last five \
-        minutes of the kubelet's log for pods that fail to get a sandbox, a volume, an image or a container, and asks the \
-        cluster whether they still wait. A pod's own faults do not count: a wrong image name, a missing ConfigMap, a crash.\n\
+    explain: "A Node is Ready as long as its kubelet reports, even if no pod can start on it. This reads the last \
+        five minutes of the kubelet's log for pods that fail to get a sandbox, a volume, an image or a container, and \
+        asks the cluster whether they are still waiting. A pod's own faults do not count: a wrong image name, a \
+        missing ConfigMap, a crash.\n\
         By hand: `kubectl describe pod`, and `nodeready diagnose` on the node.",
     run: Run::Read(run),
 };

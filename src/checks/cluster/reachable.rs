@@ -21,13 +21,15 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     let (summary, advice) = match cluster::reach(facts)? {
         Ok(()) => return Ok(View::pass(format!("{server} answers")).into()),
         Err(Unreachable::Fault(fault)) => (format!("{server} cannot be reached: {fault}"), advice(&fault)),
-        Err(Unreachable::Starting) => (format!("{server} is still starting"), "wait for it, or read the server's log"),
+        Err(Unreachable::Starting) => {
+            (format!("{server} is still starting"), "wait for the server to start, or read the server's log")
+        }
         Err(Unreachable::OneOfSeveral { server, fault }) => {
             let view = View::warn(format!("one of the cluster's servers, {server}, cannot be reached: {fault}"));
             return Ok(Finding::from(view).advise(advice(&fault)));
         }
         Err(Unreachable::Advertised { server, fault }) => (
-            format!("the cluster sends its nodes to {server}, which cannot be reached: {fault}"),
+            format!("the cluster advertises its API server at {server}, which cannot be reached: {fault}"),
             own.advertised_address_is_unreachable,
         ),
         Err(Unreachable::Status(status @ (401 | 403))) if let Some(advice) = own.anonymous_discovery_is_refused => {
@@ -47,10 +49,10 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
 
 fn advice(fault: &Fault) -> &'static str {
     match fault {
-        Fault::Dns => "check the name, /etc/resolv.conf and /etc/hosts",
+        Fault::Dns => "check the server's name, /etc/resolv.conf and /etc/hosts",
         Fault::Refused => "check the port, and that the API server is running",
         Fault::NoRoute | Fault::NoAnswer => "check the address, the routes, and the firewalls on the way",
-        Fault::Proxy { .. } => "add the server to NO_PROXY, or mend the proxy",
+        Fault::Proxy { .. } => "add the server to NO_PROXY, or fix the proxy",
         Fault::Stalled | Fault::Dropped | Fault::Tls(_) | Fault::Certificate(_) | Fault::Other(_) => {
             "check the port, the API server and its load balancer"
         }
@@ -78,7 +80,7 @@ mod tests {
     fn the_advertised_address_must_work_too() {
         let cluster = Cluster { advertised: "https://10.0.0.9:6443".into(), ..Cluster::new() };
         let host = cluster.failing_verified(cluster.serving(Fixture::ready()), &cluster.advertised, Fault::NoAnswer);
-        CHECK.with(host, &cluster.settings()).is(Status::Fail, "sends its nodes to https://10.0.0.9:6443");
+        CHECK.with(host, &cluster.settings()).is(Status::Fail, "advertises its API server at https://10.0.0.9:6443");
     }
 
     #[test]

@@ -4,14 +4,15 @@ use crate::settings::{Role, Sourced};
 
 pub const CHECK: Check = Check {
     id: "cluster.settings",
-    title: "Your settings agree with what the cluster states",
+    title: "Your settings agree with the cluster's configuration",
     scope: Scope { is_replaced_by_upgrade: true, ..Scope::CLUSTER },
     worst: Status::Fail,
     needs: &["cluster.reachable", "cluster.ca", "cluster.token"],
-    explain: "The cluster states its version, image repository, cgroup driver and proxy mode, so you need not. Where a \
-        setting of yours says otherwise, one of the two is out of date.\n\
-        Your version and image repository are used all the same. For the cgroup driver and the proxy mode the cluster's \
-        word counts, since the kubelet and kube-proxy take theirs from it. Remove the setting, or correct it.",
+    explain: "nodeready reads the version, image repository, cgroup driver and proxy mode from the cluster, so you do \
+        not need to set them. Where a setting of yours says otherwise, one of the two is out of date.\n\
+        Your version and image repository are used all the same. For the cgroup driver and the proxy mode the \
+        cluster's value is used, since the kubelet and kube-proxy take theirs from it. Remove the setting, or correct \
+        it.",
     run: Run::Read(run),
 };
 
@@ -28,8 +29,10 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     let (cluster, own) = (cluster::config(facts)?, facts.settings);
     if own.role == Role::ControlPlane && !cluster.has_stable_endpoint && !kubelet::is_member(facts)? {
         let view = View::fail("the cluster has no controlPlaneEndpoint, so it cannot take another control-plane node");
-        return Ok(Finding::from(view)
-            .advise("set one in the kubeadm-config ConfigMap, with an address that reaches every API server"));
+        return Ok(Finding::from(view).advise(
+            "set controlPlaneEndpoint in the kubeadm-config ConfigMap, with an address that reaches every API \
+                server",
+        ));
     }
     let asked_series = own.kubernetes_version.as_ref().map(|own| own.value.series());
     let version = cluster.installed_version.as_ref().filter(|stated| asked_series != Some(stated.series()));
@@ -39,7 +42,7 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
         clash("cgroup-driver", &own.cgroup_driver, &wanted.cgroup_driver.value),
         clash("proxy-mode", &own.proxy_mode, &wanted.proxy_mode.value),
     ];
-    Ok(Finding::from(View::combined(views.into_iter().flatten().collect(), "no setting clashes with the cluster"))
+    Ok(Finding::from(View::combined(views.into_iter().flatten().collect(), "no setting conflicts with the cluster"))
         .advise("remove the setting, or correct it"))
 }
 

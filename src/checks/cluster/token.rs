@@ -9,9 +9,10 @@ pub const CHECK: Check = Check {
     scope: Scope::ADMISSION,
     worst: Status::Fail,
     needs: &["cluster.reachable", "cluster.ca"],
-    explain: "A bootstrap token lasts a day by default, so the one in a runbook or a launch template is often dead. kubeadm \
-        retries it for five minutes and then speaks of a missing JWS signature. The cluster signs a public notice with each \
-        live token, which shows most faults without sending the token at all. A member no longer needs one.\n\
+    explain: "A bootstrap token lasts a day by default, so the one in a runbook or a launch template has often \
+        expired. kubeadm retries it for five minutes and then reports a missing JWS signature. The cluster signs the \
+        `cluster-info` ConfigMap with each valid token, which shows most faults without sending the token at all. A \
+        member no longer needs one.\n\
         By hand: `kubeadm token list` and `kubeadm token create` on a control-plane node.",
     run: Run::Read(run),
 };
@@ -27,12 +28,12 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     let (summary, advice) = match cluster::token_verdict(facts)? {
         TokenVerdict::Accepted => return Ok(View::pass("the token is accepted").into()),
         TokenVerdict::Unavailable(why) => {
-            (format!("the token cannot be had: {why}"), "check the token's file or command")
+            (format!("the token cannot be read: {why}"), "check the token's file or command")
         }
         TokenVerdict::Malformed => ("the token is malformed".to_owned(), token_is_malformed),
         TokenVerdict::NoSuchId(id) => (format!("the token {id} has expired, or the cluster never had it"), renew),
         TokenVerdict::WrongSecret(id) => {
-            (format!("the cluster has a token {id}, but with another secret"), "copy the token again, whole")
+            (format!("the cluster has a token {id}, but with a different secret"), "copy the whole token again")
         }
         TokenVerdict::Rejected => (token_rejection.to_owned(), renew),
         TokenVerdict::Forbidden => ("the token is valid, but not in the group that may join nodes".to_owned(), renew),
@@ -54,7 +55,7 @@ mod tests {
         showing(&cluster, Cluster::TOKEN).is(Status::Pass, "accepted");
         showing(&cluster, "abcdef").is(Status::Fail, "malformed");
         showing(&cluster, "zzzzzz.0123456789abcdef").is(Status::Fail, "zzzzzz has expired");
-        showing(&cluster, "abcdef.0000000000000000").is(Status::Fail, "another secret");
+        showing(&cluster, "abcdef.0000000000000000").is(Status::Fail, "a different secret");
         showing(&Cluster { token_status: 401, ..cluster }, Cluster::TOKEN).is(Status::Fail, "has expired");
     }
 

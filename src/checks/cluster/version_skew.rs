@@ -6,7 +6,7 @@ use crate::values::Version;
 
 pub const CHECK: Check = Check {
     id: "cluster.version-skew",
-    title: "This node's version may join the cluster",
+    title: "This node's version is within the cluster's version skew policy",
     scope: Scope::CLUSTER,
     worst: Status::Fail,
     needs: &["cluster.reachable", "cluster.ca", "cluster.token", "kubelet.installed"],
@@ -24,7 +24,10 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     }
     let cluster = cluster::config(facts)?;
     let Some((server, installed)) = cluster.server_version.as_ref().zip(cluster.installed_version.as_ref()) else {
-        return Err(Error::failed(format!("a {} server does not give its version to a password", targets::of(facts))));
+        return Err(Error::failed(format!(
+            "a {} server does not report its version to a client that has only a join password",
+            targets::of(facts)
+        )));
     };
     if let Some(to) = wanted.version.as_ref().filter(|_| wanted.is_upgrade) {
         // While the control plane is being upgraded, the two differ.
@@ -47,7 +50,7 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     if !kubelet::is_member(facts)? {
         views.extend(targets::of(facts).judge_skew(facts, installed)?);
     }
-    let view = View::combined(views, format!("the kubelet ({kubelet}) suits the API server ({server})"));
+    let view = View::combined(views, format!("the kubelet ({kubelet}) is compatible with the API server ({server})"));
     Ok(Finding::from(view).advise(format!("install version {installed}")).caused_by("kubelet.installed"))
 }
 
@@ -64,7 +67,7 @@ fn of_an_upgrade(to: &Version, cluster: &Version, own: Option<Version>) -> Findi
             format!("the control plane is at {oldest}, and cannot skip a minor version on its way to {to}"),
             format!("upgrade to {next} first"),
         ),
-        _ => return View::pass(format!("{to} suits the control plane ({cluster})")).into(),
+        _ => return View::pass(format!("{to} is compatible with the control plane ({cluster})")).into(),
     };
     Finding::from(View::fail(summary)).advise(advice)
 }
@@ -90,8 +93,8 @@ mod tests {
     fn the_skew_policy_holds() {
         let cluster = Cluster::new();
         for (kubelet, kubeadm, status, text) in [
-            ("1.34.9", "1.34.0", Status::Pass, "suits"),
-            ("1.31.0", "1.34.3", Status::Pass, "suits"),
+            ("1.34.9", "1.34.0", Status::Pass, "is compatible"),
+            ("1.31.0", "1.34.3", Status::Pass, "is compatible"),
             ("1.30.0", "1.34.3", Status::Fail, "three minor"),
             ("1.35.0", "1.35.0", Status::Fail, "newer"),
             ("1.34.3", "1.35.0", Status::Warn, "kubeadm is 1.35.0"),

@@ -8,25 +8,25 @@ use crate::settings::{CgroupDriver, Source};
 
 pub const CHECK: Check = Check {
     id: "containerd.cgroup-driver",
-    title: "Every handler uses the kubelet's cgroup driver",
+    title: "Every runtime handler uses the kubelet's cgroup driver",
     scope: Scope::RUNTIME,
     worst: Status::Fail,
     needs: &["containerd.installed", "containerd.config", "containerd.service"],
-    explain: "kubeadm sets the kubelet to the systemd cgroup driver, and containerd defaults to cgroupfs. With the two at odds \
-        the join succeeds, the Node turns Ready, and then every pod is killed and made again each minute or two, with \
-        \"SandboxChanged\" as the only clue. Each handler has its own setting; nvidia inherits nothing from runc. \
-        systemd sees an empty slice and takes its cpuset controller away, so the kubelet takes the pod's cgroup for gone. \
-        A pod survives while one of its QoS class runs under the systemd driver.\n\
-        With containerd 2, a kubelet of 1.31 or later takes the default handler's driver. cgroupfs then works, but has two \
-        managers on one tree. By hand: set `SystemdCgroup = true` in each handler's `options` table, and restart \
-        containerd. Drain a node first: running pods keep the old driver.",
+    explain: "kubeadm sets the kubelet to the systemd cgroup driver, and containerd defaults to cgroupfs. When the \
+        two differ, the join succeeds, the Node turns Ready, and then every pod is killed and recreated every minute \
+        or two, with \"SandboxChanged\" as the only clue. Each handler has its own setting; nvidia inherits nothing \
+        from runc. systemd sees an empty slice and takes its cpuset controller away, so the kubelet concludes that \
+        the pod's cgroup is gone. A pod survives while another pod of its QoS class runs under the systemd driver.\n\
+        With containerd 2, a kubelet of 1.31 or later takes the default handler's driver. cgroupfs then works, but \
+        systemd and the runtime both manage the same cgroup tree. By hand: set `SystemdCgroup = true` in each \
+        handler's `options` table, and restart containerd. Drain a node first: running pods keep the old driver.",
     run: Run::Read(|facts, wanted| setting::for_any_target(facts, || run(facts, wanted))),
 };
 
 fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     let config = containerd::config(facts)?;
     if config.has_old_default_runtime() {
-        let why = "the old `default_runtime` table decides the default handler: move it under `runtimes`";
+        let why = "the old `default_runtime` table decides the default handler: move that table under `runtimes`";
         return Err(Error::failed(why));
     }
     let told = wanted.cgroup_driver.value;
@@ -44,7 +44,7 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     });
     let finding = match (told, services::init(facts)) {
         (CgroupDriver::Cgroupfs, Init::Systemd) => {
-            finding.advise("better on a systemd host: set the kubelet to systemd instead")
+            finding.advise("on a systemd host, it is better to set the kubelet's cgroupDriver to systemd instead")
         }
         _ => finding,
     };
@@ -64,7 +64,7 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
         fix.changes.push(Action::Restart(Service::new(&kubelet::service(facts), services::init(facts))).into());
     }
     let hazard = containers::pods_run(facts)
-        .then_some("running pods keep the old driver until they are made again; drain the node first");
+        .then_some("running pods keep the old driver until they are recreated; drain the node first");
     Ok(finding.fix(fix.risking(Risk::Destructive, hazard)))
 }
 
@@ -102,7 +102,8 @@ fn judge(facts: &Facts, settings: &CriSettings, goal: CgroupDriver, follows: boo
     if let Some(first) = odd.first() {
         let names = and_list(odd.iter().map(|handler| &handler.name));
         let summary = format!(
-            "containerd has {names} on the {} driver and the kubelet is on {kubelet}, which kills pods again and again",
+            "containerd runs {names} with the {} cgroup driver but the kubelet uses {kubelet}, so pods are killed \
+                again and again",
             driver(first)
         );
         return View::fail(summary).citing(cite(&odd));
@@ -111,9 +112,10 @@ fn judge(facts: &Facts, settings: &CriSettings, goal: CgroupDriver, follows: boo
         (CgroupDriver::Systemd, Init::OpenRc) => {
             View::fail("containerd uses the systemd cgroup driver, and this host has no systemd")
         }
-        (CgroupDriver::Cgroupfs, _) if goal == CgroupDriver::Systemd => {
-            View::warn("the kubelet follows containerd onto the cgroupfs driver, which competes with systemd")
-        }
+        (CgroupDriver::Cgroupfs, _) if goal == CgroupDriver::Systemd => View::warn(
+            "the kubelet takes the cgroupfs driver from containerd, which competes with systemd for the \
+                cgroup tree",
+        ),
         _ => View::pass(format!("containerd and the kubelet use the {kubelet} cgroup driver")),
     };
     view.citing(cite(&handlers))
@@ -153,15 +155,15 @@ mod tests {
     fn every_runc_based_handler_counts() {
         let table = |kind| format!("[{CRI}.containerd.runtimes.extra]\nruntime_type = 'io.containerd.{kind}.v2'\n");
         let with = |kind| Fixture::ready().append(CONTAINERD_CONFIG, &table(kind));
-        CHECK.on(with("runc")).is(Status::Fail, "has extra on the cgroupfs").fixed();
+        CHECK.on(with("runc")).is(Status::Fail, "runs extra with the cgroupfs").fixed();
         CHECK.on(with("runc").containerd("2.1.9")).is(Status::Fail, "extra").fixed();
         CHECK.on(with("kata")).is(Status::Pass, "");
     }
 
     #[test]
     fn a_new_kubelet_follows_containerd_2() {
-        CHECK.on(cgroupfs().containerd("2.1.9")).is(Status::Warn, "follows").fixed();
-        CHECK.with(cgroupfs().containerd("2.1.9"), "kubernetes-version = '1.30'").is(Status::Fail, "kills pods");
+        CHECK.on(cgroupfs().containerd("2.1.9")).is(Status::Warn, "takes the cgroupfs driver").fixed();
+        CHECK.with(cgroupfs().containerd("2.1.9"), "kubernetes-version = '1.30'").is(Status::Fail, "pods are killed");
     }
 
     #[test]

@@ -13,11 +13,11 @@ pub const CHECK: Check = Check {
     scope: Scope::HOST_RUNTIME,
     worst: Status::Fail,
     needs: &["containerd.installed", "containerd.config", "containerd.service"],
-    explain: "CNI add-ons install their plugins into /opt/cni/bin, and so does the kubernetes-cni package. Debian's containerd \
-        looks in /usr/lib/cni. The Node then turns Ready, and each pod fails with \"failed to find plugin\". Another \
-        folder passes when the network that is configured finds all of its plugins there.\n\
-        By hand: set `bin_dir` in the CRI plugin's `cni` table, and restart containerd. If your CNI installs elsewhere, \
-        set cni-bin-dir.",
+    explain: "CNI add-ons install their plugins into /opt/cni/bin, and so does the kubernetes-cni package. Debian's \
+        containerd looks in /usr/lib/cni. The Node then turns Ready, and each pod fails with \"failed to find \
+        plugin\". Another directory passes if it holds every plugin that the CNI config names.\n\
+        By hand: set `bin_dir` in the CRI plugin's `cni` table, and restart containerd. If your CNI installs \
+        elsewhere, set cni-bin-dir.",
     run: Run::Read(run),
 };
 
@@ -34,9 +34,13 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
         network.filter(|network| missing(facts, &network.plugins, &config.settings.cni_bin_dirs.value).is_empty());
     let stranded =
         works_today.map(|network| missing(facts, &network.plugins, &new_dirs)).filter(|plugins| !plugins.is_empty());
-    let hazard =
-        stranded.map(|plugins| format!("the network in use needs {}, which {} lacks", and_list(plugins), goal.value));
-    let fix = setting::mend(facts, &finding, &format!("have it look in {}", goal.value), || edits(&config, new_dirs));
+    let hazard = stranded.map(|plugins| {
+        format!("the CNI config in use needs {}, which {} does not contain", and_list(plugins), goal.value)
+    });
+    let fix =
+        setting::mend(facts, &finding, &format!("set containerd's CNI plugin directory to {}", goal.value), || {
+            edits(&config, new_dirs)
+        });
     Ok(finding.fix(fix.risking(Risk::Destructive, hazard)))
 }
 
@@ -54,10 +58,11 @@ fn judge(facts: &Facts, settings: &CriSettings, Sourced { value: goal, source }:
     let view = match cni::network(facts, &settings.cni_conf_dir) {
         Ok(Some(network)) => match missing(facts, &network.plugins, &dirs.value).as_slice() {
             [] if source.is_operator() => View::warn(format!("{looks}, not in {goal} ({source})")),
-            [] => View::pass(format!("{looks}, and the network in use has all of its own there")),
-            lacking => {
-                View::fail(format!("{looks}, which lacks {}; CNI add-ons install into {goal}", and_list(lacking)))
-            }
+            [] => View::pass(format!("{looks}, which has every plugin that the CNI config names")),
+            lacking => View::fail(format!(
+                "{looks}, which does not contain {}; CNI add-ons install into {goal}",
+                and_list(lacking)
+            )),
         }
         .citing([network.evidence]),
         Err(why) if *source == Source::Assumed => View::unknown(why),
@@ -119,10 +124,10 @@ mod tests {
 
     #[test]
     fn a_network_that_works_is_left_working() {
-        CHECK.on(using("bridge")).is(Status::Pass, "network in use");
+        CHECK.on(using("bridge")).is(Status::Pass, "CNI config names");
         let moved = CHECK.with(using("bridge"), "cni-bin-dir = '/opt/cni/bin'");
         moved.is(Status::Warn, "test.toml").risks(Risk::Destructive);
-        CHECK.on(using("flannel")).is(Status::Fail, "lacks flannel").risks(Risk::Restart);
+        CHECK.on(using("flannel")).is(Status::Fail, "does not contain flannel").risks(Risk::Restart);
         CHECK.on(debian().file("/etc/cni/net.d/a.conf", "{")).is(Status::Unknown, "a.conf");
     }
 

@@ -10,10 +10,10 @@ pub const CHECK: Check = Check {
     scope: Scope::RUNTIME,
     worst: Status::Fail,
     needs: &["containerd.installed", "containerd.k3s-template"],
-    explain: "containerd passes over what it does not understand, so a config can look right and do nothing. The usual ways: \
-        `version = 2` is missing; a key sits in the table of another config version; on containerd 1, an import replaces \
-        the whole CRI table; on 2.0 to 2.2, one version 3 drop-in voids a version 2 root. Some keys, such as \
-        `systemd_cgroup`, keep CRI from loading while the service stays up.\n\
+    explain: "containerd silently ignores what it does not understand, so a config can look right and do nothing. The \
+        usual ways: `version = 2` is missing; a key sits in the table of another config version; on containerd 1, an \
+        import replaces the whole CRI table; on 2.0 to 2.2, one version 3 drop-in makes it ignore the settings of a \
+        version 2 root file. Some keys, such as `systemd_cgroup`, keep CRI from loading while the service stays up.\n\
         The root file and its imports are read by the installed release's rules. By hand: compare your files with \
         `containerd config dump`, and search `journalctl -u containerd` for \"failed to load plugin\".",
     run: Run::Read(|facts, wanted| setting::for_any_target(facts, || Finding::or_malformed(run(facts, wanted)))),
@@ -39,10 +39,10 @@ fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
     };
     let repairs = config_errors::repairs(facts);
     let needs_a_person = repairs.is_none() || errors.iter().any(|error| error.repair.is_empty());
-    let fix = setting::then_restart(facts, "correct the config", repairs.unwrap_or_default(), false);
+    let fix = setting::then_restart(facts, "correct containerd's config", repairs.unwrap_or_default(), false);
     let finding = Finding::new(now, later).fix(fix);
     Ok(if needs_a_person || finding.fix.is_none() {
-        finding.advise("correct those lines, then restart containerd")
+        finding.advise("correct the cited lines, then restart containerd")
     } else {
         finding
     })
@@ -97,7 +97,7 @@ mod tests {
     fn a_missing_version_voids_the_tables_before_2_3() {
         let unversioned = |release| on(release).replace(CONTAINERD_CONFIG, "version = 2", "disabled_plugins = ['zfs']");
         for release in ["1.7.24", "2.1.9"] {
-            let host = restores(CHECK.on(unversioned(release)).is(Status::Warn, "lacks `version = 2`"));
+            let host = restores(CHECK.on(unversioned(release)).is(Status::Warn, "has no `version = 2`"));
             assert!(host.text(CONTAINERD_CONFIG).contains("io.containerd.snapshotter.v1.zfs"));
         }
         CHECK.on(unversioned("2.3.4")).is(Status::Pass, "");
@@ -108,7 +108,7 @@ mod tests {
         let drop_in = "version = 3\n[plugins.'io.containerd.cri.v1.images']\nmax_concurrent_downloads = 6\n";
         restores(CHECK.on(importing("1.7.24", drop_in)).is(Status::Fail, "too new"));
         restores(CHECK.on(importing("2.1.9", drop_in)).is(Status::Warn, "50-a.toml makes this a version 3 config"));
-        restores(CHECK.on(importing("2.3.4", drop_in)).is(Status::Fail, "higher than the root's"));
+        restores(CHECK.on(importing("2.3.4", drop_in)).is(Status::Fail, "higher than the root file's"));
         CHECK.on(importing("2.4.0", drop_in)).is(Status::Pass, "");
     }
 
@@ -132,7 +132,7 @@ mod tests {
     fn an_empty_config_path_becomes_the_default_in_two_releases() {
         let registry =
             format!("[{CRI}.registry]\nconfig_path = ''\n[{CRI}.registry.mirrors.'a.io']\nendpoint = ['b']\n");
-        adding("2.2.1", &registry).is(Status::Fail, "beside config_path");
+        adding("2.2.1", &registry).is(Status::Fail, "together with config_path");
         assert_ne!(adding("2.2.3", &registry).finding.status(), Status::Fail);
     }
 
@@ -176,7 +176,7 @@ mod tests {
         with("1.7.24", "version", "\u{feff}version").is(Status::Pass, "");
         with("1.7.24", "= true", "= True").is(Status::Fail, "config.toml:10 is not valid TOML").has_no_fix();
         let mirrors = format!("[{CRI}.registry]\nconfig_path = '/x'\n[{CRI}.registry.mirrors.'docker.io']\n");
-        adding("1.7.24", &mirrors).is(Status::Fail, "beside config_path").has_no_fix();
+        adding("1.7.24", &mirrors).is(Status::Fail, "together with config_path").has_no_fix();
     }
 
     #[test]
@@ -184,7 +184,7 @@ mod tests {
         restores(with("1.7.24", "= 2\n", "= 2\noom_score = '-999'\n").is(Status::Fail, "a number"));
         let mirror = format!("[{CRI}.registry.mirrors.a]\n");
         restores(adding("1.7.24", &format!("{mirror}endpoint = 'https://m'\n")).is(Status::Fail, "a list"));
-        adding("2.2.1", &mirror).is(Status::Fail, "beside config_path");
+        adding("2.2.1", &mirror).is(Status::Fail, "together with config_path");
         adding("2.2.2", &mirror).is(Status::Pass, "");
         let snapshotter = |name: &str| format!("[{CRI}.containerd]\nsnapshotter = '{name}'\n");
         adding("1.7.24", &snapshotter("overlay2")).is(Status::Fail, "overlay2");

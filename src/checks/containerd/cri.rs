@@ -40,7 +40,7 @@ fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
     let fail = |summary: &str, text: &str| View::fail(summary).citing(said(text));
     let (now, live_cause) = match containerd::cri(facts) {
         Ok(Answer::Down(_)) if runtime::is_embedded(facts) && !kubelet::is_member(facts)? => {
-            (View::unknown(Error::failed("containerd starts with k3s")), None)
+            (View::unknown(Error::failed("k3s has not started its containerd yet")), None)
         }
         Ok(Answer::Down(why)) if runtime::is_embedded(facts) => {
             (fail("k3s's containerd does not answer", &why), Some("kubelet.service"))
@@ -50,7 +50,7 @@ fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
         }
         Ok(Answer::Down(why)) => (fail("containerd does not answer on its socket", &why), Some(SERVICE)),
         Ok(Answer::NotReady(why)) => (fail("containerd's CRI plugin is not ready", &why), None),
-        Ok(Answer::Hung(why)) => (fail("containerd hangs: it runs, and does not answer", &why), None),
+        Ok(Answer::Hung(why)) => (fail("containerd hangs: it is running, but does not answer", &why), None),
         Ok(Answer::NoCri(Some(why))) => (fail("containerd's CRI plugin failed to load", &why), Some(SERVICE)),
         Ok(Answer::NoCri(None)) if later.is_fault() => (later.clone(), None),
         Ok(Answer::NoCri(None)) => (fail("containerd runs without CRI", "has no CRI v1 service"), Some(SERVICE)),
@@ -75,7 +75,7 @@ fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
         let removal = |table: Table| TomlEdit::Item { key: entry.key.clone(), old: table.name().to_owned(), new: None };
         edits.extend(NAMES.map(|table| Change::edit(&entry.evidence.path, removal(table))));
     }
-    let fix = setting::then_restart(facts, "take CRI out of disabled_plugins", edits, cause.is_none());
+    let fix = setting::then_restart(facts, "remove CRI from disabled_plugins", edits, cause.is_none());
     // With many containers it takes minutes to start, and a restart would only begin that again.
     let has_had_time = facts
         .modified(&containerd::cri_socket(facts))
@@ -110,7 +110,10 @@ fn from_files(config: &Config) -> (View, Option<&'static str>) {
         (View::fail("containerd's config keeps CRI from loading").citing(evidence), Some("containerd.config"))
     } else if settings.handler(&settings.default_handler.value).is_none() {
         let evidence = settings.default_handler.evidence.clone();
-        (View::fail("CRI does not load without its default handler").citing([evidence]), Some("containerd.runtimes"))
+        (
+            View::fail("CRI does not load because the default runtime handler is not defined").citing([evidence]),
+            Some("containerd.runtimes"),
+        )
     } else {
         (View::pass("CRI is enabled"), None)
     }

@@ -33,7 +33,7 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     let installation = match containerd::installation(facts) {
         Ok(installation) => installation,
         Err(why) if programs::find(facts, "containerd").is_some() => {
-            return Ok(Finding::from(View::fail(why)).advise("correct the path in its unit"));
+            return Ok(Finding::from(View::fail(why)).advise("correct the path of containerd in its service unit"));
         }
         Err(why) => {
             let lacks_runc = programs::find(facts, "runc").is_none();
@@ -55,7 +55,8 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
             view.citing([Evidence::new(program, format!("is version {version}"))])
         }
         Err(why) if facts.is_running_system() => View::fail(format!("containerd does not run: {why}")),
-        Err(_) => View::pass("").citing([Evidence::new(program, "is installed, at a version that no package gives")]),
+        Err(_) => View::pass("")
+            .citing([Evidence::new(program, "is installed, but not from a package, so its version is unknown")]),
     }];
     // A host whose default handler is crun or Kata has no need of runc.
     let uses_runc = containerd::config_however_broken(facts).map_or(true, |config| {
@@ -69,7 +70,7 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     views.extend(lacks_runc.then(|| View::fail("runc is not installed")));
     let finding =
         Finding::from(View::combined(views, "containerd is installed")).fix(install(facts, wanted, false, lacks_runc));
-    Ok(if needs_a_person { finding.advise("replace it with a current release") } else { finding })
+    Ok(if needs_a_person { finding.advise("replace containerd with a current release") } else { finding })
 }
 
 fn install(facts: &Facts, wanted: &Wanted, containerd: bool, runc: bool) -> Fix {

@@ -39,7 +39,7 @@ fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
             (registry::asked_endpoints(facts, registry)?, registry::configured_endpoints(facts, registry)?);
         endpoints.pop_if(|own| own.ca.is_none() && own.login.is_none());
         let lacks = endpoints.iter().filter_map(|endpoint| lacking(facts, registry, endpoint, &configured));
-        views.extend(lacks.map(|what| View::fail(format!("pulls from {registry} lack {what}"))));
+        views.extend(lacks.map(|what| View::fail(format!("pulls from {registry} are not configured with {what}"))));
         asked.push((registry, endpoints));
     }
     let finding = Finding::from(View::combined(views, "the mirrors, CAs and logins are in effect"));
@@ -85,13 +85,18 @@ fn for_containerd(facts: &Facts, asked: &Asked) -> Result<Fix, String> {
     };
     if let Some(old) = config.all_in_effect().find(|entry| is_old_style(&entry.key)) {
         let place = old.entry.evidence.place();
-        return Err(format!("add them beside {place}, or move those older settings to hosts.toml files first"));
+        return Err(format!(
+            "add the mirrors, CAs and logins next to {place}, or move those older settings to hosts.toml files first"
+        ));
     }
     let folder = registry::hosts_folders(facts).into_iter().next().unwrap_or(CERTS_D.to_owned());
     let mut changes = Vec::new();
     for (registry, endpoints) in asked {
         if let Some(hidden) = registry::hidden_by_a_hosts_file(facts, registry)?.filter(|_| !endpoints.is_empty()) {
-            return Err(format!("write a hosts.toml for {registry} by hand: a new one hides what {hidden} gives it"));
+            return Err(format!(
+                "write a hosts.toml for {registry} by hand: a new file would override the settings \
+                that it gets from {hidden}"
+            ));
         }
         let own_file = registry::hosts_file(facts, registry).filter(|file| !file.contains("/_default/"));
         let file = own_file.unwrap_or(format!("{folder}/{registry}/hosts.toml"));
@@ -108,13 +113,13 @@ fn for_containerd(facts: &Facts, asked: &Asked) -> Result<Fix, String> {
             changes.extend(header.map(|header| set(&["header", "Authorization"], header)));
         }
     }
-    let write = Fix::new(format!("write them under {folder}"), changes);
+    let write = Fix::new(format!("write the registry settings under {folder}"), changes);
     let key = edits::key(&["registry", "config_path"]);
     if !registry::hosts_folders(facts).is_empty() {
         return Ok(write);
     }
     let set_path = edits::set(&config, &key, Scalar::Text(folder));
-    Ok(write.and(setting::then_restart(facts, "point containerd there", set_path, false)))
+    Ok(write.and(setting::then_restart(facts, "set containerd's config_path to that directory", set_path, false)))
 }
 
 #[cfg(test)]
@@ -167,7 +172,7 @@ mod tests {
             with_files(Fixture::ready()).append(CONTAINERD_CONFIG, &config).file(&format!("{CERTS_D}/{file}"), "")
         };
         for file in ["registry.k8s.io/ca.crt", "_default/hosts.toml"] {
-            CHECK.with(with(file), ASKED).is(Status::Fail, "a new one hides").has_no_fix();
+            CHECK.with(with(file), ASKED).is(Status::Fail, "a new file would override").has_no_fix();
         }
         let fixed = CHECK.with(with("docker.io/ca.crt"), ASKED).risks(Risk::Safe).fixed();
         assert!(fixed.text(CONTAINERD_CONFIG).contains(":/etc/docker/certs.d"));
@@ -198,7 +203,7 @@ mod tests {
         let host = CHECK.with(with_files(Fixture::ready_for_k3s()), ASKED).is(Status::Fail, "").fixed();
         assert_eq!(mode(&host, "/etc/rancher/k3s/registries.yaml"), Some(0o600));
         let has_one = with_files(Fixture::ready_for_k3s()).file("/etc/rancher/k3s/registries.yaml", "mirrors: {}");
-        CHECK.with(has_one, ASKED).is(Status::Fail, "which is yours").has_no_fix();
+        CHECK.with(has_one, ASKED).is(Status::Fail, "nodeready did not write").has_no_fix();
         CHECK.with(Fixture::ready_for_k3s(), ASKED).is(Status::Unknown, "/ca.pem");
     }
 }

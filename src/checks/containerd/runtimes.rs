@@ -11,13 +11,14 @@ use crate::values::path;
 
 pub const CHECK: Check = Check {
     id: "containerd.runtimes",
-    title: "The default handler exists, and so does each handler's program",
+    title: "The default runtime handler exists, and so does each handler's program",
     scope: Scope::RUNTIME,
     worst: Status::Fail,
     needs: &["containerd.installed", "containerd.config", "containerd.service"],
-    explain: "A handler is a table under `containerd.runtimes` that says how to start a container. CRI does not load when \
-        default_runtime_name names none, and on containerd 1 defining any handler drops the built-in runc. A handler \
-        without runtime_type, or whose shim or BinaryName is not installed, fails each pod that uses it.\n\
+    explain: "A runtime handler is a table under `containerd.runtimes` that says how to start a container. CRI does \
+        not load when default_runtime_name names no defined handler, and on containerd 1 defining any handler drops \
+        the built-in runc. A handler without runtime_type, or whose shim or BinaryName is not installed, fails each \
+        pod that uses it.\n\
         By hand: define the handler with `runtime_type = \"io.containerd.runc.v2\"`, install its program, or set \
         default_runtime_name back to \"runc\". Then restart containerd.",
     run: Run::Read(|facts, wanted| {
@@ -41,7 +42,7 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     let finding = finding.fix(fix).caused_by(lacks_runc.then_some("containerd.installed"));
     let mut faulty = config.settings.handlers.iter().filter(|handler| problem(handler, &config, &installed).is_some());
     let advice = faulty.find_map(|handler| setting::advice_on_the_operators(facts, handler));
-    let advice = advice.unwrap_or("install what is missing, or remove the handler".to_owned());
+    let advice = advice.unwrap_or("install the missing program, or remove the runtime handler".to_owned());
     Ok(if finding.fix.is_none() { finding.advise(advice) } else { finding })
 }
 
@@ -103,14 +104,14 @@ fn repair(facts: &Facts, config: &Config, wanted: &Wanted, installed: &dyn Fn(&s
     let (mut steps, mut changes) = (Vec::new(), Vec::new());
     for handler in settings.handlers.iter().filter(|handler| setting::is_ours(facts, handler)) {
         if handler.runtime_type.value.is_empty() || is_retired(handler, config) {
-            steps.push(format!("give {} the type {}", handler.name, Handler::RUNC_V2));
+            steps.push(format!("set the runtime_type of {} to {}", handler.name, Handler::RUNC_V2));
             let type_key = handler_key(&handler.name, &["runtime_type"]);
             changes.extend(edits::set(config, &type_key, Scalar::Text(Handler::RUNC_V2.into())));
         }
         // The program has moved, as when a package replaces a copy in /usr/local.
         let missing = handler.binary_name.as_ref().filter(|name| !installed(&name.value));
         if let Some(name) = missing.map(|name| path::name(&name.value)).filter(|name| installed(name)) {
-            steps.push(format!("have {} find {name} on the path", handler.name));
+            steps.push(format!("set the BinaryName of {} to {name}, which is in PATH", handler.name));
             changes.extend(edits::set_option(config, &handler.name, "BinaryName", Scalar::Text(name.to_owned())));
         }
     }
@@ -121,7 +122,7 @@ fn repair(facts: &Facts, config: &Config, wanted: &Wanted, installed: &dyn Fn(&s
             .find(|name| ["crun", "youki", "nvidia-container-runtime"].contains(&name.as_str()) && installed(name));
         let name = if program.is_some() { default } else { "runc" };
         if name != default {
-            steps.push("make runc the default".to_owned());
+            steps.push("make runc the default handler".to_owned());
             let default_key = key(&["containerd", "default_runtime_name"]);
             changes.extend(edits::set(config, &default_key, Scalar::Text(name.into())));
         }
@@ -129,7 +130,7 @@ fn repair(facts: &Facts, config: &Config, wanted: &Wanted, installed: &dyn Fn(&s
         let drops_runc =
             name != "runc" && config.rules.major < 2 && config.in_effect(&["containerd", "runtimes"]).is_none();
         for name in settings.handler(name).is_none().then_some(name).into_iter().chain(drops_runc.then_some("runc")) {
-            steps.push(format!("define {name}"));
+            steps.push(format!("define the handler {name}"));
             let is_systemd = cgroup_driver::of_the_kubelet(facts, wanted, config) == CgroupDriver::Systemd;
             changes.extend(edits::set_option(config, name, "SystemdCgroup", Scalar::Flag(is_systemd)));
         }

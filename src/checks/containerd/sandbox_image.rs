@@ -20,12 +20,12 @@ pub const CHECK: Check = Check {
         "cluster.ca",
         "cluster.token",
     ],
-    explain: "Every pod starts with a pause container, and it is containerd, not the cluster, that picks its image. Its default \
-        comes from registry.k8s.io and has another tag than kubeadm's. On a node that can reach only the cluster's mirror, \
-        the join succeeds and no pod ever starts. Another repository fails, unless that image is already in the store; \
-        another tag warns.\n\
-        By hand: set `sandbox_image` (config version 2) or `pinned_images.sandbox` (version 3) to what \
-        `kubeadm config images list` prints, and restart containerd.",
+    explain: "Every pod starts with a pause container, and it is containerd, not the cluster, that picks its image. \
+        Its default comes from registry.k8s.io and has another tag than kubeadm's. On a node that can reach only the \
+        cluster's mirror, the join succeeds and no pod ever starts. A different repository fails this check, unless \
+        that image is already on the node. A different tag is only a warning.\n\
+        By hand: set `sandbox_image` (config version 2) or `pinned_images.sandbox` (version 3) to what `kubeadm \
+        config images list` prints, and restart containerd.",
     run: Run::Read(run),
 };
 
@@ -40,7 +40,7 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
         finding.after_reboot = Some(later.citing([Evidence::new(&config.root_path, "sets no sandbox image")]));
     }
     let edits = || edits::set(&config, &edits::key(&["sandbox_image"]), Scalar::Text(goal.value.to_string()));
-    let mut fix = setting::mend(facts, &finding, &format!("set it to {}", goal.value), edits);
+    let mut fix = setting::mend(facts, &finding, &format!("set containerd's sandbox image to {}", goal.value), edits);
     // Where pods can start today, they must not come to depend on an image that cannot be had.
     let old = containerd::running_cri(facts).ok().and_then(|running| running.sandbox_image?.value.parse().ok());
     if (containers::pods_run(facts) || old.is_some_and(|old| is_stored(facts, &old)))

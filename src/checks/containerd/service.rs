@@ -8,7 +8,7 @@ const NAME: &str = "containerd";
 
 pub const CHECK: Check = Check {
     id: "containerd.service",
-    title: "containerd runs, starts at boot, and has read its present config",
+    title: "containerd runs, starts at boot, and has read its current config",
     scope: Scope::HOST_RUNTIME,
     worst: Status::Fail,
     needs: &["containerd.installed", "containerd.config", "containerd.state"],
@@ -36,7 +36,7 @@ fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
         Ok(activity) if !activity.running => {
             changes.extend(can_start.then(|| Action::Start(setting::service(facts, false)).into()));
             let view = View::fail("containerd is not running").citing([activity.evidence]);
-            (view, Fix::new("start containerd, and have it start at boot", changes))
+            (view, Fix::new("start containerd and enable it at boot", changes))
         }
         // Restarting onto a config that cannot load would take down what still works.
         Ok(_) if !changed.is_empty() && !is_unloadable && can_start => {
@@ -45,15 +45,18 @@ fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
         }
         activity => {
             let view = activity.map(|activity| View::pass("containerd is running").citing([activity.evidence]));
-            (View::or_unknown(view), Fix::new("have containerd start at boot", changes))
+            (View::or_unknown(view), Fix::new("enable containerd at boot", changes))
         }
     };
     let cause = (now.status == Status::Fail && worst_error == Some(Severity::Fatal)).then_some("containerd.config");
     let advice = match definition {
         Ok(Some(definition)) => {
             let by_hand = (later.is_fault() && fix.changes.is_empty())
-                .then_some("correct its unit, then run `systemctl daemon-reload`");
-            definition.masked.then_some("find out who masked it, then run `systemctl unmask containerd`").or(by_hand)
+                .then_some("correct containerd's unit, then run `systemctl daemon-reload`");
+            definition
+                .masked
+                .then_some("find out why containerd was masked, then run `systemctl unmask containerd`")
+                .or(by_hand)
         }
         Ok(None) => {
             Some("install containerd's service: the containerd.service of its release, or the distribution's package")

@@ -8,9 +8,9 @@ pub const CHECK: Check = Check {
     scope: Scope::HOST_RUNTIME,
     worst: Status::Warn,
     needs: &["containerd.installed"],
-    explain: "kubeadm stops with \"found multiple CRI endpoints\" where CRI-O or cri-dockerd listens beside containerd, and crictl \
-        picks the first that it finds, which may show no pods at all. Docker alone is no second runtime: it has no CRI \
-        socket. `nodeready join` always names containerd's socket.\n\
+    explain: "kubeadm stops with \"found multiple CRI endpoints\" where CRI-O or cri-dockerd listens beside \
+        containerd, and crictl picks the first that it finds, which may show no pods at all. Docker alone does not \
+        count as a second runtime: it has no CRI socket. `nodeready join` always names containerd's socket.\n\
         By hand: pass --cri-socket to kubeadm, and set `runtime-endpoint` in /etc/crictl.yaml.",
     run: Run::Read(run),
 };
@@ -30,13 +30,16 @@ fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
         .filter(|_| kubelet::is_member(facts) == Ok(true));
     let given = facts.settings.cri_socket.as_ref().map(ToString::to_string);
     if let Some(chosen) = given.or(of_kubelet.map(|endpoint| endpoint.value)).or(containerd::crictl_endpoint(facts)) {
-        return Ok(View::pass(format!("{chosen} is chosen")).into());
+        return Ok(View::pass(format!("the CRI socket {chosen} is chosen")).into());
     }
-    let view = View::warn("another runtime listens beside containerd, and nothing says which one is meant");
+    let view = View::warn(
+        "another runtime has a CRI socket besides containerd, and nothing says which one kubeadm \
+        and crictl should use",
+    );
     let line = format!("runtime-endpoint: unix://{}\n", containerd::cri_socket(facts));
     let edit = (!facts.exists(CRICTL)).then(|| Change::edit(CRICTL, Edit::ours(Grammar::Yaml, &line)));
     Ok(Finding::from(view.citing(others.iter().map(|socket| Evidence::new(*socket, "exists"))))
-        .fix(Fix::new(format!("name containerd's socket in {CRICTL}"), edit))
+        .fix(Fix::new(format!("set runtime-endpoint to containerd's socket in {CRICTL}"), edit))
         .advise("if you run kubeadm yourself, pass --cri-socket"))
 }
 

@@ -11,11 +11,11 @@ pub const CHECK: Check = Check {
     scope: Scope::RUNTIME,
     worst: Status::Fail,
     needs: &[],
-    explain: "containerd keeps its images and containers in two bbolt files. After a power cut or a full disk one may be \
-        zeroed or cut short, and containerd then panics or comes up without CRI. Only the headers are read, so damage \
-        further in shows in the log alone.\n\
-        By hand: stop containerd, move meta.db and the snapshotter's folder away, and start it. The two belong together. \
-        Every container is made anew, and every image pulled again.",
+    explain: "containerd keeps its images and containers in two bbolt files. After a power cut or a full disk one may \
+        be zeroed or truncated, and containerd then panics or comes up without CRI. Only the headers are read, so \
+        damage further in shows in the log alone.\n\
+        By hand: stop containerd, move meta.db and the snapshotter's folder away, and start it. The two belong \
+        together. Every container is recreated, and every image pulled again.",
     run: Run::Read(run),
 };
 
@@ -34,15 +34,15 @@ fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
         let summary = format!("containerd's database {} is corrupt", path::name(&file));
         views.extend(damage.map(|why| View::fail(summary).citing([Evidence::new(file, why)])));
     }
-    let finding = Finding::from(View::combined(views, "no database of containerd's has a damaged header"));
+    let finding = Finding::from(View::combined(views, "the headers of containerd's databases are intact"));
     if finding.status() == Status::Pass {
         return Ok(finding);
     }
     let present = [snapshots, metadata].into_iter().filter(|path| facts.exists(path));
     let mut changes: Vec<Change> = present.map(|path| Action::set_aside(&path, facts.host.now()).into()).collect();
-    let summary = format!("set containerd's databases and snapshots aside, then start {}", runtime::service(facts));
+    let summary = format!("move containerd's databases and snapshots aside, then start {}", runtime::service(facts));
     let fix = if runtime::is_embedded(facts) {
-        crate::fixes::kubelet::with_start(facts, "set containerd's databases and snapshots aside", changes)
+        crate::fixes::kubelet::with_start(facts, "move containerd's databases and snapshots aside", changes)
     } else if services::init(facts) == Init::Other {
         return Ok(finding.advise("stop containerd, and move meta.db and the snapshotter's folder away"));
     } else {
@@ -50,7 +50,7 @@ fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
         Fix::new(summary, changes)
     };
     Ok(finding.fix(
-        fix.risking(Risk::Destructive, Some("every container is made anew, and every image has to be pulled again")),
+        fix.risking(Risk::Destructive, Some("every container is recreated, and every image has to be pulled again")),
     ))
 }
 

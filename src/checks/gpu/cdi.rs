@@ -14,17 +14,18 @@ pub const CHECK: Check = Check {
     scope: Scope::GPU,
     worst: Status::Fail,
     needs: &["gpu.driver", "gpu.version-match", "gpu.devices", "gpu.toolkit"],
-    explain: "A CDI spec lists the device nodes and the libraries, by version, that a container gets. After a driver upgrade \
-        it names files that are gone, and each container that uses it fails with \"no such file or directory\". Two specs \
-        for one device in one folder void each other. /run/cdi wins over /etc/cdi, and from toolkit 1.18 \
-        nvidia-cdi-refresh writes it at each boot. A fault fails where the runtime's mode is cdi, and warns elsewhere.\n\
+    explain: "A CDI spec lists the device nodes and the libraries, by version, that a container gets. After a driver \
+        upgrade it names files that are gone, and each container that uses it fails with \"no such file or \
+        directory\". Two specs for one device in one directory conflict, and neither is used. /run/cdi wins over \
+        /etc/cdi, and from toolkit 1.18 nvidia-cdi-refresh writes it at each boot. A bad spec fails this check if the \
+        NVIDIA runtime's mode is cdi, and is otherwise a warning.\n\
         By hand: delete the old spec, and run `nvidia-ctk cdi generate --output=FILE`.",
     run: Run::Read(|facts, _| super::with_the_toolkit(facts, || run(facts))),
 };
 
 fn run(facts: &Facts) -> Known<Finding> {
     if gpu::operator_owns(facts, Operated::Driver) {
-        return Ok(Finding::skip("the GPU Operator owns the driver"));
+        return Ok(Finding::skip("the GPU Operator manages the driver"));
     }
     let toolkit = gpu::toolkit(facts).ok_or(Error::absent("the container toolkit is not installed"))?;
     let (specs, status) = (gpu::cdi_specs(facts)?, Status::fault(toolkit.mode() == "cdi"));
@@ -41,7 +42,7 @@ fn run(facts: &Facts) -> Known<Finding> {
         (0..specs.len()).filter_map(|at| Some((specs[at].path.clone(), fault(at)?))).collect()
     };
     let view = |specs: &[&Spec]| match specs {
-        [] if status == Status::Fail => View::fail("the runtime's mode is cdi, and there is no spec"),
+        [] if status == Status::Fail => View::fail("the NVIDIA runtime's mode is cdi, but there is no CDI spec"),
         _ => {
             let views = faults(specs).into_iter().map(|(_, view)| View { status, ..view });
             View::combined(views.collect(), "the CDI specs match the driver and the devices")
@@ -49,14 +50,14 @@ fn run(facts: &Facts) -> Known<Finding> {
     };
     let refresher = services::starts_at_boot(facts, REFRESH)?;
     let later = match &refresher {
-        Some(evidence) => View::pass("the spec is made anew at boot").citing([evidence.clone()]),
+        Some(evidence) => View::pass("the CDI spec is regenerated at boot").citing([evidence.clone()]),
         None => view(&lasting),
     };
     let finding = Finding::new(view(if in_run.is_empty() { &lasting } else { &in_run }), later);
     // A new spec would be as wrong, or nvidia-ctk would hang.
     match gpu::survey(facts) {
         Ok(Survey::VersionMismatch) => return Ok(finding.caused_by("gpu.version-match")),
-        Ok(Survey::Trouble(_)) => return Ok(finding.advise("generate it anew once gpu.health passes")),
+        Ok(Survey::Trouble(_)) => return Ok(finding.advise("regenerate the CDI spec once gpu.health passes")),
         _ if !has_nodes => return Ok(finding.caused_by("gpu.devices")),
         _ => {}
     }
@@ -73,7 +74,7 @@ fn run(facts: &Facts) -> Known<Finding> {
             false => task.undone_by(Action::RemoveFile { path: new }).into(),
         });
     }
-    Ok(finding.fix(Fix::new("replace the specs that are wrong", changes)))
+    Ok(finding.fix(Fix::new("replace the CDI specs that are wrong", changes)))
 }
 
 fn stale(facts: &Facts, spec: &Spec, driver: &str) -> Option<View> {
@@ -97,7 +98,7 @@ fn stale(facts: &Facts, spec: &Spec, driver: &str) -> Option<View> {
     if let (Some(major), Some(link)) = (spec.uvm_major, uvm.link)
         && link != format!("/dev/char/{major}:0")
     {
-        return fault(format!("gives nvidia-uvm the number {major}, which it no longer has"), &uvm.path);
+        return fault(format!("gives nvidia-uvm the major device number {major}, which has since changed"), &uvm.path);
     }
     let uuids: Vec<_> = gpu::driven(facts).ok()?.iter().map(|card| gpu::uuid(facts, card)).collect::<Option<_>>()?;
     let gone = spec.devices.iter().find(|name| name.starts_with("GPU-") && !uuids.contains(name))?;
@@ -150,7 +151,7 @@ mod tests {
             Fixture::gpu_node().file(SPEC, &(spec(DRIVER, "0") + &nodes))
         };
         CHECK.on(with(path::name(&link).trim_end_matches(":0"))).is(Status::Pass, "match");
-        CHECK.on(with("7")).is(Status::Warn, "the number 7");
+        CHECK.on(with("7")).is(Status::Warn, "major device number 7");
     }
 
     #[test]
@@ -159,6 +160,6 @@ mod tests {
         CHECK.on(shadowed()).is(Status::Warn, "is for driver 570.1");
         CHECK.on(shadowed().service(REFRESH, "")).is(Status::Pass, "");
         let needing = Fixture::gpu_node().file(Toolkit::CONFIG, "[nvidia-container-runtime]\nmode = 'cdi'\n");
-        CHECK.on(needing).is(Status::Fail, "there is no spec");
+        CHECK.on(needing).is(Status::Fail, "there is no CDI spec");
     }
 }

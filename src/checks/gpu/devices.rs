@@ -15,11 +15,12 @@ pub const CHECK: Check = Check {
     scope: Scope::GPU,
     worst: Status::Fail,
     needs: &["gpu.driver"],
-    explain: "Loading the driver makes no device nodes. The first program that root runs makes those that it needs, so a \
-        node works after somebody has typed nvidia-smi, and not after the next boot. Without /dev/nvidia-uvm, nvidia-smi \
-        works in a pod and CUDA fails with \"unknown error\". systemd allows a device by its link in /dev/char.\n\
-        By hand: `nvidia-ctk system create-device-nodes --control-devices --load-kernel-modules` and `nvidia-ctk system \
-        create-dev-char-symlinks --create-all`, now and from a udev rule.",
+    explain: "Loading the driver creates no device nodes. The first GPU program that root runs creates those that it \
+        needs, so a node works after somebody has typed nvidia-smi, and not after the next boot. Without \
+        /dev/nvidia-uvm, nvidia-smi works in a pod and CUDA fails with \"unknown error\". systemd allows a device by \
+        its link in /dev/char.\n\
+        By hand: `nvidia-ctk system create-device-nodes --control-devices --load-kernel-modules` and `nvidia-ctk \
+        system create-dev-char-symlinks --create-all`, now and from a udev rule.",
     run: Run::Read(|facts, wanted| super::with_the_driver(facts, || run(facts, wanted))),
 };
 
@@ -27,17 +28,17 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     let wants_links = wanted.cgroup_driver.value == CgroupDriver::Systemd && !containers::is_container(facts);
     let (now, lacks_links) = present(facts, wants_links).unwrap_or_else(|why| (View::unknown(why), false));
     if containers::is_container(facts) {
-        return Ok(Finding::from(now).advise("have the outer host pass these devices in"));
+        return Ok(Finding::from(now).advise("on the outer host, pass these devices into the container"));
     }
     let maker = services::run_at_boot(facts, |line| MAKERS.iter().any(|maker| line.contains(maker)));
     // Newer tools make the links along with the nodes, so links that exist now will be made again.
     let has_links = !lacks_links || services::run_at_boot(facts, |line| line.contains(MAKES_LINKS)).is_some();
     let has_maker = maker.is_some();
     let later = match maker {
-        Some(evidence) if has_links => View::pass("the device nodes are made at boot").citing([evidence]),
-        Some(evidence) => View::warn("nothing makes the links in /dev/char at boot").citing([evidence]),
-        None => View::warn("nothing loads nvidia_uvm and makes the device nodes at boot")
-            .citing([Evidence::new("/etc/udev/rules.d", "no rule or enabled service makes them")]),
+        Some(evidence) if has_links => View::pass("the device nodes are created at boot").citing([evidence]),
+        Some(evidence) => View::warn("nothing creates the GPUs' symlinks in /dev/char at boot").citing([evidence]),
+        None => View::warn("nothing loads nvidia_uvm and creates the device nodes at boot")
+            .citing([Evidence::new("/etc/udev/rules.d", "no udev rule or enabled service creates the device nodes")]),
     };
     let (commands, mut changes) = (commands(facts, wants_links), Vec::new());
     if later.is_fault() && !commands.is_empty() {
@@ -53,10 +54,12 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     let is_about_links = if now.is_fault() { lacks_links } else { !has_links && has_maker };
     let finding = Finding::new(now, later);
     if programs::find(facts, "nvidia-ctk").is_none() && (commands.is_empty() || is_about_links) {
-        return Ok(finding.advise("install the container toolkit, whose nvidia-ctk makes them"));
+        return Ok(
+            finding.advise("install the container toolkit, whose nvidia-ctk creates the device nodes and symlinks")
+        );
     }
     let what = if commands.iter().flatten().any(|word| word == MAKES_LINKS) { "nodes and links" } else { "nodes" };
-    Ok(finding.fix(Fix::new(format!("have the device {what} made, now and at boot"), changes)))
+    Ok(finding.fix(Fix::new(format!("create the device {what}, now and at boot"), changes)))
 }
 
 /// The view of the device nodes, and whether one of them lacks its link in /dev/char.
@@ -82,10 +85,10 @@ fn present(facts: &Facts, wants_links: bool) -> Known<(View, bool)> {
     let unlinked = nodes.iter().filter_map(|node| Some((node.link.as_ref()?, &node.path)));
     let unlinked: Vec<_> = unlinked
         .filter(|(link, _)| wants_links && !facts.exists(link))
-        .map(|(link, node)| Evidence::new(link, format!("should lead to {node}")))
+        .map(|(link, node)| Evidence::new(link, format!("should point to {node}")))
         .collect();
     let lacks_links = !unlinked.is_empty();
-    views.extend(lacks_links.then(|| View::warn("links are missing in /dev/char").citing(unlinked)));
+    views.extend(lacks_links.then(|| View::warn("the GPUs' symlinks are missing in /dev/char").citing(unlinked)));
     Ok((View::combined(views, "the device nodes are there"), lacks_links))
 }
 
@@ -120,7 +123,7 @@ mod tests {
         let expected = ["run `/usr/bin/nvidia-modprobe -c 255 -c 0`", "run `/usr/bin/nvidia-modprobe -u -c 0`"];
         assert_eq!(trial.actions()[1..3], expected);
         CHECK.on(host().toolkit("1.17.8")).is(Status::Warn, "no /dev/nvidia-uvm");
-        CHECK.on(Fixture::gpu_node().unloaded(None)).is(Status::Unknown, "has no GPU");
+        CHECK.on(Fixture::gpu_node().unloaded(None)).is(Status::Unknown, "not bound to any GPU");
     }
 
     #[test]

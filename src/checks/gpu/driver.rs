@@ -11,26 +11,31 @@ pub const CHECK: Check = Check {
     scope: Scope::GPU,
     worst: Status::Fail,
     needs: &["gpu.nouveau", "gpu.secure-boot"],
-    explain: "Everything else on a GPU node rests on the kernel module. It is missing when no driver package is installed, \
-        or when DKMS could not build it for this kernel, which takes that kernel's headers. It does not load while nouveau \
-        holds the card, or when Secure Boot refuses it. GPUs that are given to vfio are left alone.\n\
-        By hand: install your distribution's driver, run `modprobe nvidia`, and read the NVRM lines of `dmesg`. \
-        Name a package with --gpu-driver-package to have it installed, or pass --gpu-operator driver.",
+    explain: "Everything else on a GPU node depends on the kernel module. It is missing when no driver package is \
+        installed, or when DKMS could not build it for this kernel, which needs that kernel's headers. It does not \
+        load while nouveau holds the card, or when Secure Boot refuses it. GPUs that are given to vfio are left \
+        alone.\n\
+        By hand: install your distribution's driver, run `modprobe nvidia`, and read the NVRM lines of `dmesg`. Name \
+        a package with --gpu-driver-package to have it installed, or pass --gpu-operator driver.",
     run: Run::Read(|facts, _| super::on_a_gpu_node(facts, || run(facts))),
 };
 
 fn run(facts: &Facts) -> Known<Finding> {
     if gpu::is_integrated(facts) {
-        return Ok(Finding::skip("the GPU is integrated, and its driver is the platform's"));
+        return Ok(Finding::skip("the GPU is integrated, and its driver comes with the platform"));
     }
     if super::lacks_a_gpu(facts) {
         let lent = gpu::lent_cards(facts);
-        let why = if lent.is_empty() { "no NVIDIA GPU is on the PCI bus" } else { "every GPU is given to a guest" };
+        let why = if lent.is_empty() {
+            "no NVIDIA GPU is on the PCI bus"
+        } else {
+            "every GPU is reserved for passthrough to a virtual machine"
+        };
         let finding = Finding::from(View::fail(why).citing(lent.iter().map(Card::evidence)));
-        return Ok(finding.advise("see whether `lspci -d 10de:` shows it; or leave out the gpu profile"));
+        return Ok(finding.advise("see whether `lspci -d 10de:` shows a GPU, or leave out the gpu profile"));
     }
     if gpu::operator_owns(facts, Operated::Driver) {
-        return Ok(Finding::skip("the GPU Operator owns the driver"));
+        return Ok(Finding::skip("the GPU Operator manages the driver"));
     }
     let cards = gpu::cards(facts);
     let now = View::or_unknown(cards.clone().map(|cards| binding(facts, &cards)));
@@ -44,7 +49,7 @@ fn run(facts: &Facts) -> Known<Finding> {
         None => install(facts, finding)?,
         Some(_) if cards.iter().flatten().any(Card::is_held_by_nouveau) => finding.caused_by("gpu.nouveau"),
         Some(module) if !module.bars.is_empty() && finding.lasting_status().is_fault() => {
-            finding.advise(format!("lift the ban in {}", module.bars[0].evidence.place()))
+            finding.advise(format!("remove the line that blocks the module, at {}", module.bars[0].evidence.place()))
         }
         Some(_) if is_loaded || cards.is_err() => {
             finding.advise("the NVRM lines of `dmesg` say why; this driver may be too old or too new for that card")
@@ -52,7 +57,9 @@ fn run(facts: &Facts) -> Known<Finding> {
         Some(module) if super::secure_boot::judge(facts, &module).is_ok_and(|view| view.is_fault()) => {
             finding.caused_by("gpu.secure-boot")
         }
-        Some(_) => finding.fix(Fix::new("load the driver", [Action::LoadModule { name: "nvidia".into() }.into()])),
+        Some(_) => {
+            finding.fix(Fix::new("load the NVIDIA driver", [Action::LoadModule { name: "nvidia".into() }.into()]))
+        }
     })
 }
 
@@ -62,13 +69,13 @@ fn binding(facts: &Facts, cards: &[Card]) -> View {
     match gpu::loaded_driver(facts) {
         None => View::fail("the NVIDIA driver is not loaded").citing(evidence),
         Some(driver) if unbound.is_empty() => {
-            View::pass(format!("driver {} has every GPU", driver.version)).citing([driver.evidence])
+            View::pass(format!("driver {} is bound to every GPU", driver.version)).citing([driver.evidence])
         }
         Some(driver) => {
             // An old card that is there for the console takes nothing from the pods.
             let matters = unbound.len() == cards.len() || unbound.iter().any(|card| !card.shows_console);
             let addresses = and_list(unbound.iter().map(|card| &card.address));
-            View::new(Status::fault(matters), format!("driver {} has not taken {addresses}", driver.version))
+            View::new(Status::fault(matters), format!("driver {} is not bound to {addresses}", driver.version))
                 .citing(evidence)
         }
     }
@@ -99,14 +106,18 @@ fn install(facts: &Facts, mut finding: Finding) -> Known<Finding> {
     Ok(match install::online_manager(facts) {
         Some(manager) if !missing.is_empty() => {
             let fix = install::packages(facts, CHECK.id, manager, missing, &[]);
-            finding.fix(fix.risking(Risk::Reboot, Some("a new driver is sure to have the GPUs only after a boot")))
+            finding.fix(fix.risking(Risk::Reboot, Some("a new driver may not bind to the GPUs until the next boot")))
         }
         _ if missing.is_empty() && (!named.is_empty() || programs::find(facts, "nvidia-smi").is_some()) => {
             let release = kernel::release(facts)?;
-            finding
-                .advise(format!("install the headers of {release} and run `dkms autoinstall`, or its prebuilt module"))
+            finding.advise(format!(
+                "install the headers of {release} and run `dkms autoinstall`, or install the prebuilt \
+                    NVIDIA module for that kernel"
+            ))
         }
-        _ => finding.advise("install it, name its package with --gpu-driver-package, or pass --gpu-operator driver"),
+        _ => finding.advise(
+            "install the NVIDIA driver, name its package with --gpu-driver-package, or pass --gpu-operator driver",
+        ),
     })
 }
 
@@ -128,7 +139,7 @@ mod tests {
     #[test]
     fn a_second_card_matters_unless_it_is_a_guests_or_the_consoles() {
         let second = |driver| Fixture::gpu_node().pci_device("0000:01:00.0", "0x030000", driver);
-        CHECK.on(second(None)).is(Status::Fail, "has not taken 0000:01:00.0");
+        CHECK.on(second(None)).is(Status::Fail, "is not bound to 0000:01:00.0");
         CHECK.on(second(None).file("/sys/bus/pci/devices/0000:01:00.0/boot_vga", "1")).is(Status::Warn, "");
         CHECK.on(second(None).link("/sys/bus/pci/devices/0000:01:00.0/physfn", "..")).is(Status::Pass, "");
         CHECK.on(second(Some("vfio-pci"))).is(Status::Pass, "");

@@ -14,11 +14,11 @@ pub const CHECK: Check = Check {
     worst: Status::Fail,
     needs: &["gpu.driver", "gpu.version-match"],
     explain: "On an HGX or DGX board the GPUs are joined by switches, which the fabric manager sets up. Until it has, \
-        nvidia-smi looks well and CUDA fails with error 802, \"system not yet initialized\". It exits unless its version \
-        is exactly the driver's. IMEX, which shares memory between nodes, has the same rule. Boards with NVLink 5 also \
-        need nvlsm.\n\
-        By hand: install nvidia-fabricmanager at the driver's version, run `systemctl enable --now nvidia-fabricmanager`, \
-        and read /var/log/fabricmanager.log.",
+        nvidia-smi looks healthy and CUDA fails with error 802, \"system not yet initialized\". It exits unless its \
+        version is exactly the driver's. IMEX, which shares memory between nodes, has the same rule. Boards with \
+        NVLink 5 also need nvlsm.\n\
+        By hand: install nvidia-fabricmanager at the driver's version, run `systemctl enable --now \
+        nvidia-fabricmanager`, and read /var/log/fabricmanager.log.",
     run: Run::Read(|facts, _| super::with_the_driver(facts, || run(facts))),
 };
 
@@ -30,7 +30,7 @@ fn run(facts: &Facts) -> Known<Finding> {
     let has_nvlsm = || facts.exists("/opt/nvidia/nvlsm") || programs::find(facts, "nvlsm").is_some();
     if has_switches && bridge.is_some() && !has_nvlsm() {
         let view = View::fail("the NVLink 5 switches need nvlsm, which is not installed").citing(bridge);
-        findings.push(Finding::from(view).advise("install nvlsm, and have ib_umad loaded"));
+        findings.push(Finding::from(view).advise("install nvlsm, and load the ib_umad module"));
     }
     if has_switches {
         findings.push(daemon(facts, MANAGER, "nv-fabricmanager", switches)?);
@@ -56,7 +56,7 @@ fn daemon(facts: &Facts, service: &str, program: &str, reasons: Vec<Evidence>) -
     let is_running = finding.now.as_ref().is_some_and(|now| now.status == Status::Pass);
     match own.filter(|own| !is_running && driver.version.parse().is_ok_and(|driver| numbers(&driver) != numbers(own))) {
         Some(own) => {
-            let view = View::fail(format!("{service} is {own}, and works only with a driver of that version"));
+            let view = View::fail(format!("{service} is version {own}, and works only with a driver of that version"));
             Ok(Finding::from(view.citing([driver.evidence])).advise(install).caused_by("gpu.version-match"))
         }
         None => Ok(finding),
@@ -73,7 +73,7 @@ fn registration(facts: &Facts, has_switches: bool) -> Option<Finding> {
         Fabric::Failed => Some(View::new(status, format!("{} failed to join the fabric", gpu.address))),
     };
     let views: Vec<_> = gpus.iter().filter_map(view).collect();
-    let log = if has_switches { "read /var/log/fabricmanager.log" } else { "see to the rack's fabric manager" };
+    let log = if has_switches { "read /var/log/fabricmanager.log" } else { "check the rack's fabric manager" };
     (!views.is_empty()).then(|| Finding::from(View::combined(views, "every GPU has joined the fabric")).advise(log))
 }
 
@@ -97,7 +97,7 @@ mod tests {
         assert_eq!(CHECK.on(managed(DRIVER, "failed")).risks(Risk::Safe).actions(), ["start nvidia-fabricmanager"]);
         CHECK.on(managed("570.1.2", "failed")).is(Status::Fail, "is 570.1.2").has_no_fix();
         CHECK.on(Fixture::gpu_node()).is(Status::Skip, "no NVSwitch");
-        CHECK.on(board().unloaded(None)).is(Status::Unknown, "has no GPU");
+        CHECK.on(board().unloaded(None)).is(Status::Unknown, "not bound to any GPU");
     }
 
     #[test]

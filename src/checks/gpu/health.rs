@@ -8,23 +8,24 @@ pub const CHECK: Check = Check {
     scope: Scope::GPU_SURVEY,
     worst: Status::Fail,
     needs: &["gpu.driver", "gpu.version-match", "gpu.devices"],
-    explain: "A GPU that has fallen off the bus is still listed by lspci, and one with failing memory still takes pods, which \
-        then crash. The device plugin may not start at all while one GPU is lost. A sick GPU can hang NVML for good, so it \
-        is asked in a process of its own, for at most `gpu-timeout`.\n\
-        By hand: read `nvidia-smi -q`, and the Xid lines of `dmesg`. A pending remapping needs a reset of the drained GPU; \
-        a lost GPU needs a power cycle; a failed remapping needs a new GPU. nodeready never resets one.",
+    explain: "A GPU that has fallen off the bus is still listed by lspci, and one with failing memory still takes \
+        pods, which then crash. The device plugin may not start at all while one GPU is lost. A faulty GPU can make \
+        NVML hang indefinitely, so NVML is queried in a separate process, for at most `gpu-timeout`.\n\
+        By hand: read `nvidia-smi -q`, and the Xid lines of `dmesg`. A pending remapping needs a reset of the drained \
+        GPU; a lost GPU needs a power cycle; a failed remapping needs a new GPU. nodeready never resets one.",
     run: Run::Read(|facts, _| super::with_the_driver(facts, || run(facts))),
 };
 
 fn run(facts: &Facts) -> Known<Finding> {
     let view = match gpu::survey(facts)? {
         Survey::Trouble(why) => View::fail(why),
-        survey => {
-            View::combined(survey.gpus()?.iter().filter_map(fault).collect(), "NVML sees every GPU, and no fault")
-        }
+        survey => View::combined(
+            survey.gpus()?.iter().filter_map(fault).collect(),
+            "NVML sees every GPU, and reports no fault",
+        ),
     };
     Ok(Finding::from(view)
-        .advise("read the Xid lines of `dmesg`; then drain the node, and reset the GPU or cycle the power"))
+        .advise("read the Xid lines of `dmesg`; then drain the node, and reset the GPU or power-cycle the host"))
 }
 
 fn fault(gpu: &Gpu) -> Option<View> {
@@ -53,7 +54,7 @@ mod tests {
     fn a_hang_fails_and_what_is_not_there_is_not_made() {
         let hung = || Fixture::gpu_node().nvml_answers(Answer::Refused(Refusal::Hung("NVML did not answer".into())));
         CHECK.on(hung()).is(Status::Fail, "did not answer");
-        CHECK.on(hung().remove("/dev/nvidia0")).is(Status::Unknown, "not asked until /dev/nvidia0");
+        CHECK.on(hung().remove("/dev/nvidia0")).is(Status::Unknown, "not queried until /dev/nvidia0");
         CHECK.on(Fixture::gpu_node().nvml_answers(Answer::Refused(Refusal::DriverNotLoaded))).is(Status::Unknown, "");
     }
 }

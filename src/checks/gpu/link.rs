@@ -9,16 +9,16 @@ pub const CHECK: Check = Check {
     scope: Scope::GPU,
     worst: Status::Warn,
     needs: &[],
-    explain: "A card that is badly seated, or a worn riser, trains to fewer lanes. The GPU works, but each transfer is slower, \
-        and a job on several GPUs waits for the slowest. The link's speed is not judged, since an idle GPU lowers it. \
-        Neither is a virtual machine, whose slots are made up.\n\
+    explain: "A card that is badly seated, or a worn riser, trains to fewer lanes. The GPU works, but each transfer \
+        is slower, and a job on several GPUs waits for the slowest. The link's speed is not judged, since an idle GPU \
+        lowers it. Neither is a virtual machine, whose slots are emulated.\n\
         By hand: compare LnkCap and LnkSta in `lspci -vv`. Reseat the card, or move it to another slot.",
     run: Run::Read(|facts, _| super::with_the_driver(facts, || run(facts))),
 };
 
 fn run(facts: &Facts) -> Known<Finding> {
     if machine::is_virtual(facts) {
-        return Ok(Finding::skip("a virtual machine does not see the real links"));
+        return Ok(Finding::skip("a virtual machine does not see the real PCIe links"));
     }
     let views = gpu::cards(facts)?.iter().filter_map(|card| narrowed(facts, card)).collect();
     Ok(Finding::from(View::combined(views, "no PCIe link has lost lanes"))

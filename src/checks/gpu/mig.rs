@@ -9,17 +9,17 @@ pub const CHECK: Check = Check {
     scope: Scope::GPU_SURVEY,
     worst: Status::Fail,
     needs: &["gpu.driver", "gpu.version-match", "gpu.devices", "gpu.health"],
-    explain: "With MIG on, a GPU does its work only through instances. With none, nvidia-smi looks well, CUDA finds no \
-        device, and the device plugin offers nothing or exits. Instances never outlast a reboot, and on an A100 the mode \
-        does, so one reboot is enough to get here.\n\
-        By hand: make instances (`nvidia-smi mig -cgi PROFILE -C`, and at each boot, as nvidia-mig-parted does), or turn \
-        MIG off (`nvidia-smi -i GPU -mig 0`). nodeready never changes MIG.",
+    explain: "With MIG on, a GPU does its work only through instances. With none, nvidia-smi looks healthy, CUDA \
+        finds no device, and the device plugin offers nothing or exits. MIG instances never survive a reboot, but on \
+        an A100 MIG mode does, so one reboot is enough to cause this.\n\
+        By hand: make instances (`nvidia-smi mig -cgi PROFILE -C`, and at each boot, as nvidia-mig-parted does), or \
+        turn MIG off (`nvidia-smi -i GPU -mig 0`). nodeready never changes MIG.",
     run: Run::Read(|facts, _| super::with_the_driver(facts, || run(facts))),
 };
 
 fn run(facts: &Facts) -> Known<Finding> {
     if !facts.settings.gpus.operated.is_empty() {
-        return Ok(Finding::skip("the GPU Operator's MIG manager makes the instances"));
+        return Ok(Finding::skip("the GPU Operator's MIG manager creates the instances"));
     }
     let gpus = gpu::survey(facts)?.gpus()?;
     let those = |test: fn(Mig) -> bool| gpus.iter().filter(|gpu| gpu.mig.is_some_and(test)).collect::<Vec<_>>();
@@ -41,15 +41,15 @@ fn run(facts: &Facts) -> Known<Finding> {
         ["mig-parted", "mig-manager", " mig -cgi"].iter().any(|sign| line.contains(sign))
     });
     let later = match (&those(|mig| mig.will_be_on && !mig.is_on)[..], maker) {
-        (_, Some(evidence)) => View::pass("instances are made at boot").citing([evidence]),
+        (_, Some(evidence)) => View::pass("MIG instances are created at boot").citing([evidence]),
         ([], None) if those(|mig| mig.will_be_on).is_empty() => View::pass("MIG will be off"),
         ([], None) => View::unknown(Error::failed(
-            "instances do not outlast a reboot, and nothing that is known makes them again",
+            "MIG instances do not survive a reboot, and no known service recreates them at boot",
         )),
         (pending, None) => fail(pending, "will have MIG on and no instances after a reboot"),
     };
     Ok(Finding::new(now, later)
-        .advise("make instances with `nvidia-smi mig -cgi`, or turn MIG off with `nvidia-smi -mig 0`"))
+        .advise("create MIG instances with `nvidia-smi mig -cgi`, or turn MIG off with `nvidia-smi -mig 0`"))
 }
 
 #[test]

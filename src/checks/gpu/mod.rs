@@ -33,11 +33,15 @@ fn on_a_gpu_node(facts: &Facts, run: impl FnOnce() -> Known<Finding>) -> Known<F
 /// For what rests on the host's own driver.
 fn with_the_driver(facts: &Facts, run: impl FnOnce() -> Known<Finding>) -> Known<Finding> {
     on_a_gpu_node(facts, || match gpu::driven(facts) {
-        _ if gpu::operator_owns(facts, Operated::Driver) => Ok(Finding::skip("the GPU Operator owns the driver")),
-        _ if gpu::is_integrated(facts) => Ok(Finding::skip("the GPU is integrated, and its driver is the platform's")),
-        Ok(gpus) if gpus.is_empty() => Err(Error::absent("the NVIDIA driver has no GPU")),
+        _ if gpu::operator_owns(facts, Operated::Driver) => Ok(Finding::skip("the GPU Operator manages the driver")),
+        _ if gpu::is_integrated(facts) => {
+            Ok(Finding::skip("the GPU is integrated, and its driver comes with the platform"))
+        }
+        Ok(gpus) if gpus.is_empty() => Err(Error::absent("the NVIDIA driver is not bound to any GPU")),
         Err(_) if gpu::installed_module(facts)?.is_none() => Err(Error::absent("the NVIDIA driver is not installed")),
-        _ if machine::is_image(facts) => Ok(run().map_or(Finding::skip("an image has no GPU"), Finding::lasting_side)),
+        _ if machine::is_image(facts) => {
+            Ok(run().map_or(Finding::skip("a disk image has no GPU"), Finding::lasting_side))
+        }
         _ => run(),
     })
 }
@@ -45,7 +49,7 @@ fn with_the_driver(facts: &Facts, run: impl FnOnce() -> Known<Finding>) -> Known
 /// For what rests on the host's own toolkit.
 fn with_the_toolkit(facts: &Facts, run: impl FnOnce() -> Known<Finding>) -> Known<Finding> {
     on_a_gpu_node(facts, || match () {
-        _ if gpu::operator_owns(facts, Operated::Toolkit) => Ok(Finding::skip("the GPU Operator owns the toolkit")),
+        _ if gpu::operator_owns(facts, Operated::Toolkit) => Ok(Finding::skip("the GPU Operator manages the toolkit")),
         _ if lacks_a_gpu(facts) => Err(Error::absent("the host has no GPU")),
         _ => run(),
     })

@@ -21,7 +21,7 @@ pub const CHECK: Check = Check {
 
 fn run(facts: &Facts) -> Known<Finding> {
     if super::lacks_a_gpu(facts) || gpu::is_integrated(facts) || containers::is_container(facts) {
-        return Ok(Finding::skip("no card is this host's to keep nouveau from"));
+        return Ok(Finding::skip("this host manages no discrete NVIDIA GPU that nouveau could take"));
     }
     let now = View::or_unknown(gpu::cards(facts).map(|cards| holding(&cards)));
     let module = modules::find(facts, "nouveau")?;
@@ -33,7 +33,7 @@ fn run(facts: &Facts) -> Known<Finding> {
                 return Ok(Finding::new(now, View::pass("this kernel has no nouveau")));
             }
             (Presence::BuiltIn, None) => {
-                let finding = returns("nouveau is part of this kernel", module.evidence);
+                let finding = returns("nouveau is built into this kernel", module.evidence);
                 return Ok(finding.advise("boot with nouveau.modeset=0"));
             }
             (Presence::Installed, None) => {
@@ -43,23 +43,23 @@ fn run(facts: &Facts) -> Known<Finding> {
                 (returns("nouveau will take the GPUs after a reboot", evidence), vec![ban], None)
             }
             (_, Some(ban)) if !now.is_fault() => {
-                return Ok(Finding::new(now, View::pass("nouveau is kept out").citing([ban])));
+                return Ok(Finding::new(now, View::pass("nouveau is blacklisted").citing([ban])));
             }
             (_, Some(ban)) => {
                 let since = facts.modified(&ban.path).filter(|_| !ban.path.starts_with("/proc/")).unwrap_or_default();
                 if initramfs::rebuild(facts, Some(since)).is_ok_and(|changes| changes.is_empty()) {
                     return Ok(banned_and_loaded(facts, now, ban, since));
                 }
-                (returns("the initramfs is older than the ban on nouveau", ban), Vec::new(), Some(since))
+                (returns("the initramfs is older than the blacklist entry for nouveau", ban), Vec::new(), Some(since))
             }
         };
     Ok(match initramfs::rebuild(facts, since) {
         Ok(rebuild) => {
             changes.extend(rebuild);
-            let fix = Fix::new("keep nouveau out, in the initramfs too", changes);
-            finding.fix(fix.risking(Risk::Reboot, Some("nouveau keeps a card that it has until the next boot")))
+            let fix = Fix::new("blacklist nouveau, also in the initramfs", changes);
+            finding.fix(fix.risking(Risk::Reboot, Some("nouveau stays bound to its GPUs until the next boot")))
         }
-        Err(why) => finding.advise(format!("{why}; once that is mended, blacklist nouveau and rebuild the initramfs")),
+        Err(why) => finding.advise(format!("{why}; once that is fixed, blacklist nouveau and rebuild the initramfs")),
     })
 }
 
@@ -78,11 +78,11 @@ fn banned_and_loaded(facts: &Facts, now: View, ban: Evidence, since: jiff::Times
     let initramfs = kernel::release(facts).ok().and_then(|release| kernel::initramfs::images(facts, &release));
     let built = initramfs.map(|image| image.built);
     if kernel::boot_time(facts).is_none_or(|boot| built.unwrap_or(since) > boot) {
-        let finding = Finding::new(now, View::pass("nouveau is kept out from the next boot").citing([ban]));
+        let finding = Finding::new(now, View::pass("nouveau is blacklisted from the next boot").citing([ban]));
         return Finding { awaits_reboot: true, ..finding }.advise("reboot");
     }
-    Finding::new(now, View::fail("nouveau was loaded in spite of its ban").citing([ban]))
-        .advise("something loads it by name: look in /etc/modules and in the initramfs's list of modules")
+    Finding::new(now, View::fail("nouveau was loaded although it is blacklisted").citing([ban]))
+        .advise("something loads nouveau explicitly: look in /etc/modules and in the initramfs's list of modules")
 }
 
 #[cfg(test)]
@@ -116,7 +116,7 @@ mod tests {
     fn a_reboot_is_asked_for_only_if_none_has_been_tried() {
         assert!(CHECK.on(held().aged(BAN, 60).file("/proc/stat", "btime 1\n")).finding.awaits_reboot);
         let tried =
-            CHECK.on(held().aged(BAN, 60).file("/proc/stat", "btime 99999999999\n")).is(Status::Fail, "by name");
+            CHECK.on(held().aged(BAN, 60).file("/proc/stat", "btime 99999999999\n")).is(Status::Fail, "explicitly");
         assert!(!tried.finding.awaits_reboot);
     }
 

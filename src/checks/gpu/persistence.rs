@@ -22,7 +22,8 @@ fn run(facts: &Facts) -> Known<Finding> {
         return Ok(Finding::skip("the outer host keeps the GPUs open"));
     }
     let finding = service::keep_running(facts, DAEMON, Status::Warn)?.unwrap_or_else(|| {
-        Finding::from(View::warn(format!("{DAEMON} is not installed"))).advise("install it, at the driver's version")
+        Finding::from(View::warn(format!("{DAEMON} is not installed")))
+            .advise("install nvidia-persistenced, at the driver's version")
     });
     // `nvidia-smi -pm 1` does the same without the daemon.
     let is_kept_open = || {
@@ -45,5 +46,5 @@ fn the_daemon_or_the_older_mode_will_do() {
     CHECK.on(stopped().nvml_sees(persistent)).is(Status::Pass, "persistence mode");
     let link = "/etc/systemd/system/multi-user.target.wants/nvidia-persistenced.service";
     CHECK.on(Fixture::gpu_node().remove(link)).is(Status::Warn, "after a reboot").fixed();
-    CHECK.on(Fixture::gpu_node().unloaded(None)).is(Status::Unknown, "has no GPU");
+    CHECK.on(Fixture::gpu_node().unloaded(None)).is(Status::Unknown, "not bound to any GPU");
 }

@@ -8,7 +8,7 @@ use crate::node::runtime;
 
 pub const CHECK: Check = Check {
     id: "gpu.runtime",
-    title: "containerd has an nvidia handler in today's form, and as the default where that is asked for",
+    title: "containerd has an up-to-date nvidia runtime handler, which is the default if you asked for that",
     scope: Scope { needs_containerd: true, ..Scope::GPU },
     worst: Status::Fail,
     needs: &[
@@ -18,10 +18,11 @@ pub const CHECK: Check = Check {
         "containerd.service",
         "containerd.k3s-template",
     ],
-    explain: "A pod gets a GPU only if containerd starts it through nvidia-container-runtime. Today that is a handler called \
-        nvidia, of the type io.containerd.runc.v2, with the program in `options.BinaryName` and the cgroup driver of runc. \
-        Old guides use the first shim and `runtime_engine` or `plugins.linux`, which cannot do cgroup v2. k3s writes the \
-        handler by itself if it finds the program when it starts.\n\
+    explain: "A pod gets a GPU only if containerd starts it through nvidia-container-runtime. Today that is a handler \
+        called nvidia, of the type io.containerd.runc.v2, with the program in `options.BinaryName` and the cgroup \
+        driver of runc. Old guides use the v1 shim (io.containerd.runtime.v1.linux) and `runtime_engine` or \
+        `plugins.linux`, which do not support cgroup v2. k3s writes the handler by itself if it finds the program \
+        when it starts.\n\
         By hand: `nvidia-ctk runtime configure --runtime=containerd`, then restart containerd. Unless nvidia is the \
         default (--gpu-default-runtime), the cluster needs a RuntimeClass, which the device plugin and GPU pods name.",
     run: Run::Read(|facts, wanted| super::with_the_toolkit(facts, || run(facts, wanted))),
@@ -36,7 +37,7 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
         return (embedded.judge_nvidia_handler)(facts, wanted, finding);
     }
     let driver = cgroup_driver::of_the_kubelet(facts, wanted, &config);
-    let summary = "give containerd the nvidia handler in today's form";
+    let summary = "configure containerd's nvidia handler with io.containerd.runc.v2 and nvidia-container-runtime";
     let fix = setting::mend(facts, &finding, summary, || nvidia_handler::edits(facts, &config, &toolkit, driver));
     let is_legacy = config.settings.handlers.iter().any(|handler| handler.runtime_type.value == Handler::FIRST_SHIM);
     let hazard =
@@ -88,7 +89,7 @@ mod tests {
             "[{CRI}.containerd.runtimes.nvidia]\nruntime_type = 'io.containerd.runtime.v1.linux'\n# from the guide\nruntime_engine = '/usr/bin/nvidia-container-runtime' # 2019\n"
         );
         let host = Fixture::ready().with_gpu_stack().append(CONTAINERD_CONFIG, &old);
-        let fixed = CHECK.on(host).is(Status::Fail, "first shim").fixed();
+        let fixed = CHECK.on(host).is(Status::Fail, "old v1 shim").fixed();
         assert_eq!(handlers(&fixed), "nvidia runc.v2 nvidia-container-runtime true, runc runc.v2 - true, runc");
         let text = fixed.text(CONTAINERD_CONFIG);
         assert!(text.contains("# from the guide\nBinaryName = '/usr/bin/nvidia-container-runtime' # 2019"));

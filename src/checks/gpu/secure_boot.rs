@@ -10,10 +10,10 @@ pub const CHECK: Check = Check {
     scope: Scope::GPU,
     worst: Status::Fail,
     needs: &[],
-    explain: "Under Secure Boot the kernel loads only modules that are signed with a key that it trusts. DKMS signs with a \
-        key of its own, which is not enrolled, so modprobe says \"Key was rejected by service\".\n\
+    explain: "Under Secure Boot the kernel loads only modules that are signed with a key that it trusts. DKMS signs \
+        with a key of its own, which is not enrolled, so modprobe says \"Key was rejected by service\".\n\
         By hand: install your distribution's signed module package; or run `mokutil --import` on DKMS's key \
-        (/var/lib/dkms/mok.pub), reboot, and confirm at the console. That cannot be done from here.",
+        (/var/lib/dkms/mok.pub), reboot, and confirm at the console. nodeready cannot do that for you.",
     run: Run::Read(|facts, _| super::on_a_gpu_node(facts, || run(facts))),
 };
 
@@ -24,7 +24,7 @@ fn run(facts: &Facts) -> Known<Finding> {
     }
 
     let Some(enforced) = gpu::signatures_enforced_by(facts) else {
-        return Ok(View::pass("the kernel does not insist on signed modules").into());
+        return Ok(View::pass("the kernel does not require signed modules").into());
     };
     let installed = gpu::installed_module(facts)?.map(|module| View::or_unknown(judge(facts, &module)));
     let finding = match (gpu::loaded_driver(facts), installed) {
@@ -37,7 +37,7 @@ fn run(facts: &Facts) -> Known<Finding> {
             View::warn("the kernel will refuse a module that the GPU Operator builds").citing([enforced]).into()
         }
         (None, None) => {
-            let why = Error::failed("the kernel insists on signed modules, and none of NVIDIA's is installed");
+            let why = Error::failed("the kernel requires signed modules, and no NVIDIA module is installed yet");
             View::unknown(why).into()
         }
     };
@@ -49,7 +49,7 @@ pub fn judge(facts: &Facts, module: &Module) -> Known<View> {
     let view = match gpu::signature(facts, &module.name)? {
         Signature::Trusted(signer) => View::pass(format!("the kernel trusts the module's signer, {signer}")),
         Signature::Untrusted(signer) => View::fail(format!("the kernel does not trust the module's signer, {signer}")),
-        Signature::Missing => View::fail("the kernel insists on signed modules, and NVIDIA's is not signed"),
+        Signature::Missing => View::fail("the kernel requires signed modules, and the NVIDIA module is not signed"),
     };
     Ok(view.citing([enforced]))
 }
@@ -72,6 +72,6 @@ mod tests {
         CHECK.on(signed_by("\n")).is(Status::Warn, "not signed");
         CHECK.on(locked().unloaded(None)).is(Status::Unknown, "running host");
         let unlocked = signed_by("").file("/sys/kernel/security/lockdown", "[none] integrity");
-        CHECK.on(unlocked).is(Status::Pass, "not insist");
+        CHECK.on(unlocked).is(Status::Pass, "not require");
     }
 }

@@ -22,14 +22,14 @@ const FLOORS: &[((u32, u32, u32), &str)] = &[
 
 pub const CHECK: Check = Check {
     id: "gpu.toolkit",
-    title: "The container toolkit is installed, patched and sanely set",
+    title: "The container toolkit is installed, patched and correctly configured",
     scope: Scope::GPU,
     worst: Status::Fail,
     needs: &["gpu.driver"],
-    explain: "The toolkit's runtime wraps runc, and puts the GPUs and the driver's libraries into a container. It runs as \
-        root on what an image tells it, and older releases have flaws by which a container can take over the host. \
-        `no-cgroups = true` is for rootless containers: with the legacy hook, pods then get the device nodes and no right \
-        to open them, and say \"Failed to initialize NVML: Unknown Error\".\n\
+    explain: "The toolkit's runtime wraps runc, and puts the GPUs and the driver's libraries into a container. It \
+        runs as root on input from the container image, and older releases have flaws by which a container can take \
+        over the host. `no-cgroups = true` is for rootless containers: with the legacy hook, pods then get the device \
+        nodes but no permission to open them, and say \"Failed to initialize NVML: Unknown Error\".\n\
         By hand: install nvidia-container-toolkit from NVIDIA's repository, and look over \
         /etc/nvidia-container-runtime/config.toml.",
     run: Run::Read(|facts, wanted| super::with_the_toolkit(facts, || run(facts, wanted))),
@@ -57,10 +57,13 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
         };
         view.citing([Evidence::new(&toolkit.runtime, format!("is {version}"))])
     })));
-    let finding = Finding::from(View::combined(views, "the container toolkit is patched, and its settings are sound"));
+    let finding =
+        Finding::from(View::combined(views, "the container toolkit is patched, and its settings are correct"));
     Ok(match () {
         _ if is_old && programs::has_package(facts, PACKAGE) == Ok(true) => install(facts, finding, fix),
-        _ if is_old => finding.fix(fix).advise(format!("it is in no package: replace it with {} or later", floor())),
+        _ if is_old => finding
+            .fix(fix)
+            .advise(format!("the toolkit was not installed from a package: replace it with {} or later", floor())),
         _ if fix.changes.is_empty() => finding.advise(format!("correct {}", Toolkit::CONFIG)),
         _ => finding.fix(fix),
     })
@@ -90,12 +93,13 @@ fn settings(facts: &Facts, toolkit: &Toolkit) -> (Vec<View>, Fix) {
     let is_gone = |root: &str| !root.is_empty() && !facts.exists(root) && !gpu::operator_owns(facts, Operated::Driver);
     let root = toolkit.setting(CLI, "root");
     if let Some(entry) = root.filter(|entry| facts.is_booted() && entry.value.as_str().is_some_and(is_gone)) {
-        let view = View::fail("the toolkit looks for the driver in a folder that does not exist");
+        let view = View::fail("the toolkit looks for the driver in a directory that does not exist");
         views.push(view.citing([entry.evidence.clone()]));
     }
     let rootless = ["rootlesskit", "podman"].into_iter().find(|program| programs::find(facts, program).is_some());
-    let hazard =
-        rootless.filter(|_| !changes.is_empty()).map(|program| format!("{program}'s rootless containers may need it"));
+    let hazard = rootless
+        .filter(|_| !changes.is_empty())
+        .map(|program| format!("{program}'s rootless containers may need no-cgroups = true"));
     (views, Fix::new("set no-cgroups = false", changes).risking(Risk::Destructive, hazard))
 }
 
@@ -128,7 +132,9 @@ fn install(facts: &Facts, finding: Finding, other: Fix) -> Finding {
     let offers_nothing = gpu::toolkit(facts).is_some()
         && packages::transaction(facts, manager, &package).is_ok_and(|effects| effects.replaces.is_empty());
     if source.changes.is_empty() && offers_nothing {
-        return finding.fix(other).advise(format!("the package lists have no later one: refresh them, and {by_hand}"));
+        return finding
+            .fix(other)
+            .advise(format!("the package lists have no later version: refresh them, and {by_hand}"));
     }
     finding.fix(other.and(source).and(install::packages(facts, CHECK.id, manager, package, &[])))
 }

@@ -8,13 +8,14 @@ const NVML: &str = "libnvidia-ml.so.1";
 
 pub const CHECK: Check = Check {
     id: "gpu.version-match",
-    title: "The kernel module and the user libraries are one version",
+    title: "The kernel module and the user libraries have the same version",
     scope: Scope::GPU,
     worst: Status::Fail,
     needs: &["gpu.driver"],
-    explain: "NVIDIA's libraries talk only to a kernel module of exactly their own version. An upgrade, often an unattended \
-        one, replaces the libraries while the old module stays loaded. Running pods go on; each new one fails with \
-        \"Driver/library version mismatch\". The toolkit finds the libraries through the loader's cache.\n\
+    explain: "NVIDIA's libraries talk only to a kernel module of exactly their own version. An upgrade, often an \
+        unattended one, replaces the libraries while the old module stays loaded. Running pods go on; each new one \
+        fails with \"Driver/library version mismatch\". The toolkit finds the libraries through the dynamic loader's \
+        cache (ldconfig).\n\
         By hand: reboot. If that does not help, the initramfs holds the old module, or two installations are mixed. \
         Hold the driver's packages, so that they change only when you drain the node.",
     run: Run::Read(|facts, _| super::with_the_driver(facts, || run(facts))),
@@ -23,8 +24,8 @@ pub const CHECK: Check = Check {
 fn run(facts: &Facts) -> Known<Finding> {
     let (Some(nvml), Some(cuda)) = (gpu::library(facts, NVML)?, gpu::library(facts, "libcuda.so.1")?) else {
         let missing = if gpu::library(facts, NVML)?.is_none() { NVML } else { "libcuda.so.1" };
-        let view = View::fail(format!("the loader does not find {missing}"))
-            .citing([Evidence::new("/etc/ld.so.conf", "none of its folders has it, nor the built-in ones")]);
+        let view = View::fail(format!("the dynamic loader does not find {missing}"))
+            .citing([Evidence::new("/etc/ld.so.conf", "the library is in none of the listed or default directories")]);
         return Ok(Finding::from(view).advise("install the driver's user libraries, at the module's version"));
     };
     let libraries = [nvml, cuda];
@@ -42,14 +43,15 @@ fn run(facts: &Facts) -> Known<Finding> {
     let loaded = gpu::loaded_driver(facts).ok_or(Error::absent("the NVIDIA driver is not loaded"));
     let mut now = View::or_unknown(loaded.map(|driver| against("loaded", &driver.version, driver.evidence)));
     if !now.is_fault() && matches!(gpu::survey(facts), Ok(Survey::VersionMismatch)) {
-        return Ok(Finding::from(View::fail("NVML says that its version is not the module's"))
+        return Ok(Finding::from(View::fail("NVML says that its version does not match the kernel module's"))
             .advise(format!("`ldconfig -p` may show a second {NVML}: remove the one that is left over")));
     }
     let later = View::or_unknown(gpu::installed_version(facts).map(|(version, by)| against("installed", &version, by)));
     if let Some(library) = libraries.iter().find(|library| library.is_uncached && !now.is_fault()) {
-        now = View::fail("the loader's cache lacks the driver's libraries").citing([library.evidence.clone()]);
+        now = View::fail("the driver's libraries are not in the dynamic loader's cache (/etc/ld.so.cache)")
+            .citing([library.evidence.clone()]);
         let task = Task::new(["ldconfig"]).lasting().leaving("the loader's new cache");
-        return Ok(Finding::from(now).fix(Fix::new("rebuild the loader's cache", [task.into()])));
+        return Ok(Finding::from(now).fix(Fix::new("rebuild the dynamic loader's cache with ldconfig", [task.into()])));
     }
     let finding = Finding::new(now.clone(), later.clone());
     if later.is_fault() || !now.is_fault() {
@@ -63,7 +65,7 @@ fn run(facts: &Facts) -> Known<Finding> {
             finding.fix(fix.risking(Risk::Reboot, Some("the new module is loaded at the next boot")))
         }
         _ if has_booted_since && later.status != Status::Pass => {
-            finding.advise("install the module of the libraries' version")
+            finding.advise("install the NVIDIA kernel module at the same version as the libraries")
         }
         _ => Finding { awaits_reboot: true, ..finding }.advise("reboot, which loads the module that is installed"),
     })
@@ -112,6 +114,6 @@ mod tests {
         assert_eq!(CHECK.on(listed().file("/etc/ld.so.cache", "libc.so.6")).actions(), ["run `ldconfig`"]);
         let refusing = Fixture::gpu_node().nvml_answers(Answer::Refused(Refusal::VersionMismatch));
         CHECK.on(refusing).is(Status::Fail, "NVML says");
-        CHECK.on(Fixture::gpu_node().unloaded(None)).is(Status::Unknown, "has no GPU");
+        CHECK.on(Fixture::gpu_node().unloaded(None)).is(Status::Unknown, "not bound to any GPU");
     }
 }

@@ -18,7 +18,7 @@ pub const CHECK: Check = Check {
 
 fn run(facts: &Facts) -> Known<Finding> {
     if containers::is_container(facts) {
-        return Ok(Finding::skip("the kernel's log is the outer host's"));
+        return Ok(Finding::skip("the host is a container, and the kernel's log belongs to the outer host"));
     }
     let xids = match gpu::xids(facts) {
         Err(_) if !facts.is_running_system() => return Ok(Finding::skip("only a running host has a kernel log")),

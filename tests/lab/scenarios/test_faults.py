@@ -42,7 +42,7 @@ FAULTS = {
         "containerd.runtimes",
         f"""printf '%s\\n' '[{CRUN}]' 'runtime_type = "io.containerd.runc.v2"' '[{CRUN}.options]' \
             'BinaryName = "/usr/bin/crun"' 'SystemdCgroup = true' >>{CONFIG}; {RESTART}""",
-        advice="install what is missing",
+        advice="install the missing program",
         by_hand="cp /usr/sbin/runc /usr/bin/crun",
     ),
     "rules_in_both_backends": Fault(
