@@ -25,7 +25,7 @@ pub fn judge(facts: &Facts, names: &[&str], not_built_cause: &'static str) -> Kn
         && names.iter().any(is_disabled)
         && names.iter().any(|name| kernel::arguments(facts).iter().any(|word| word.contains(name)))
     {
-        let later = View::pass("the next boot does not turn it off").citing(boot.next.lines);
+        let later = View::pass("the next boot does not turn the controller off").citing(boot.next.lines);
         return Ok(Finding { after_reboot: Some(later), ..finding }.awaiting_reboot());
     }
     if off.is_empty() {
@@ -96,14 +96,15 @@ fn describe(name: &str, state: &Controller) -> (String, Option<String>) {
         ),
         Controller::HeldByV1 => (
             "is held by a cgroup v1 mount, so the v2 tree cannot have it",
-            "remove that mount and whatever makes it at boot (fstab, cgconfig, cgroupfs-mount), then reboot".to_owned(),
+            "remove that mount and whatever mounts it at boot (fstab, cgconfig, cgroupfs-mount), then reboot"
+                .to_owned(),
         ),
         Controller::OnlyOnV2 => (
             "works only on cgroup v2 with this kernel, and the host runs v1",
             "boot with systemd.unified_cgroup_hierarchy=1".to_owned(),
         ),
         Controller::NotDelegated => (
-            "is in the kernel, but not on offer in this cgroup tree, as happens in a container",
+            "is in the kernel, but not available in this cgroup tree, as happens in a container",
             format!("on the outer host, delegate {name} to the container's cgroup (Delegate= in its unit)"),
         ),
     };
@@ -167,7 +168,7 @@ fn from_openrc(facts: &Facts) -> Known<(View, Vec<Change>)> {
         let view = View::fail("OpenRC's cgroups service is in no runlevel, so the next boot mounts no cgroup tree");
         return Ok((view, vec![Change::link(services::openrc::early_link(facts, "cgroups"), script.path)]));
     }
-    let why = Error::failed("OpenRC's cgroups service is not enabled, though another may start it");
+    let why = Error::failed("OpenRC's cgroups service is not enabled, though another service may start it");
     Ok((View::unknown(why), Vec::new()))
 }
 

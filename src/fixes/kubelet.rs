@@ -34,10 +34,12 @@ pub fn as_yaml(settings: &[KubeletSetting]) -> String {
 /// Runs a check of the `guardrails` profile. A member's kubelet is left as it is.
 pub fn guardrail(facts: &Facts, run: impl FnOnce() -> Known<Finding>) -> Known<Finding> {
     match () {
-        _ if !facts.settings.guardrails => Ok(Finding::skip("the guardrails profile is not named")),
-        _ if machine::is_image(facts) => Ok(Finding::skip("a clone may have another size")),
+        _ if !facts.settings.guardrails => Ok(Finding::skip("the guardrails profile is not selected")),
+        _ if machine::is_image(facts) => {
+            Ok(Finding::skip("this is a disk image, and its clones may have a different size"))
+        }
         _ if kubelet::is_member(facts)? => {
-            Ok(Finding { fix: None, ..run()? }.advise("drain the node, and set it in the kubelet's config"))
+            Ok(Finding { fix: None, ..run()? }.advise("drain the node, and change the setting in the kubelet's config"))
         }
         _ => run(),
     }

@@ -33,8 +33,8 @@ pub fn keep_running(facts: &Facts, name: &str, status: Status) -> Known<Option<F
     };
     let finding = Finding::new(now, later);
     Ok(Some(match definition.masked {
-        true => finding.advise(format!("find out who masked it, then run `systemctl unmask {name}`")),
-        false => finding.fix(Fix::new(format!("start {name}, and enable it at boot"), changes)),
+        true => finding.advise(format!("find out why the service was masked, then run `systemctl unmask {name}`")),
+        false => finding.fix(Fix::new(format!("start {name} and enable it at boot"), changes)),
     }))
 }
 

@@ -10,12 +10,13 @@ pub const CHECK: Check = Check {
     scope: Scope::PODS,
     worst: Status::Warn,
     needs: &[],
-    explain: "fapolicyd lets only packaged programs run, and k3s's and the CNI's plugins are in no package. needrestart in its \
-        automatic mode restarts the runtime after any library's upgrade, and unattended upgrades replace containerd, on \
-        every node within the same hour. multipathd takes Longhorn's disks, whose mounts then fail as busy. \
-        None of it is wrong, so this only warns.\n\
-        By hand: allow the folder in /etc/fapolicyd/rules.d; add the service to needrestart's override_rc; and hold the \
-        package (`apt-mark hold containerd`, or `exclude=` in dnf.conf); and blacklist the vendor IET in multipath.conf.",
+    explain: "fapolicyd lets only packaged programs run, and k3s's and the CNI's plugins are in no package. \
+        needrestart in its automatic mode restarts the runtime after any library's upgrade, and unattended upgrades \
+        replace containerd, on every node within the same hour. multipathd takes Longhorn's disks, whose mounts then \
+        fail as busy. All of this may be intended, so this only warns.\n\
+        By hand: allow the folder in /etc/fapolicyd/rules.d; add the service to needrestart's override_rc; and hold \
+        the package (`apt-mark hold containerd`, or `exclude=` in dnf.conf); and blacklist the vendor IET in \
+        multipath.conf.",
     run: Run::Read(run),
 };
 
@@ -34,7 +35,7 @@ fn fapolicyd(facts: &Facts, wanted: &Wanted) -> Known<Option<Fault>> {
     let Some(link) = services::starts_at_boot(facts, "fapolicyd")? else { return Ok(None) };
     let folder = wanted.target.value.data_folder(facts).unwrap_or(wanted.cni_bin_dir.value.clone());
     let refuses = fapolicyd::refuses(facts, &folder)?;
-    let view = View::warn(format!("fapolicyd will refuse the programs in {folder}")).citing([link]);
+    let view = View::warn(format!("fapolicyd will block the programs in {folder}")).citing([link]);
     Ok(refuses.then(|| (view, format!("allow {folder} in /etc/fapolicyd/rules.d, before the rule that denies"))))
 }
 
@@ -46,7 +47,7 @@ fn needrestart(facts: &Facts, service: &str) -> Known<Option<Fault>> {
         && !is_spared
         && programs::find(facts, "needrestart").is_some();
     let view = View::warn(format!("needrestart restarts {service} by itself")).citing(mode);
-    Ok(restarts.then(|| (view, format!("add {service} to its override_rc"))))
+    Ok(restarts.then(|| (view, format!("add {service} to needrestart's override_rc"))))
 }
 
 fn unattended_upgrades(facts: &Facts) -> Known<Option<Fault>> {

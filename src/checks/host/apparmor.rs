@@ -12,15 +12,17 @@ pub const CHECK: Check = Check {
     scope: Scope::PODS,
     worst: Status::Warn,
     needs: &[],
-    explain: "containerd loads its AppArmor profile with apparmor_parser. Minimal images have AppArmor on in the kernel and \
-        leave the parser out. Containers then run unconfined, and a pod that asks for a profile does not start.\n\
-        By hand: install the apparmor package (apparmor-parser on SUSE), and restart the runtime, which looks only once.",
+    explain: "containerd loads its AppArmor profile with apparmor_parser. Minimal images have AppArmor on in the \
+        kernel and leave the parser out. Containers then run unconfined, and a pod that asks for a profile does not \
+        start.\n\
+        By hand: install the apparmor package (apparmor-parser on SUSE), and restart the runtime, which looks for the \
+        parser only when it starts.",
     run: Run::Read(run),
 };
 
 fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
     if !security::apparmor_is_on(facts)? || containers::is_container(facts) {
-        return Ok(Finding::skip("AppArmor is not this host's to use"));
+        return Ok(Finding::skip("AppArmor is off, or the host is a container"));
     }
     if let Some(view) = known_bad::views(facts, CHECK.id)?.pop().filter(|_| programs::find(facts, PARSER).is_some()) {
         return Ok(Finding::from(view).advise("upgrade containerd, and reboot to load its new profile"));

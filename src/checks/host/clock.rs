@@ -13,8 +13,9 @@ pub const CHECK: Check = Check {
     worst: Status::Fail,
     needs: &[],
     explain: "A board without a battery, or a virtual machine that was paused, wakes with a wrong date, and every \
-        certificate is then \"expired or not yet valid\". A smaller error makes tokens fail now and then. Where certificates \
-        fail, the fix steps the clock to the server's before it does anything else, unless a time daemon vouches for ours.\n\
+        certificate is then \"expired or not yet valid\". A smaller error makes tokens fail now and then. Where \
+        certificates fail, the fix steps the clock to the server's before it does anything else, unless a time daemon \
+        reports that this host's clock is synchronised.\n\
         By hand: `systemctl enable --now chronyd` (or systemd-timesyncd), and `chronyc makestep` or `date --set`.",
     run: Run::Read(run),
 };
@@ -25,14 +26,14 @@ fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
         return Ok(far_from_the_server(facts, ahead, is_synchronised == Ok(true)));
     }
     if containers::is_container(facts) {
-        return Ok(Finding::skip("the clock is the outer host's"));
+        return Ok(Finding::skip("the host is a container, and uses the outer host's clock"));
     }
     let daemon = time::daemon(facts);
     let kept = daemon.map(|name| service::keep_running(facts, name, Status::Warn)).transpose()?.flatten();
     let keeps_time = is_synchronised == Ok(true) && !machine::is_image(facts);
     let is_stopped = kept.as_ref().is_some_and(|kept| kept.now.as_ref().is_some_and(View::is_fault));
     let now = match (is_synchronised, time::clock_predates_the_system(facts)) {
-        _ if machine::is_image(facts) => View::unknown(Error::absent("an image has no clock")),
+        _ if machine::is_image(facts) => View::unknown(Error::absent("a disk image has no clock")),
         (Ok(true), _) => View::pass("the clock is synchronised"),
         _ if is_stopped => View::warn("the time daemon is not running"),
         _ if ahead.is_some() => View::pass("the clock agrees with the server's"),
@@ -49,7 +50,7 @@ fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
         true => Finding { now: Some(now), ..kept },
         false => now.into(),
     };
-    Ok(finding.advise(format!("see that {name} can reach a time server")))
+    Ok(finding.advise(format!("check that {name} can reach a time server")))
 }
 
 fn far_from_the_server(facts: &Facts, ahead: i64, is_vouched_for: bool) -> Finding {
@@ -64,14 +65,14 @@ fn far_from_the_server(facts: &Facts, ahead: i64, is_vouched_for: bool) -> Findi
     // The time is taken only from a server that has the right CA.
     let is_ours = breaks || matches!(cluster::identity(facts), Ok(Identity::Verified { .. }));
     if is_vouched_for {
-        return finding.advise("this clock is synchronised, so look at the server's");
+        return finding.advise("this clock is synchronised, so check the server's clock");
     }
     if containers::is_container(facts) || !is_ours {
         return finding.advise("set the clock");
     }
     let kept = time::daemon(facts).and_then(|name| service::keep_running(facts, name, Status::Warn).ok()??.fix);
     let step = Fix::new("step the clock to the server's", [Action::StepClock { seconds: ahead }.into()])
-        .risking(Risk::Restart, Some("timers and leases see the jump"));
+        .risking(Risk::Restart, Some("the jump in time affects running timers and leases"));
     finding.fix(step.and(kept.unwrap_or(Fix::new("", []))))
 }
 
@@ -100,8 +101,8 @@ mod tests {
         let fault = || Fault::Certificate("certificate not valid yet".into());
         let early = |host| cluster.failing_verified(cluster.serving(host), Cluster::SERVER, fault());
         let trial = CHECK.with(early(host(false)), &cluster.settings()).is(Status::Fail, "400 days behind");
-        assert_eq!(trial.risks(Risk::Restart).actions(), ["move the clock by 34560000 s"]);
-        CHECK.with(early(host(true)), &cluster.settings()).is(Status::Fail, "look at the server's").has_no_fix();
+        assert_eq!(trial.risks(Risk::Restart).actions(), ["adjust the system clock by 34560000 s"]);
+        CHECK.with(early(host(true)), &cluster.settings()).is(Status::Fail, "check the server's clock").has_no_fix();
         let close = Cluster { seconds_ahead: Some(1), ..Cluster::new() };
         CHECK.with(close.serving(host(false)), &close.settings()).is(Status::Pass, "agrees");
     }

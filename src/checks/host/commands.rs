@@ -10,9 +10,10 @@ pub const CHECK: Check = Check {
     scope: Scope::PODS,
     worst: Status::Fail,
     needs: &["kubelet.installed"],
-    explain: "The kubelet mounts volumes with `mount`, and kubeadm's preflight insists on more: losetup and cp from 1.32, \
-        and before that conntrack, ip and nsenter, and up to 1.30 crictl. Minimal images lack some. k3s brings its own. The \
-        `packages` setting asks for others. Longhorn and iSCSI volumes need iscsiadm, and NFS volumes mount.nfs.\n\
+    explain: "The kubelet mounts volumes with `mount`, and kubeadm's preflight requires more: losetup and cp from \
+        1.32, and before that conntrack, ip and nsenter, and up to 1.30 crictl. Minimal images leave some out. k3s \
+        brings its own. The `packages` setting asks for others. Longhorn and iSCSI volumes need iscsiadm, and NFS \
+        volumes mount.nfs.\n\
         By hand: install the packages that are named.",
     run: Run::Read(run),
 };
@@ -28,13 +29,15 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     let missing: Vec<_> = programs.iter().filter(|name| programs::find(facts, name).is_none()).collect();
     let mut packages: Vec<_> =
         missing.iter().map(|name| distribution::detect(facts).package_of(name).to_owned()).collect();
-    let mut views =
-        Vec::from_iter((!missing.is_empty()).then(|| View::fail(format!("the host lacks {}", and_list(&missing)))));
+    let mut views = Vec::from_iter(
+        (!missing.is_empty())
+            .then(|| View::fail(format!("required programs are not installed: {}", and_list(&missing)))),
+    );
     for (driver, is_named) in storage_drivers::in_use(facts) {
         for name in driver.programs.iter().filter(|name| programs::find(facts, name).is_none()) {
             views.push(View::new(
                 Status::fault(is_named),
-                format!("{} needs {name}, which the host lacks", driver.name),
+                format!("{} needs {name}, which is not installed", driver.name),
             ));
             packages.push(distribution::detect(facts).package_of(name).to_owned());
         }
@@ -60,7 +63,7 @@ fn the_list_follows_the_version_and_the_names_the_distribution() {
     let host = || programs.iter().fold(Fixture::ready(), |host, name| host.program(&format!("/usr/bin/{name}")));
     CHECK.on(host()).is(Status::Pass, "installed");
     let rocky = host().file("/etc/os-release", "ID=rocky\n");
-    let trial = CHECK.with(rocky, "kubernetes-version = '1.31.2'").is(Status::Fail, "lacks conntrack and ip");
+    let trial = CHECK.with(rocky, "kubernetes-version = '1.31.2'").is(Status::Fail, "not installed: conntrack and ip");
     assert_eq!(trial.actions()[1], "install the packages conntrack-tools and iproute");
     let debian = host().file("/var/lib/dpkg/status", "Package: a\nVersion: 1\n");
     CHECK.with(debian, "packages = 'a,nfs-common'").is(Status::Fail, "nfs-common");

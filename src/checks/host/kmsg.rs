@@ -13,16 +13,16 @@ pub const CHECK: Check = Check {
     worst: Status::Fail,
     needs: &[],
     explain: "The kubelet watches /dev/kmsg for out-of-memory kills, and exits with \"open /dev/kmsg: no such file or \
-        directory\" without it. LXC gives its containers none.\n\
-        By hand, in a container: `ln -s /dev/console /dev/kmsg`, and the same at each boot from /etc/tmpfiles.d. The kubelet \
-        then starts, and sees no such kills. On a real host: `mknod -m 644 /dev/kmsg c 1 11`.",
+        directory\" without it. LXC containers do not have it.\n\
+        By hand, in a container: `ln -s /dev/console /dev/kmsg`, and the same at each boot from /etc/tmpfiles.d. The \
+        kubelet then starts, and sees no such kills. On a real host: `mknod -m 644 /dev/kmsg c 1 11`.",
     run: Run::Read(run),
 };
 
 fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
     let gates = kubelet::item(facts, "feature-gates", "featureGates", "KubeletInUserNamespace");
     if gates.is_some_and(|gate| crate::formats::go_types::boolean(&gate.value) == Some(true)) {
-        return Ok(View::pass("the kubelet is set to do without it").into());
+        return Ok(View::pass("the kubelet runs with KubeletInUserNamespace, and does not need /dev/kmsg").into());
     }
     if !facts.is_booted() {
         return Err(Error::absent("the host is not running"));
@@ -43,14 +43,14 @@ fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
     let later = match maker {
         _ if !is_container => View::pass(format!("the kernel makes {KMSG} at boot")),
         Some(line) => View::pass(format!("{KMSG} is made at boot")).citing([line]),
-        None if is_there && !is_a_link => View::pass("the outer host passes it in"),
+        None if is_there && !is_a_link => View::pass("the outer host passes /dev/kmsg into the container"),
         None => {
             let entry = Edit::ours(Grammar::Lines, "L /dev/kmsg - - - - /dev/console\n");
             changes = match services::init(facts) {
                 Init::Systemd => vec![Change::edit("/etc/tmpfiles.d/nodeready-kmsg.conf", entry)],
                 _ => service::once_at_boot(facts, "kmsg", "[ -e /dev/kmsg ] || ln -s /dev/console /dev/kmsg"),
             };
-            View::fail(format!("nothing makes {KMSG} when the container starts"))
+            View::fail(format!("nothing creates {KMSG} when the container starts"))
         }
     };
     let make: &[&str] =
@@ -58,8 +58,10 @@ fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
     if !is_there {
         changes.push(Task::new(make.iter().copied()).undone_by(Action::RemoveFile { path: KMSG.to_owned() }).into());
     }
-    Ok(Finding::new(now, later)
-        .fix(Fix::new(if is_container { "link it to /dev/console, now and at boot" } else { "make it" }, changes)))
+    Ok(Finding::new(now, later).fix(Fix::new(
+        if is_container { "link /dev/kmsg to /dev/console, now and at boot" } else { "create /dev/kmsg" },
+        changes,
+    )))
 }
 
 #[test]

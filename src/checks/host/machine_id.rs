@@ -27,7 +27,8 @@ fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
             let view =
                 View::warn("the host has no machine id").citing([Evidence::new(MACHINE_ID, "is missing or empty")]);
             let edit = Edit::Whole(Grammar::Value, machine::new_id(facts) + "\n");
-            Finding::from(view).fix(Fix::new("give it a random one", [Change::edit(MACHINE_ID, edit)]))
+            Finding::from(view)
+                .fix(Fix::new("write a random machine id to /etc/machine-id", [Change::edit(MACHINE_ID, edit)]))
         }
     })
 }

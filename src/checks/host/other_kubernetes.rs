@@ -25,7 +25,7 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
         other.name, wanted.target.value
     );
     let advice = format!(
-        "use its own tools. To make this a {} node, first uninstall it, or disable {}",
+        "use that distribution's own tools. To make this a {} node, first uninstall it, or disable {}",
         wanted.target.value, other.service
     );
     Ok(Finding::from(View::new(Status::fault(is_joining), summary).citing([other.evidence])).advise(advice))

@@ -8,7 +8,7 @@ const LEVEL_2: &[&str] = &["cx16", "lahf_lm", "popcnt", "sse4_1", "sse4_2", "sss
 
 pub const CHECK: Check = Check {
     id: "host.platform",
-    title: "/proc and /sys are mounted, the init system is systemd or OpenRC, and the processor suits the programs",
+    title: "/proc and /sys are mounted, the init system is systemd or OpenRC, and the processor can run the programs",
     scope: Scope::EVERY_NODE,
     worst: Status::Fail,
     needs: &[],
@@ -51,16 +51,16 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     let lacking: Vec<_> = LEVEL_2.iter().filter(|flag| has("lm") && !has(flag)).collect();
     if !lacking.is_empty() && !machine::is_image(facts) {
         let view = View::warn("the processor is below x86-64-v2, which many images need");
-        views.push(view.citing([Evidence::new("/proc/cpuinfo", format!("lacks {}", and_list(lacking)))]));
+        views.push(view.citing([Evidence::new("/proc/cpuinfo", format!("does not list {}", and_list(lacking)))]));
     }
-    Ok(Finding::from(View::combined(views, "the init system and the processor suit a node"))
+    Ok(Finding::from(View::combined(views, "the init system and the processor are supported"))
         .advise("see `nodeready explain host.platform`"))
 }
 
 #[test]
 fn init_binaries_and_cpu_level() {
     let host = || Fixture::ready().sysctl("kernel.arch", "x86_64\n");
-    CHECK.on(host()).is(Status::Pass, "suit");
+    CHECK.on(host()).is(Status::Pass, "are supported");
     CHECK.on(host().remove("/run/systemd").file("/proc/1/comm", "bash")).is(Status::Fail, "neither");
     CHECK.on(host().remove("/sys")).is(Status::Fail, "/sys is not mounted");
     let arm_kubelet = host().file("/usr/bin/kubelet", &format!("\x7fELF{:14}(\0", ""));

@@ -20,7 +20,7 @@ fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
     }
     let view = match boot::asks_for_a_reboot(facts)? {
         Some(sign) => View::warn("updates are installed that take effect only after a reboot").citing([sign]),
-        None => View::pass("no update waits for a reboot"),
+        None => View::pass("no installed update needs a reboot"),
     };
     Ok(Finding::from(view).advise("reboot; on a member, with `nodeready maintain --reboot`"))
 }

@@ -17,7 +17,7 @@ pub const CHECK: Check = Check {
 
 fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     if machine::is_image(facts) {
-        return Ok(Finding::skip("a clone may have another size"));
+        return Ok(Finding::skip("this is a disk image, and its clones may have a different size"));
     }
     let (cpus, memory, role) = (machine::cpus(facts)?, machine::memory_mib(facts)?, facts.settings.role);
     let (least_cpus, least_memory) = if role == Role::ControlPlane { (2, 1700) } else { (1, 400) };
@@ -29,9 +29,12 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     let amounts = [("NumCPU", cpus, least_cpus, "CPUs"), ("Mem", memory, least_memory, "MiB of memory")];
     let short = amounts.iter().filter(|(_, own, least, _)| own < least);
     let views = short.map(|(name, own, least, unit)| {
-        View::new(Status::fault(is_refused(name)), format!("a {role} node needs {least} {unit}, and this has {own}"))
+        View::new(
+            Status::fault(is_refused(name)),
+            format!("a {role} node needs {least} {unit}, and this host has {own}"),
+        )
     });
-    Ok(Finding::from(View::combined(views.collect(), format!("{cpus} CPUs and {memory} MiB suffice")))
+    Ok(Finding::from(View::combined(views.collect(), format!("{cpus} CPUs and {memory} MiB of memory are enough")))
         .advise("use a larger machine"))
 }
 

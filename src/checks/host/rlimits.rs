@@ -8,13 +8,14 @@ const LEAST_FILES: u64 = 65_536;
 
 pub const CHECK: Check = Check {
     id: "host.rlimits",
-    title: "The runtime's unit allows enough files and tasks, and not files without bound",
+    title: "The runtime's unit allows enough open files and tasks, and open files are not unlimited",
     scope: Scope::CONTAINERD,
     worst: Status::Warn,
     needs: &["containerd.installed"],
-    explain: "Containers inherit the runtime's limit on open files. With LimitNOFILE=infinity that is a thousand million on \
-        current systemd, and programs that size a table by it, or close each descriptor in turn (MySQL 5, HAProxy, RabbitMQ, \
-        rpm), then take gigabytes or minutes. Each pod's shim runs in the runtime's unit, so a low TasksMax stops new pods.\n\
+    explain: "Containers inherit the runtime's limit on open files. With LimitNOFILE=infinity that is about a billion \
+        on current systemd, and programs that size a table by it, or close each descriptor in turn (MySQL 5, HAProxy, \
+        RabbitMQ, rpm), then take gigabytes or minutes. Each pod's shim runs in the runtime's unit, so a low TasksMax \
+        stops new pods.\n\
         By hand: in a drop-in for the unit, set LimitNOFILE=1048576 and TasksMax=infinity, and restart it. Running \
         containers keep their old limits.",
     run: Run::Read(run),
@@ -25,7 +26,10 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     let unit = match unit::find(facts, &format!("{name}.service"))? {
         _ if services::init(facts) != Init::Systemd => return Ok(Finding::skip("the init system is not systemd")),
         None if wanted.table().bundles_containerd => {
-            return Ok(Finding::skip(format!("{}'s installer has yet to write its unit", wanted.target.value)));
+            return Ok(Finding::skip(format!(
+                "{}'s installer has not written its systemd unit yet",
+                wanted.target.value
+            )));
         }
         unit => unit.ok_or(Error::absent(format!("{name} has no unit")))?,
     };
@@ -38,9 +42,10 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     };
     let of_files = |limit: &str| match number(limit) {
         ..LEAST_FILES => Some(format!("{name} may open only {limit} files")),
-        many if many > 64 * FILES => {
-            Some(format!("{name} hands containers a limit on open files that is all but none"))
-        }
+        many if many > 64 * FILES => Some(format!(
+            "{name} sets no limit on open files (LimitNOFILE=infinity), which makes some programs use \
+                gigabytes of memory at start"
+        )),
         _ => None,
     };
     let stated = unit.value("LimitNOFILE").and_then(|limit| of_files(limit.rsplit(':').next()?));
@@ -52,7 +57,7 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     ];
     let views =
         faults.iter().filter_map(|(key, _, fault)| Some(View::warn(fault.as_ref()?).citing(unit.evidence(key))));
-    let later = View::combined(views.collect(), format!("{name}'s limits are sound"));
+    let later = View::combined(views.collect(), format!("{name}'s limits on open files and tasks are fine"));
     let running = services::running_limit(facts, &name, "Max open files");
     let now = View::or_unknown(running.map(|(limit, line)| {
         of_files(&limit).map_or(View::pass(&later.summary), |fault| View::warn(fault).citing([line]))
@@ -62,7 +67,7 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     let edits = faults.iter().filter(|(.., fault)| fault.is_some()).map(|fault| Change::edit(&file, set(fault)));
     let finding = Finding::new(now, later);
     // Where the unit sets no limit, one that is wrong is systemd's default, which no restart mends.
-    let fix = Some(setting::mend(facts, &finding, "set its limits in a drop-in", || edits.collect()));
+    let fix = Some(setting::mend(facts, &finding, "set the runtime's limits in a systemd drop-in", || edits.collect()));
     Ok(match fix.filter(|_| finding.lasting_status().is_fault() || unit.value("LimitNOFILE").is_some()) {
         Some(fix) => finding.fix(fix),
         None => finding.advise(format!("set LimitNOFILE={FILES} in a drop-in for {name}")),
@@ -72,8 +77,8 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
 #[test]
 fn too_few_and_too_many_both_warn() {
     let with = |line: &str| Fixture::ready().service("containerd", &format!("ExecStart=/usr/bin/containerd\n{line}"));
-    CHECK.on(with("")).is(Status::Pass, "sound");
-    CHECK.on(with("LimitNOFILE=infinity")).is(Status::Warn, "all but none").risks(Risk::Restart).fixed();
+    CHECK.on(with("")).is(Status::Pass, "are fine");
+    CHECK.on(with("LimitNOFILE=infinity")).is(Status::Warn, "no limit on open files").risks(Risk::Restart).fixed();
     CHECK.on(with("LimitNOFILE=infinity").sysctl("fs.nr_open", "1048576")).is(Status::Pass, "");
     let low = with("LimitNOFILE=1024:4096\nTasksMax=512");
     CHECK.on(low).is(Status::Warn, "4096 files; containerd may have only 512 tasks").fixed();

@@ -20,7 +20,7 @@ pub const CHECK: Check = Check {
 fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     let (now, later) = (security::selinux_enforces(facts), security::selinux_will_enforce(facts));
     if now.is_none() && later.is_none() {
-        return Ok(Finding::skip("SELinux does not enforce"));
+        return Ok(Finding::skip("SELinux is not enforcing"));
     }
     let (own_module, is_online) = (wanted.table().selinux_module, facts.settings.installing.offline.is_none());
     if own_module.is_some()

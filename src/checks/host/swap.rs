@@ -5,7 +5,7 @@ use crate::values::path;
 
 pub const CHECK: Check = Check {
     id: "host.swap",
-    title: "No swap is on or comes back, unless the kubelet allows it",
+    title: "Swap is off, now and after a reboot, unless the kubelet allows it",
     scope: Scope::PODS,
     worst: Status::Fail,
     needs: &[],
@@ -38,7 +38,7 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     let later = match origins.as_deref() {
         Err(why) => View::unknown(why.clone()),
         Ok([]) if now.is_fault() && !is_in_fstab() => View::unknown(Error::failed(
-            "nothing that is known turned this swap on, so a script may do it again at boot",
+            "no fstab line or known service turned this swap on, so a script may turn it on again at boot",
         )),
         Ok([]) => View::pass("swap will be off after a reboot"),
         Ok(origins) => View::fail("swap will be on after a reboot, and the kubelet will refuse to start")

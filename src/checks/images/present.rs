@@ -8,16 +8,16 @@ use crate::values::Version;
 
 pub const CHECK: Check = Check {
     id: "images.present",
-    title: "The pause image, kube-proxy and the listed images are in the runtime's store",
+    title: "The pause image, kube-proxy and the listed images are on the node",
     scope: Scope { is_replaced_by_upgrade: true, ..Scope::CONTAINERD },
     worst: Status::Fail,
     needs: &["containerd.cri", "images.registry", "cluster.reachable", "cluster.ca", "cluster.token"],
-    explain: "kubeadm pulls nothing for a worker. So a registry that the node cannot reach shows only after the join, as pods \
-        that stay in ContainerCreating. Pulling first brings that to light while the host is still outside the cluster. \
-        A missing image only warns, since the node may well be able to pull it. A pause image that was removed \
-        from under running pods fails.\n\
-        The pause image is also pinned, or the kubelet may delete it when the disk fills, and then no pod starts until it \
-        is back. By hand: `crictl pull IMAGE`. List more with --image.",
+    explain: "kubeadm pulls nothing for a worker. So a registry that the node cannot reach shows only after the join, \
+        as pods that stay in ContainerCreating. Pulling first reveals that while the host is still outside the \
+        cluster. A missing image only warns, since the node may well be able to pull it. A pause image that was \
+        removed from under running pods fails.\n\
+        The pause image is also pinned, or the kubelet may delete it when the disk fills, and then no pod starts \
+        until it is back. By hand: `crictl pull IMAGE`. List more with --image.",
     run: Run::Read(run),
 };
 
@@ -72,10 +72,11 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     };
     let was_removed = missing.contains(pause) && containers::pods_run(facts) && is_in_use();
     let (view, summary) = match missing.len() {
-        0 if is_unpinned => {
-            (View::warn("the pause image is not pinned, so the kubelet may delete it"), "pin it".to_owned())
-        }
-        0 => (View::pass("the images are in the store"), String::new()),
+        0 if is_unpinned => (
+            View::warn("the pause image is not pinned, so the kubelet's image garbage collection may delete it"),
+            "pin the pause image".to_owned(),
+        ),
+        0 => (View::pass("the images are on this node"), String::new()),
         number => (
             View::new(
                 Status::fault(is_offline || was_removed),

@@ -5,15 +5,16 @@ use crate::node::{containerd, kubelet, runtime};
 
 pub const CHECK: Check = Check {
     id: "images.registry",
-    title: "Each missing image can be had",
+    title: "Each missing image can be pulled",
     scope: Scope { is_replaced_by_upgrade: true, ..Scope::CONTAINERD },
     worst: Status::Fail,
     needs: &["containerd.cri", "containerd.registry", "net.proxy"],
-    explain: "A pull that fails on a mirror falls back to the registry itself, and containerd reports whichever error came \
-        last, often just a refused connection. This asks for each missing image's manifest the way containerd would: through \
-        its mirrors, with its CAs, logins and proxy. It names the host, and which of DNS, TCP, TLS, proxy, credentials, tag, \
-        platform, rate limit or config is at fault.\n\
-        It cannot see a pod's imagePullSecrets or the kubelet's credential providers. If your images rely on those, skip it.",
+    explain: "A pull that fails on a mirror falls back to the registry itself, and containerd reports whichever error \
+        came last, often just a refused connection. This asks for each missing image's manifest the way containerd \
+        would: through its mirrors, with its CAs, logins and proxy. It names the host, and which of DNS, TCP, TLS, \
+        proxy, credentials, tag, platform, rate limit or config is at fault.\n\
+        It cannot see a pod's imagePullSecrets or the kubelet's credential providers. If your images rely on those, \
+        skip this check.",
     run: Run::Read(run),
 };
 
@@ -28,7 +29,7 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     }
     let faults: Vec<_> = std::thread::scope(|scope| {
         let asking: Vec<_> = missing.iter().map(|image| scope.spawn(|| registry::pull_fault(facts, image))).collect();
-        let panicked = |_| Err(Error::failed("the registry could not be asked"));
+        let panicked = |_| Err(Error::failed("the registry could not be queried"));
         asking.into_iter().map(|asked| asked.join().unwrap_or_else(panicked)).collect()
     });
     let (mut views, mut advice) = (Vec::new(), None);
@@ -51,19 +52,21 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
             Err(why) => View::unknown(why),
         });
     }
-    let finding = Finding::from(View::combined(views, "no missing image is out of reach"));
+    let finding = Finding::from(View::combined(views, "every missing image can be pulled"));
     Ok(Finding { advice: advice.map(str::to_owned), ..finding }.caused_by("net.proxy"))
 }
 
 fn advise(fault: &Fault) -> &'static str {
     match fault.kind {
-        Kind::Dns => "check the name and /etc/resolv.conf, or pass --registry-mirror",
+        Kind::Dns => "check the registry's name and /etc/resolv.conf, or pass --registry-mirror",
         Kind::Tcp => "check the port, that the registry is running, and the firewalls on the way",
-        Kind::Tls if fault.detail.contains("client certificate") => "name one as `client` in the registry's hosts.toml",
-        Kind::Tls => "pass its CA with --registry-ca HOST=FILE, or use http:// for a mirror that has no TLS",
-        Kind::Proxy => "mend the proxy, or add the registry to the runtime's NO_PROXY",
-        Kind::Credentials => "pass a login that may pull it with --registry-auth HOST=FILE",
-        Kind::Tag => "check the image's name and tag, or copy it to that registry",
+        Kind::Tls if fault.detail.contains("client certificate") => {
+            "set a client certificate as `client` in the registry's hosts.toml"
+        }
+        Kind::Tls => "pass the registry's CA with --registry-ca HOST=FILE, or use http:// for a mirror that has no TLS",
+        Kind::Proxy => "fix the proxy, or add the registry to the runtime's NO_PROXY",
+        Kind::Credentials => "pass a login that may pull the image with --registry-auth HOST=FILE",
+        Kind::Tag => "check the image's name and tag, or copy the image to that registry",
         Kind::Platform => "copy the image with all of its platforms, or build it for this one",
         Kind::RateLimit => "log in with --registry-auth, use a mirror, or wait",
         Kind::Registry => "check the registry's own log",

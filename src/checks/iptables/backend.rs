@@ -9,12 +9,12 @@ pub const CHECK: Check = Check {
     scope: Scope::PODS,
     worst: Status::Fail,
     needs: &["iptables.installed", "kernel.modules-dir"],
-    explain: "iptables comes in two forms, legacy and nft, which keep separate rules, and a packet must pass both. The \
-        selected one has to exist in the kernel, should be the one that the host's firewall or Docker has filled, and \
-        should be the same for IPv6. Otherwise rules are written where nobody looks, and traffic is dropped by rules that \
-        `iptables -L` does not show.\n\
-        By hand: `update-alternatives --set iptables /usr/sbin/iptables-nft` (or -legacy), the same for ip6tables, and \
-        reboot if the old backend holds rules.",
+    explain: "iptables comes in two forms, legacy and nft, which keep separate rules, and a packet must pass both. \
+        The selected one has to exist in the kernel, should be the one that the host's firewall or Docker has filled, \
+        and should be the same for IPv6. Otherwise rules are written to a backend that is not in use, and traffic is \
+        dropped by rules that `iptables -L` does not show.\n\
+        By hand: `update-alternatives --set iptables /usr/sbin/iptables-nft` (or -legacy), the same for ip6tables, \
+        and reboot if the old backend holds rules.",
     run: Run::Read(run),
 };
 
@@ -30,7 +30,7 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     };
     let other = selected.other();
     if let Some(missing) = missing_from_kernel(facts, selected)? {
-        let view = View::fail(format!("iptables uses the {selected} backend, which this kernel lacks"))
+        let view = View::fail(format!("iptables uses the {selected} backend, which this kernel does not support"))
             .citing([evidence, missing]);
         return Ok(match missing_from_kernel(facts, other)? {
             _ if modules::are_gone(facts) => Finding::from(view).caused_by("kernel.modules-dir"),
@@ -46,7 +46,7 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
         let view = View::warn(format!("iptables uses the {selected} backend, but the host's rules are in {other}"));
         let finding = switch(facts, view.citing([evidence, others.evidence]), other);
         // After a switch by hand, those rules are leftovers that a reboot clears.
-        return Ok(finding.advise(format!("if the switch to {selected} was meant, reboot instead")));
+        return Ok(finding.advise(format!("if the switch to {selected} was intended, reboot instead")));
     }
     if let Some((ipv6, ipv6_evidence)) = iptables::backend(facts, "ip6tables")?
         && ipv6 != selected
@@ -76,7 +76,7 @@ pub(super) fn switch(facts: &Facts, view: View, to: Backend) -> Finding {
             continue;
         }
         let Some(alternative) = iptables::alternative(facts, command, to) else {
-            return Finding::from(view).advise(format!("install the {to} form of {command}, and select it"));
+            return Finding::from(view).advise(format!("install the {to} variant of {command}, and select it"));
         };
         changes.extend(alternative.links.into_iter().map(|(link, target)| Change::link(link, target)));
         let manual = Edit::set(Grammar::Alternatives, "mode", "manual");

@@ -32,7 +32,7 @@ fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
             return Ok(View::pass(""));
         }
         let evidence = Evidence::new(rules.evidence.path, ":FORWARD DROP");
-        Ok(View::warn("Docker has set the FORWARD chain to drop").citing([evidence]))
+        Ok(View::warn("Docker has set the FORWARD chain's policy to DROP").citing([evidence]))
     };
     let views = [Backend::Nft, Backend::Legacy].map(|backend| View::or_unknown(in_backend(backend)));
     let now = View::combined(views.into(), "Docker drops no pod traffic");
@@ -41,7 +41,7 @@ fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
     let link = services::starts_at_boot(facts, "docker")?;
     let forwards_already = sysctl::at_boot(facts, IP_FORWARD)?.is_some_and(|set| set.value == "1");
     let later = match link.filter(|_| !forwards_already && !declines) {
-        Some(link) => View::warn("Docker will set the FORWARD chain to drop when it starts").citing([link]),
+        Some(link) => View::warn("Docker will set the FORWARD chain's policy to DROP when it starts").citing([link]),
         None => View::pass("Docker will leave the FORWARD chain alone"),
     };
     Ok(Finding::new(now, later)

@@ -30,7 +30,7 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
             },
             (None, Some(link)) => {
                 let evidence =
-                    Evidence::new(&link, format!("leads to {}, which does not exist", facts.canonical(&link)?));
+                    Evidence::new(&link, format!("points to {}, which does not exist", facts.canonical(&link)?));
                 View::new(status, format!("{command} is a broken link")).citing([evidence])
             }
             (None, None) => {

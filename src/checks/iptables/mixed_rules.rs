@@ -22,7 +22,9 @@ pub const CHECK: Check = Check {
 fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     let selected = match iptables::backend(facts, "iptables")? {
         Some((selected, _)) => selected,
-        None if wanted.table().bundles_iptables => return Ok(Finding::skip("the host has no iptables to ask")),
+        None if wanted.table().bundles_iptables => {
+            return Ok(Finding::skip("the host has no iptables program to list the rules with"));
+        }
         None => return Err(Error::absent("iptables is not installed")),
     };
     let (mut views, mut changes, mut is_serving) = (Vec::new(), Vec::new(), false);
@@ -45,10 +47,11 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     }
     let finding = Finding::from(View::combined(views, "Kubernetes' rules are in one backend at most"));
     if is_serving {
-        return Ok(finding.advise(format!("kube-proxy is using {}: drain the node, and reboot it", selected.other())));
+        return Ok(finding
+            .advise(format!("kube-proxy is using the {} backend: drain the node, and reboot it", selected.other())));
     }
     let fix = Fix::new(format!("delete the {PREFIX} chains of the {} backend", selected.other()), changes);
-    Ok(finding.fix(fix.risking(Risk::Destructive, Some("connections that rest on those rules will break"))))
+    Ok(finding.fix(fix.risking(Risk::Destructive, Some("connections that depend on those rules will break"))))
 }
 
 #[test]

@@ -4,6 +4,10 @@ use crate::facts::programs;
 use crate::findings::prelude::*;
 use crate::fixes::kubelet;
 use crate::targets::{self, Key};
+use crate::values::ErrorKind;
+
+const NO_VERSION: &str = "the version of iptables is unknown: no package database lists it, and running \
+    `iptables --version` would load the nf_tables module";
 
 pub const CHECK: Check = Check {
     id: "iptables.version",
@@ -11,9 +15,9 @@ pub const CHECK: Check = Check {
     scope: Scope::PODS,
     worst: Status::Warn,
     needs: &["iptables.installed"],
-    explain: "In nft mode, iptables 1.8.0 to 1.8.3 fails to find rules that exist, so whoever checks before adding adds them \
-        again, until the node spends its time walking duplicates. k3s's rules trip 1.8.4 too. Debian 10, Ubuntu 20.04 and \
-        RHEL 8 ship these.\n\
+    explain: "In nft mode, iptables 1.8.0 to 1.8.3 fails to find rules that exist, so programs that check for a rule \
+        before adding it add it again, until the node spends its time walking duplicates. With k3s's rules, 1.8.4 has \
+        the same bug. Debian 10, Ubuntu 20.04 and RHEL 8 ship these.\n\
         By hand: give k3s `prefer-bundled-bin: true`; with kubeadm, upgrade iptables or select the legacy backend.",
     run: Run::Read(run),
 };
@@ -29,13 +33,19 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     if selected == Backend::Legacy {
         return Ok(View::pass("the legacy backend has no known fault").citing([evidence]).into());
     }
-    let version = iptables::version(facts)?;
+    let version = iptables::version(facts).map_err(|why| {
+        if why.is(ErrorKind::Absent) && facts.is_running_system() {
+            why.reworded(|_| NO_VERSION.to_owned())
+        } else {
+            why.context("the version of iptables is unknown")
+        }
+    })?;
     if version.at_least(1, 8, wanted.table().sound_iptables_patch) {
         return Ok(View::pass(format!("iptables {version} has no known fault")).into());
     }
     let view = View::warn(format!("iptables {version} in nft mode piles up duplicate rules")).citing([evidence]);
     if let Some(change) = wanted.target.value.prefer_bundled_iptables(facts) {
-        let summary = format!("have {} prefer its bundled iptables", wanted.target.value);
+        let summary = format!("configure {} to prefer its bundled iptables", wanted.target.value);
         return Ok(Finding::from(view).fix(kubelet::then_restart(facts, &summary, vec![change])));
     }
     // Rules that others have put there would be stranded, and iptables.backend would switch back.

@@ -38,15 +38,19 @@ fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
     };
     let finding = Finding::from(View::fail(format!("the kernel is built without CONFIG_{SYMBOL}")).citing([evidence]));
     if let Some(next) = kernel::boot::next(facts).ok().and_then(|boot| boot.next.release).filter(is_better) {
-        let later = View::pass(format!("the next boot has {next}, which has it"));
+        let later = View::pass(format!("the next boot uses kernel {next}, which has the pids controller"));
         return Ok(Finding { after_reboot: Some(later), ..finding }.awaiting_reboot());
     }
     Ok(match kernel::installed(facts).into_iter().rfind(is_better) {
         Some(release) => match boot::default_kernel(facts, &release) {
             Ok(fix) => finding.fix(fix),
-            Err(why) => finding.advise(format!("boot the installed kernel {release}, which has it; {why}")),
+            Err(why) => {
+                finding.advise(format!("boot the installed kernel {release}, which has the pids controller; {why}"))
+            }
         },
-        None => finding.advise("install and boot a kernel that has it, such as the distribution's own"),
+        None => {
+            finding.advise("install and boot a kernel that has CONFIG_CGROUP_PIDS=y, such as the distribution's own")
+        }
     })
 }
 

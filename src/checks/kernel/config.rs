@@ -10,11 +10,11 @@ pub const CHECK: Check = Check {
     scope: Scope::PODS,
     worst: Status::Fail,
     needs: &[],
-    explain: "Containers need namespaces, seccomp and several cgroup features, and the proxy mode and the CNI need parts of \
-        netfilter and some link types. Distribution kernels have them all; kernels for boards and appliances often do not. \
-        A missing CFS_BANDWIDTH, say, shows only when the first pod with a CPU limit fails to start.\n\
+    explain: "Containers need namespaces, seccomp and several cgroup features, and the proxy mode and the CNI need \
+        parts of netfilter and some link types. Distribution kernels have them all; kernels for boards and appliances \
+        often do not. A missing CFS_BANDWIDTH, say, shows only when the first pod with a CPU limit fails to start.\n\
         The config is read from /proc/config.gz or /boot. Where there is none, this is unknown, which blocks nothing. \
-        To mend it, boot a kernel that has the symbols named.",
+        To fix a failure, boot a kernel that has the symbols named.",
     run: Run::Read(run),
 };
 
@@ -55,7 +55,7 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     let view =
         View::new(status, format!("the kernel is built without {}", and_list(missing.iter().map(|(name, ..)| name))));
     Ok(Finding::from(view.citing(missing.into_iter().map(|(_, evidence, _)| evidence)))
-        .advise("boot a kernel that has them, such as the distribution's own"))
+        .advise("boot a kernel that is built with those options, such as the distribution's own"))
 }
 
 #[cfg(test)]

@@ -12,10 +12,10 @@ pub const CHECK: Check = Check {
     scope: Scope::PODS,
     worst: Status::Fail,
     needs: &["kernel.config", "kernel.modules-dir"],
-    explain: "Images need overlay, pods need veth, and Services need netfilter. The kernel loads these on demand, unless \
-        they are not installed or a file in modprobe.d keeps them out, as hardening guides often do for overlay.\n\
-        br_netfilter never loads by itself. Without it, pods on one bridge cannot reach each other through a Service, and \
-        kubeadm no longer notices. It warns while the CNI is not known; name yours with --profile. \
+    explain: "Images need overlay, pods need veth, and Services need netfilter. The kernel loads these on demand, \
+        unless they are not installed or a file in modprobe.d blocks them, as hardening guides often do for overlay.\n\
+        br_netfilter never loads by itself. Without it, pods on one bridge cannot reach each other through a Service, \
+        and kubeadm no longer notices. This is only a warning while the CNI is not known; name yours with --profile. \
         By hand: `modprobe br_netfilter`, and put the name in a file in /etc/modules-load.d.",
     run: Run::Read(run),
 };
@@ -40,13 +40,15 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
         let fault =
             |problem| View::new(Status::fault(is_required), format!("{name} {problem}")).citing(evidence(&module));
         if !works_now && is_frozen.is_some() {
-            let advice = "list the modules in /etc/modules-load.d, which is read before that lock is set, and reboot";
+            let advice = "list the modules in /etc/modules-load.d, which is read before kernel.modules_disabled is \
+                set, and reboot";
             mending.advice = Some(advice.to_owned());
         }
         if !works_now && facts.is_booted() {
             now.push(match &is_frozen {
                 Some(frozen) => {
-                    fault("is not loaded, and the kernel loads no more modules").citing([frozen.evidence.clone()])
+                    fault("is not loaded, and the kernel loads no more modules (kernel.modules_disabled = 1)")
+                        .citing([frozen.evidence.clone()])
                 }
                 None => fault(obstacle(&module).unwrap_or("is not loaded")),
             });
@@ -119,7 +121,9 @@ impl Mending {
                 let advice = format!("install the package that has {} for {release}", module.name);
                 self.advice = self.package.is_none().then_some(advice);
             }
-            (_, Some(bar)) => self.advice = Some(format!("lift the ban in {}", bar.evidence.place())),
+            (_, Some(bar)) => {
+                self.advice = Some(format!("remove the line that blocks the module, at {}", bar.evidence.place()))
+            }
             _ if containers::is_container(facts) => {
                 self.advice = Some(format!("load {} on the outer host", module.name))
             }
@@ -140,8 +144,10 @@ impl Mending {
 
     fn finish(self, facts: &Facts, finding: Finding) -> Finding {
         let loads_bridge_filter = self.changes.contains(&Action::LoadModule { name: BR_NETFILTER.into() }.into());
-        let ban = self.lifts_a_bar.then_some("somebody has banned a module on purpose, and this lifts the ban");
-        let fix = Fix::new(format!("have {} loaded, now and at boot", and_list(&self.names)), self.changes)
+        let ban = self
+            .lifts_a_bar
+            .then_some("somebody has blocked a module on purpose in modprobe.d, and this removes the block");
+        let fix = Fix::new(format!("load {}, now and at boot", and_list(&self.names)), self.changes)
             .risking(Risk::Destructive, ban)
             .risking(Risk::Destructive, loads_bridge_filter.then(|| modules::bridge_hazard(facts)).flatten());
         let finding = Finding { advice: self.advice, ..finding }.caused_by(self.cause);

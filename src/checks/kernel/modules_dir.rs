@@ -9,16 +9,16 @@ pub const CHECK: Check = Check {
     scope: Scope::PODS,
     worst: Status::Fail,
     needs: &[],
-    explain: "Some upgrades remove the running kernel's files. The host runs on, but can load no further module, so the \
-        first pod fails on veth, and iptables says that a table does not exist. modprobe says \"Module not found in \
-        directory\".\n\
+    explain: "Some upgrades remove the running kernel's files. The host keeps running, but can load no further \
+        module, so the first pod fails on veth, and iptables says that a table does not exist. modprobe says \"Module \
+        not found in directory\".\n\
         By hand: reboot into the kernel that is installed.",
     run: Run::Read(run),
 };
 
 fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     if containers::is_container(facts) {
-        return Ok(Finding::skip("the modules are the outer host's"));
+        return Ok(Finding::skip("the host is a container, and uses the outer host's kernel modules"));
     }
     let release = kernel::release(facts)?;
     if !kernel::modules::are_gone(facts) {
@@ -33,8 +33,9 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
         .citing([Evidence::new(format!("/lib/modules/{release}"), "has no modules.dep")]);
     Ok(match boot::next_kernel(facts).filter(|next| kernel::installed(facts).contains(next)) {
         Some(next) => {
-            let finding = Finding::new(now, View::pass(format!("the next boot has {next}, with its modules")));
-            Finding { awaits_reboot: breaks, ..finding }.advise(format!("reboot, into {next}"))
+            let finding =
+                Finding::new(now, View::pass(format!("the next boot uses kernel {next}, whose modules are installed")));
+            Finding { awaits_reboot: breaks, ..finding }.advise(format!("reboot into {next}"))
         }
         // A kernel that the hypervisor brings may have all it needs built in.
         None if !breaks => View::pass("no module is installed, and none is needed").into(),
@@ -42,7 +43,7 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
             View::unknown(Error::failed("no module is installed or loaded, so the kernel may have them all built in"))
                 .into()
         }
-        None => Finding::from(now).advise("install the kernel's package again"),
+        None => Finding::from(now).advise("reinstall the kernel's package"),
     })
 }
 
@@ -52,6 +53,6 @@ fn a_replaced_kernel_awaits_a_reboot() {
     CHECK.on(Fixture::ready()).is(Status::Pass, "installed");
     let replaced = CHECK.on(gone().file("/lib/modules/6.12.9/modules.dep", "")).is(Status::Fail, "into 6.12.9");
     assert!(replaced.finding.awaits_reboot);
-    CHECK.on(gone()).is(Status::Fail, "package again");
+    CHECK.on(gone()).is(Status::Fail, "reinstall the kernel's package");
     CHECK.on(gone().file("/proc/modules", "")).is(Status::Unknown, "built in");
 }

@@ -11,11 +11,13 @@ pub const CHECK: Check = Check {
     scope: Scope::PODS,
     worst: Status::Fail,
     needs: &[],
-    explain: "A kernel is installed weeks before anybody reboots. If it lacks its extra modules or NVIDIA's, if its initramfs \
-        was never built, or if fstab names a disk that is gone, the node does not come back, and nobody remembers why. \
-        The next kernel is the boot loader's default entry, or where that is not known, the newest installed.\n\
-        By hand: install what is named for that kernel (`dkms autoinstall -k RELEASE`), or make another entry the default. \
-        Add `nofail` to fstab lines that the host can do without. `--reboot` refuses a host that would not come back.",
+    explain: "A kernel is installed weeks before anybody reboots. If its extra modules or NVIDIA's are missing, if \
+        its initramfs was never built, or if fstab names a disk that is gone, the node does not come back, and nobody \
+        remembers why. The next kernel is the boot loader's default entry, or where that is not known, the newest \
+        installed.\n\
+        By hand: install what is named for that kernel (`dkms autoinstall -k RELEASE`), or make another entry the \
+        default. Add `nofail` to fstab lines that the host can do without. `--reboot` refuses a host that would not \
+        come back.",
     run: Run::Read(run),
 };
 
@@ -30,19 +32,21 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
         Some(next) if *next != own && kernel::installed(facts).contains(next) => {
             let lost = losses(facts, wanted, next)?;
             if !lost.is_empty() {
-                views.push(View::fail(format!("the next kernel, {next}, lacks {}", and_list(lost))));
+                views.push(View::fail(format!("the next kernel, {next}, is missing {}", and_list(lost))));
             }
         }
         Some(_) => {}
         None => views.push(View::unknown(Error::failed(
-            "neither a known boot loader nor an installed kernel shows what boots next",
+            "the kernel of the next boot is unknown: no supported boot loader and no installed kernel was found",
         ))),
     }
-    let later =
-        View::combined(views, format!("the next boot has {}, with all that is needed", next.unwrap_or_default()));
+    let later = View::combined(
+        views,
+        format!("the next boot uses kernel {}, which has everything that is needed", next.unwrap_or_default()),
+    );
     // The running kernel is fine, and a passing view for now turns the failure into a warning.
     let now = (facts.is_booted() && later.is_fault()).then(|| View::pass(format!("{own} is running")));
-    Ok(Finding { now, after_reboot: Some(later), ..Finding::default() }.advise("mend that before the host reboots"))
+    Ok(Finding { now, after_reboot: Some(later), ..Finding::default() }.advise("fix this before the host reboots"))
 }
 
 fn losses(facts: &Facts, wanted: &Wanted, next: &str) -> Known<Vec<String>> {
@@ -75,9 +79,9 @@ fn the_next_kernel_must_have_what_this_one_has() {
     };
     let without = |host, module| upgraded(host).drop_lines("/lib/modules/6.13.0/modules.dep", module);
     CHECK.on(upgraded(Fixture::ready())).is(Status::Pass, "6.13.0");
-    CHECK.on(without(Fixture::ready(), "veth")).is(Status::Warn, "6.13.0, lacks veth");
-    CHECK.on(without(Fixture::gpu_node(), "nvidia")).is(Status::Warn, "lacks the NVIDIA module");
+    CHECK.on(without(Fixture::ready(), "veth")).is(Status::Warn, "6.13.0, is missing veth");
+    CHECK.on(without(Fixture::gpu_node(), "nvidia")).is(Status::Warn, "is missing the NVIDIA module");
     CHECK.on(without(Fixture::ready(), "veth").on_grub("")).is(Status::Pass, "6.12.0");
     CHECK.on(Fixture::ready().on_grub("").remove("/boot/initrd.img-6.12.0")).is(Status::Warn, "initrd.img");
-    CHECK.on(Fixture::ready().remove("/lib/modules")).is(Status::Unknown, "boots next");
+    CHECK.on(Fixture::ready().remove("/lib/modules")).is(Status::Unknown, "next boot is unknown");
 }

@@ -5,13 +5,13 @@ use crate::settings::{Cni, ProxyMode};
 
 pub const CHECK: Check = Check {
     id: "kernel.version",
-    title: "The kernel's release is not known to lack or to break something that is needed",
+    title: "The kernel is recent enough, and has no known bug that breaks a node",
     scope: Scope::PODS,
     worst: Status::Warn,
     needs: &[],
-    explain: "Some needs have no config symbol, only a release from which they work: cgroup v2 for Kubernetes (5.8), \
-        kube-proxy's nftables mode (5.13), Cilium (5.10), and recent kubeadm (5.4). Vendors backport, so a release proves \
-        little, and this only warns. RHEL 8's 4.18 counts as 5.10.\n\
+    explain: "Some features have no config symbol, only a minimum kernel version: cgroup v2 for Kubernetes (5.8), \
+        kube-proxy's nftables mode (5.13), Cilium (5.10), and recent kubeadm (5.4). Vendors backport, so a release \
+        proves little, and this only warns. RHEL 8's 4.18 counts as 5.10.\n\
         By hand: install and boot your distribution's current kernel.",
     run: Run::Read(run),
 };
@@ -28,7 +28,9 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     let mut views = known_bad::views(facts, CHECK.id)?;
     for (applies, (major, minor), user) in needs {
         if applies && kernel::is_at_least(facts, major, minor) == Ok(false) {
-            views.push(View::warn(format!("{user} wants kernel {major}.{minor}, and this is {release}")));
+            views.push(View::warn(format!(
+                "{user} needs kernel {major}.{minor} or later, and this host runs {release}"
+            )));
         }
     }
     Ok(Finding::from(View::combined(views, format!("kernel {release} is recent enough"))).advise("boot a later kernel"))
@@ -37,7 +39,7 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
 #[test]
 fn an_old_release_only_warns_and_rhel_8_is_not_old() {
     let on = |release| Fixture::ready().sysctl("kernel.osrelease", release);
-    CHECK.on(on("5.4.0-1")).is(Status::Warn, "cgroup v2 wants kernel 5.8");
+    CHECK.on(on("5.4.0-1")).is(Status::Warn, "cgroup v2 needs kernel 5.8");
     CHECK.with(on("4.18.0-553.el8_10.x86_64"), "profile = 'cilium'").is(Status::Pass, "");
     CHECK.with(on("5.10.0"), "proxy-mode = 'nftables'").is(Status::Warn, "5.13");
     CHECK.on(Fixture::empty()).is(Status::Unknown, "no kernel");

@@ -8,11 +8,12 @@ pub const CHECK: Check = Check {
     scope: Scope { settles: true, ..Scope::PODS },
     worst: Status::Fail,
     needs: &[],
-    explain: "The kubelet renews its certificate when 70 to 90 percent of its life has passed, but only while it runs and the \
-        cluster approves the request. A node that was off for too long comes back with an expired one and is turned away. \
-        k3s renews its certificates when it starts.\n\
+    explain: "The kubelet renews its certificate when 70 to 90 percent of its life has passed, but only while it runs \
+        and the cluster approves the request. A node that was off for too long comes back with an expired one and is \
+        rejected. k3s renews its certificates when it starts.\n\
         By hand: check the clock first. For k3s, restart it. For kubeadm, point kubelet.conf at \
-        kubelet-client-current.pem if that is valid, or else give the kubelet a bootstrap kubeconfig with a fresh token.",
+        kubelet-client-current.pem if that is valid, or else give the kubelet a bootstrap kubeconfig with a fresh \
+        token.",
     run: Run::Read(run),
 };
 

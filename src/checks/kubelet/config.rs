@@ -10,13 +10,14 @@ pub const CHECK: Check = Check {
     scope: Scope::PODS,
     worst: Status::Fail,
     needs: &[],
-    explain: "The kubelet reads its flags, config, kubeconfig, certificates and checkpoints when it starts. It exits over a \
-        file that is empty or corrupt, a flag or feature gate that its version does not have, a value that it refuses, \
-        and a checkpoint that was written under another policy. A running kubelet does not notice a bad edit, so the \
-        node fails at its next restart. A power cut or a full disk often leaves such a file empty or full of NUL bytes. \
-        Until it is repaired, the checks that need its values are unknown, and nothing is fixed on a guess.\n\
-        By hand: correct what is named. On a kubeadm node, `kubeadm upgrade node phase kubelet-config` \
-        downloads config.yaml again. For a lost certificate, pass a fresh token to `nodeready fix`.",
+    explain: "The kubelet reads its flags, config, kubeconfig, certificates and checkpoints when it starts. It exits \
+        on a file that is empty or corrupt, a flag or feature gate that its version does not have, a value that it \
+        refuses, and a checkpoint that was written under another policy. A running kubelet does not notice a bad \
+        edit, so the node fails at its next restart. A power cut or a full disk often leaves such a file empty or \
+        full of NUL bytes. Until it is repaired, the checks that need its values are unknown, and nothing is fixed on \
+        a guess.\n\
+        By hand: correct what is named. On a kubeadm node, `kubeadm upgrade node phase kubelet-config` downloads \
+        config.yaml again. For a lost certificate, pass a fresh token to `nodeready fix`.",
     run: Run::Read(|facts, wanted| Finding::or_malformed(run(facts, wanted))),
 };
 
@@ -38,7 +39,7 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     }
     let objections = startup::objections(facts, wanted)?;
     let views = objections.iter().map(|one| View::fail(&one.why).citing([one.evidence.clone()]));
-    let finding = Finding::from(View::combined(views.collect(), "the kubelet takes its flags and its files"));
+    let finding = Finding::from(View::combined(views.collect(), "the kubelet's flags and files are valid"));
     if let Some(fix) = without_removed_flags(facts, wanted, &objections) {
         return Ok(finding.fix(fix));
     }
@@ -50,8 +51,10 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
         .is_some_and(|policy| policy.value == "static");
     let hazard = (pins && containers::pods_run(facts))
         .then_some("running pods may lose their exclusive CPUs; drain the node first");
-    Ok(finding
-        .fix(fixes::kubelet::with_start(facts, "remove that checkpoint", removals).risking(Risk::Destructive, hazard)))
+    Ok(finding.fix(
+        fixes::kubelet::with_start(facts, "remove the kubelet's invalid checkpoint file", removals)
+            .risking(Risk::Destructive, hazard),
+    ))
 }
 
 /// Only where that is all that keeps the kubelet from starting.
@@ -116,7 +119,7 @@ fn a_word_that_is_no_flag_and_a_zeroed_unit_stop_the_kubelet() {
     let lines = "EnvironmentFile=-/etc/default/kubelet\nExecStart=/usr/bin/kubelet $KUBELET_EXTRA_ARGS";
     let with = |text: &str| CHECK.on(Fixture::ready().service("kubelet", lines).file("/etc/default/kubelet", text));
     with("# why\nKUBELET_EXTRA_ARGS=--node-ip=10.0.0.2 # vagrant\n").is(Status::Fail, "kubelet:2: systemd passes");
-    with("KUBELET_EXTRA_ARGS=--fail-swap-on false\n").is(Status::Fail, "no flag");
+    with("KUBELET_EXTRA_ARGS=--fail-swap-on false\n").is(Status::Fail, "not a flag");
     with("KUBELET_EXTRA_ARGS=--node-ip 10.0.0.2 --fail-swap-on=False\n").is(Status::Pass, "");
     with("\0\0\0").is(Status::Fail, "NUL");
     CHECK.on(Fixture::ready().file("/usr/lib/systemd/system/kubelet.service", "\0\0")).is(Status::Fail, "NUL");

@@ -50,7 +50,7 @@ mod tests {
         let downloads = CHECK.with(bare(), "download-mirror = 'https://m.example/'\narch = 'aarch64'").actions();
         let url = "https://m.example/dl.k8s.io/release/v1.34.3/bin/linux/arm64/kubelet";
         assert_eq!(downloads[0], format!("install {url} as /usr/local/bin/kubelet"));
-        CHECK.with(bare(), "kubernetes-version = '1.34'").is(Status::Fail, "a whole --kubernetes-version").has_no_fix();
+        CHECK.with(bare(), "kubernetes-version = '1.34'").is(Status::Fail, "a full --kubernetes-version").has_no_fix();
         CHECK.on(Cluster::new().joined(bare())).is(Status::Fail, "not installed").has_no_fix();
     }
 

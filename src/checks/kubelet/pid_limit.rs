@@ -12,9 +12,10 @@ pub const CHECK: Check = Check {
     scope: Scope::PODS,
     worst: Status::Warn,
     needs: &[],
-    explain: "By default a pod may start any number of processes and threads. One in a fork loop then leaves none for the \
-        kubelet, the runtime or your login.\n\
-        By hand: set podPidsLimit in the kubelet's config. The fix gives each pod a quarter of the node's, and at most 32768.",
+    explain: "By default a pod may start any number of processes and threads. One in a fork loop then leaves none for \
+        the kubelet, the runtime or your login.\n\
+        By hand: set podPidsLimit in the kubelet's config. The fix gives each pod a quarter of the node's process \
+        ids, and at most 32768.",
     run: Run::Read(|facts, _| kubelet::guardrail(facts, || run(facts))),
 };
 
@@ -30,9 +31,10 @@ fn run(facts: &Facts) -> Known<Finding> {
         Ok(limit) if (1..all).contains(&limit) => {
             View::pass(format!("a pod may have {limit} of the node's {all} process ids"))
         }
-        _ => View::warn(format!("{KEY} is {}, which leaves one pod all {all} process ids", set.value)),
+        _ => View::warn(format!("{KEY} is {}, which lets one pod take all {all} process ids", set.value)),
     };
-    Ok(Finding::from(view.citing([Evidence::new(set.source.to_string(), set.value)])).advise("lower it there"))
+    Ok(Finding::from(view.citing([Evidence::new(set.source.to_string(), set.value)]))
+        .advise("lower podPidsLimit where it is set"))
 }
 
 #[test]

@@ -34,7 +34,7 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     let faults = [
         (is_reserved("memory"), "no memory is reserved for the system"),
         (has_cpus, "no CPU is reserved for the system"),
-        (has_threshold, "low memory evicts no pod"),
+        (has_threshold, "no memory.available eviction threshold is set, so low memory evicts no pod"),
     ];
     let views = faults.iter().filter(|(holds, _)| !holds).map(|(_, fault)| View::warn(*fault));
     let finding =
@@ -67,7 +67,8 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
         node::kubelet::setting(facts, name.0, name.1).is_some_and(|set| set.source.to_string().contains("reservations"))
     };
     Ok(match settings.is_empty() || [KUBE, SYSTEM, EVICTION].into_iter().any(is_ours) {
-        true => finding.advise("add it where the others of its kind are set"),
+        true => finding
+            .advise("add the missing values to the existing kubeReserved, systemReserved or evictionHard settings"),
         false => finding.fix(kubelet::before_the_join(facts, "reservations", &settings)),
     })
 }

@@ -26,10 +26,12 @@ pub const CHECK: Check = Check {
         "containerd.state",
         "sysctl.kernel-defaults",
     ],
-    explain: "A kubelet that cannot start is restarted every ten seconds, so `systemctl status` often catches it looking active. \
-        Its health port tells the truth. The usual causes are swap that came back, a missing cgroup controller, a runtime \
-        that is down, or a flag that an upgrade has removed. Before the join, a kubelet that restarts is normal.\n\
-        By hand: read the last lines before each exit in `journalctl -u kubelet` (or k3s-agent), mend that, and restart it.",
+    explain: "A kubelet that cannot start is restarted every ten seconds, so `systemctl status` often catches it \
+        looking active. Its health endpoint is more reliable. The usual causes are swap that came back, a missing \
+        cgroup controller, a runtime that is down, or a flag that an upgrade has removed. Before the join, a kubelet \
+        that restarts is normal.\n\
+        By hand: read the last lines before each exit in `journalctl -u kubelet` (or k3s-agent), fix the cause, and \
+        restart the service.",
     run: Run::Read(run),
 };
 
@@ -56,7 +58,8 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
             let view = View::fail(format!("{name}'s service is masked"))
                 .citing([Evidence::new(&definition.path, "is empty or a link to /dev/null")]);
             let target = wanted.target.value;
-            let advice = format!("find out who masked it, then restore the unit with {target}'s installer");
+            let advice =
+                format!("find out why the service was masked, then restore the unit with {target}'s installer");
             return Ok(Finding::from(view).advise(advice));
         }
         let evidence = Evidence::new(&definition.path, "is not enabled");
@@ -81,7 +84,7 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
         .citing([activity.evidence]))
     }));
     let finding = Finding { after_reboot: later, ..now.into() }
-        .fix(Fix::new(format!("start {name}, and enable it at boot"), changes));
+        .fix(Fix::new(format!("start {name} and enable it at boot"), changes));
     let suspects = ["kubelet.config", "sysctl.kernel-defaults", "containerd.state"];
     Ok(finding.caused_by(cause(facts, wanted)).suspecting(suspects).advise(logs::RUN_DIAGNOSE))
 }

@@ -13,11 +13,12 @@ pub const CHECK: Check = Check {
     scope: Scope::PODS,
     worst: Status::Fail,
     needs: &[],
-    explain: "Once pods start, the cluster's routes and rules take over its ranges. If the host's own network or its resolver \
-        lies in one, the node loses it then, a minute after a join that went well. NetworkManager shares connections on \
-        10.42.0.0/24, and Calico's default, 192.168.0.0/16, holds most small networks.\n\
-        The ranges cannot be changed in a running cluster, so move the host's network. Where no cluster is asked, give \
-        them as `pod-cidr` and `service-cidr`; a clash with the service range, or with mere defaults, does not fail.",
+    explain: "Once pods start, the cluster's routes and rules take over its ranges. If the host's own network or its \
+        resolver is inside one, the node loses access to it a minute after a join that went well. NetworkManager \
+        shares connections on 10.42.0.0/24, and Calico's default, 192.168.0.0/16, holds most small networks.\n\
+        The ranges cannot be changed in a running cluster, so move the host's network. Where no cluster is asked, \
+        give them as `pod-cidr` and `service-cidr`; an overlap with the service range, or with assumed default \
+        ranges, does not fail this check.",
     run: Run::Read(run),
 };
 
@@ -27,7 +28,7 @@ fn overlap(one: &IpNet, other: &IpNet) -> bool {
 
 fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     if machine::is_image(facts) {
-        return Ok(Finding::skip("a clone will have its own network"));
+        return Ok(Finding::skip("this is a disk image, and each clone will have its own network"));
     }
     let is_member = kubelet::has_been_admitted(facts)?;
     let status = |breaks: bool| match (*wanted.ranges_are_assumed, wanted.table().pod_range.is_some()) {
@@ -58,7 +59,7 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
         }
         // A member may use the cluster's own DNS on purpose.
         for (address, line) in resolvers.iter().filter(|(address, _)| !is_member && range.contains(address)) {
-            let summary = format!("the resolver {address} lies in the cluster's range {range}");
+            let summary = format!("the resolver {address} is inside the cluster's range {range}");
             views.push(View::new(status(is_routed), summary).citing([line.clone()]));
         }
     }
@@ -87,7 +88,7 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     }
     let view = View::combined(views, format!("nothing overlaps {}", and_list(&*wanted.ranges)));
     let advice = match *wanted.ranges_are_assumed {
-        true => "if the cluster has other ranges, set pod-cidr and service-cidr; else ",
+        true => "if the cluster has other ranges, set pod-cidr and service-cidr; otherwise ",
         false => "",
     };
     Ok(Finding::from(view).advise(format!("{advice}move the host's network out of the range")))

@@ -15,10 +15,11 @@ pub const CHECK: Check = Check {
     scope: Scope { targets: |target| !target.bundles_cni, needs_ready_node: true, settles: true, ..Scope::CONTAINERD },
     worst: Status::Fail,
     needs: &["containerd.config", "containerd.cni-dir", "kubelet.installed"],
-    explain: "flannel installs only its own plugin, and calls the standard bridge, host-local and portmap plugins for the rest. \
-        The kubernetes-cni package puts those in /opt/cni/bin, but a kubelet that was installed by hand has none. The Node \
-        turns Ready all the same, and each pod fails with \"failed to find plugin\". Calico and Cilium bring their own. \
-        A CNI's pod installs its config and its plugin once, at its start, so what is deleted stays away until that pod is restarted.\n\
+    explain: "flannel installs only its own plugin, and calls the standard bridge, host-local and portmap plugins for \
+        the rest. The kubernetes-cni package puts those in /opt/cni/bin, but a kubelet that was installed by hand has \
+        none. The Node turns Ready all the same, and each pod fails with \"failed to find plugin\". Calico and Cilium \
+        bring their own. A CNI's pod installs its config and its plugin once, at its start, so a deleted file does \
+        not come back until that pod is restarted.\n\
         By hand: unpack a release of github.com/containernetworking/plugins into the CNI folder.",
     // containerd's own config is another check's to fail.
     run: Run::Read(|facts, wanted| containerd::config(facts).and_then(|_| Finding::or_malformed(run(facts, wanted)))),
@@ -53,10 +54,10 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
         let view = View::fail("the first CNI config has only loopback, so no pod gets an address")
             .citing([network.evidence.clone()]);
         return Ok(Finding::from(view)
-            .advise("get the CNI's pod running on this node; its config has to sort before that one"));
+            .advise("get the CNI's pod running on this node; its config file has to sort before the loopback one"));
     }
     if needed.is_empty() {
-        return Ok(Finding::skip("no CNI that needs them is configured or named"));
+        return Ok(Finding::skip("no CNI that needs the standard plugins is configured or named"));
     }
     // The runtime itself calls this for each pod.
     needed.extend(config.given(&["cni", "use_internal_loopback"]).is_none().then_some("loopback"));
@@ -69,11 +70,11 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     };
     let missing: BTreeSet<_> = needed.into_iter().filter(is_judged).filter(is_missing).collect();
     if missing.is_empty() {
-        return Ok(View::pass("the plugins are there").into());
+        return Ok(View::pass("the CNI plugins are installed").into());
     }
     let are_standard = missing.iter().all(|plugin| lists(CNI_PLUGINS, plugin));
     let folder = &wanted.cni_bin_dir.value;
-    let view = View::fail(format!("{folder} lacks the CNI plugins {}", and_list(missing)))
+    let view = View::fail(format!("{folder} is missing the CNI plugins {}", and_list(missing)))
         .citing(network.as_ref().map(|network| network.evidence.clone()));
     // flannel calls the standard plugins, and does not bring them.
     let is_flannel = network.iter().flat_map(|network| &network.plugins).any(|plugin| plugin == "flannel");

@@ -14,24 +14,25 @@ pub const CHECK: Check = Check {
     scope: Scope::EVERY_NODE,
     worst: Status::Fail,
     needs: &[],
-    explain: "The kubelet, k3s and flannel take the node's address from the link of the default route, and stop with \"no \
-        default routes found\". Even with --node-ip, the host needs some route that covers the Service range, or its \
-        packets to a Service never reach kube-proxy's rules. An address that is given has to be on one of the host's links.\n\
-        By hand: add a default route; on an air-gapped host, one to a dummy link will do.",
+    explain: "The kubelet, k3s and flannel take the node's address from the interface of the default route, and stop \
+        with \"no default routes found\". Even with --node-ip, the host needs some route that covers the Service \
+        range, or its packets to a Service never reach kube-proxy's rules. An address that is given has to be on one \
+        of the host's interfaces.\n\
+        By hand: add a default route; on an air-gapped host, a route to a dummy interface will do.",
     run: Run::Read(run),
 };
 
 fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     if machine::is_image(facts) {
-        return Ok(Finding::skip("a clone will have its own network"));
+        return Ok(Finding::skip("this is a disk image, and each clone will have its own network"));
     }
     let (route, own) = (routes::default(facts)?, routes::addresses(facts)?);
     let given = kubelet::node_addresses(facts);
     if let Some((foreign, source)) =
         given.iter().find(|(address, _)| !address.is_unspecified() && !own.contains(address))
     {
-        let view = View::fail(format!("the node's address, {foreign}, is on none of the host's links"));
-        let finding = Finding::from(view.citing([Evidence::new(source.to_string(), "gives it")]));
+        let view = View::fail(format!("the node's address, {foreign}, is not on any of the host's interfaces"));
+        let finding = Finding::from(view.citing([Evidence::new(source.to_string(), "sets this address")]));
         let candidates = uplink_addresses(facts, &own, *foreign)?;
         // An address of another network may be a VPN's that is down.
         let is_on_our_network = routes::all(facts)?
@@ -47,11 +48,11 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
                 let fix = fixes::kubelet::with_start(facts, &format!("make {only} the node's address"), changes);
                 finding.fix(fix.risking(
                     Risk::Destructive,
-                    Some("the old address may only be away for a while, and the cluster knows the node by it"),
+                    Some("the old address may be missing only temporarily, and the cluster knows the node by it"),
                 ))
             }
             _ => finding.advise(format!(
-                "bring up the link that has it, or give one of the host's own: {}",
+                "bring up the interface that has that address, or set the node IP to one of the host's addresses: {}",
                 and_list(if candidates.is_empty() { own } else { candidates })
             )),
         });
@@ -60,9 +61,11 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
         && !link.is_empty()
         && !routes::links(facts)?.contains(&link)
     {
-        let view = View::fail(format!("flannel is to use the link {link}, which does not exist"));
-        let advice = format!("name one of the host's own: {}", and_list(routes::uplinks(facts)?));
-        return Ok(Finding::from(view.citing([Evidence::new(source.to_string(), "names it")])).advise(advice));
+        let view = View::fail(format!("flannel is configured to use the interface {link}, which does not exist"));
+        let advice = format!("name one of the host's interfaces: {}", and_list(routes::uplinks(facts)?));
+        return Ok(
+            Finding::from(view.citing([Evidence::new(source.to_string(), "names this interface")])).advise(advice)
+        );
     }
     if given.is_empty()
         && let Some(finding) = route.as_ref().and_then(|route| behind_the_hypervisors_nat(facts, route, &own))
@@ -73,14 +76,16 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     let view = match route {
         Some(route) if given.is_empty() && state(&route).is_some_and(|state| state.ends_with("down")) => {
             let view = View::fail(format!("the default route is on {}, which is down", route.link));
-            return Ok(Finding::from(view.citing([route.evidence])).advise("bring that link up, or move the route"));
+            return Ok(
+                Finding::from(view.citing([route.evidence])).advise("bring that interface up, or move the route")
+            );
         }
-        _ if own.is_empty() => View::fail("the host has no address but loopback and link-local ones"),
+        _ if own.is_empty() => View::fail("the host has only loopback and link-local addresses"),
         Some(route) => View::pass(format!("the default route is on {}", route.link)).citing([route.evidence]),
         None => View::new(Status::fault(given.is_empty()), "the host has no default route")
-            .citing([Evidence::new("/proc/net/route", "has none")]),
+            .citing([Evidence::new("/proc/net/route", "has no default route")]),
     };
-    Ok(Finding::from(view).advise("add a default route; without a router, one to a dummy link will do"))
+    Ok(Finding::from(view).advise("add a default route; without a router, a route to a dummy interface will do"))
 }
 
 /// The addresses, in the family of `like`, on the links that are no cluster's and not Docker's.
@@ -109,7 +114,7 @@ fn behind_the_hypervisors_nat(facts: &Facts, default: &Route, own: &[IpAddr]) ->
             "the node would take {shared}, the address that the hypervisor's NAT gives every guest"
         ));
         Finding::from(view.citing([default.evidence.clone()]))
-            .advise(format!("pass --node-ip {other}, and name that link to the CNI too"))
+            .advise(format!("pass --node-ip {other}, and configure the CNI to use that address's interface too"))
     })
 }
 
@@ -120,7 +125,7 @@ fn a_route_or_an_address_of_the_hosts_own() {
     CHECK.on(host()).is(Status::Pass, "on eth0");
     CHECK.on(unrouted()).is(Status::Fail, "no default route");
     CHECK.with(unrouted(), "node-ip = '10.0.0.2'").is(Status::Warn, "no default route");
-    CHECK.with(host(), "node-ip = '10.0.0.3'").is(Status::Fail, "host's own: 10.0.0.2");
+    CHECK.with(host(), "node-ip = '10.0.0.3'").is(Status::Fail, "host's addresses: 10.0.0.2");
     let zeros = "0".repeat(32);
     let ipv6_default = format!("{zeros} 00 {zeros} 00 {zeros} 400 1 0 3 eth1\n");
     CHECK.on(unrouted().file("/proc/net/ipv6_route", &ipv6_default)).is(Status::Pass, "eth1");

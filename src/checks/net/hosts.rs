@@ -9,9 +9,9 @@ pub const CHECK: Check = Check {
     scope: Scope::PODS,
     worst: Status::Warn,
     needs: &["host.hostname"],
-    explain: "Kubernetes' programs look up `localhost` for their health checks, and are linked statically, so for them only \
-        /etc/hosts and DNS count. A search domain can then send them to another machine. A node name that does not \
-        resolve costs a DNS timeout at each sudo, and a warning from kubeadm.\n\
+    explain: "Kubernetes' programs look up `localhost` for their health checks, and are linked statically, so for \
+        them only /etc/hosts and DNS are used. A search domain can then send them to another machine. A node name \
+        that does not resolve costs a DNS timeout at each sudo, and a warning from kubeadm.\n\
         By hand: put `127.0.0.1 localhost` and `127.0.1.1 NAME` into /etc/hosts.",
     run: Run::Read(run),
 };

@@ -7,17 +7,18 @@ use crate::values::path;
 
 pub const CHECK: Check = Check {
     id: "net.manager",
-    title: "NetworkManager, nm-cloud-setup, networkd, ConnMan, dhcpcd and udev leave the CNI's links alone",
+    title: "NetworkManager, nm-cloud-setup, networkd, ConnMan, dhcpcd and udev leave the CNI's interfaces alone",
     scope: Scope::PODS,
     worst: Status::Fail,
     needs: &[],
-    explain: "What manages the host's network also sees the CNI's links. NetworkManager removes Calico's routes from links \
-        that it takes. nm-cloud-setup adds a routing rule that sends traffic for local pods out of the uplink, and k3s \
-        refuses to start beside it. A networkd file that matches any link runs DHCP on each pod's, and networkd removes \
-        Cilium's routing rules when it restarts. ConnMan and dhcpcd configure every new link, and \
-        ConnMan may move the default route to it. udev's MAC policy changes the addresses that the AWS CNI has noted.\n\
-        By hand: mark the links as unmanaged, disable nm-cloud-setup's service and timer, and reboot. The fix only ever \
-        reloads a manager, since a restart can drop routes and your SSH connection.",
+    explain: "What manages the host's network also sees the CNI's interfaces. NetworkManager removes Calico's routes \
+        from interfaces that it manages. nm-cloud-setup adds a routing rule that sends traffic for local pods out of \
+        the uplink, and k3s refuses to start beside it. A networkd file that matches any interface runs DHCP on each \
+        pod's interface, and networkd removes Cilium's routing rules when it restarts. ConnMan and dhcpcd configure \
+        every new interface, and ConnMan may move the default route to it. udev's MAC policy changes the addresses \
+        that the AWS CNI has noted.\n\
+        By hand: mark the interfaces as unmanaged, disable nm-cloud-setup's service and timer, and reboot. The fix \
+        only ever reloads a manager, since a restart can drop routes and your SSH connection.",
     run: Run::Read(run),
 };
 
@@ -36,9 +37,12 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
         .filter(|_| managers::dhcpcd_takes(facts, pod_link(wanted)) == Ok(true));
     let advice =
         dhcpcd.as_ref().map(|_| format!("put `denyinterfaces {}` at the top of /etc/dhcpcd.conf", POD_LINKS.join(" ")));
-    views.extend(dhcpcd.map(|link| View::warn("dhcpcd would configure each pod's link").citing([link])));
-    Ok(Finding { advice, ..View::combined(views, "nothing that manages the network takes the CNI's links").into() }
-        .fix(fix))
+    views.extend(dhcpcd.map(|link| View::warn("dhcpcd would configure each pod's interface").citing([link])));
+    Ok(Finding {
+        advice,
+        ..View::combined(views, "nothing that manages the network touches the CNI's interfaces").into()
+    }
+    .fix(fix))
 }
 
 fn links() -> impl Iterator<Item = &'static &'static str> {
@@ -52,7 +56,7 @@ fn reloading(facts: &Facts, service: &str, summary: &str, change: Change, comman
         .is_ok_and(|activity| activity.running)
         .then(|| task().undone_by_running(task()).into());
     Fix::new(summary, [change].into_iter().chain(reload))
-        .risking(Risk::Restart, Some(format!("{service} reads its settings again")))
+        .risking(Risk::Restart, Some(format!("{service} reloads its settings")))
 }
 
 fn cloud_setup(facts: &Facts, wanted: &Wanted) -> Known<Option<(View, Fix)>> {
@@ -64,7 +68,8 @@ fn cloud_setup(facts: &Facts, wanted: &Wanted) -> Known<Option<(View, Fix)>> {
     let view = View::new(Status::fault(wanted.table().refuses_nm_cloud_setup), summary)
         .citing(links.iter().map(|link| Evidence::new(link, "enables it")));
     let fix = Fix::new("disable nm-cloud-setup", links.into_iter().map(|path| Change::Unlink { path }));
-    let hazard = "its rule stays until the next boot; secondary addresses are then yours to set";
+    let hazard =
+        "its routing rule stays until the next boot; after that you have to configure secondary addresses yourself";
     Ok(Some((view, fix.risking(Risk::Reboot, Some(hazard)))))
 }
 
@@ -74,9 +79,12 @@ fn network_manager(facts: &Facts, wanted: &Wanted) -> Known<Option<(View, Fix)>>
     let list = links().map(|link| format!("interface-name:{link}")).collect::<Vec<_>>().join(";");
     let body = format!("[keyfile]\nunmanaged-devices+={list}\n");
     let change = Change::edit("/etc/NetworkManager/conf.d/zz-nodeready.conf", Edit::ours(Grammar::Ini, &body));
-    let summary = "tell NetworkManager to leave the CNI's links";
+    let summary = "tell NetworkManager not to manage the CNI's interfaces";
     let fix = reloading(facts, "NetworkManager", summary, change, &["systemctl", "reload", "NetworkManager"]);
-    Ok(Some((View::warn("NetworkManager is not told to leave Calico's links alone").citing([link]), fix)))
+    Ok(Some((
+        View::warn("NetworkManager is not configured to leave Calico's interfaces unmanaged").citing([link]),
+        fix,
+    )))
 }
 
 fn networkd(facts: &Facts) -> Known<Option<(View, Fix)>> {
@@ -88,9 +96,9 @@ fn networkd(facts: &Facts) -> Known<Option<(View, Fix)>> {
     };
     let body = format!("[Match]\nName={}\n\n[Link]\nUnmanaged=yes\n", links().copied().collect::<Vec<_>>().join(" "));
     let change = Change::edit("/etc/systemd/network/00-nodeready-cni.network", Edit::ours(Grammar::Unit, &body));
-    let summary = "tell networkd to leave the CNI's links";
+    let summary = "tell networkd not to manage the CNI's interfaces";
     let fix = reloading(facts, "systemd-networkd", summary, change, &["networkctl", "reload"]);
-    Ok(Some((View::warn("networkd would configure each pod's link").citing([line]), fix)))
+    Ok(Some((View::warn("networkd would configure each pod's interface").citing([line]), fix)))
 }
 
 fn foreign_rules(facts: &Facts, wanted: &Wanted) -> Known<Option<(View, Fix)>> {
@@ -100,7 +108,7 @@ fn foreign_rules(facts: &Facts, wanted: &Wanted) -> Known<Option<(View, Fix)>> {
     // No reload is needed: networkd removes the rules only when it starts, and reads this file before that.
     let body = Edit::ours(Grammar::Unit, "[Network]\nManageForeignRoutingPolicyRules=no\nManageForeignRoutes=no\n");
     let change = Change::edit("/etc/systemd/networkd.conf.d/zz-nodeready.conf", body);
-    let fix = Fix::new("tell networkd to keep others' rules", [change]);
+    let fix = Fix::new("tell networkd to keep routes and routing rules that it did not create", [change]);
     Ok(Some((View::warn("networkd removes the CNI's routing rules when it restarts").citing([link]), fix)))
 }
 
@@ -113,8 +121,8 @@ fn mac_policy(facts: &Facts, wanted: &Wanted) -> Known<Option<(View, Fix)>> {
     let drop_in = format!("/etc/systemd/network/{link_file}.d/zz-nodeready.conf");
     let change = Change::edit(drop_in, Edit::ours(Grammar::Unit, "[Link]\nMACAddressPolicy=none\n"));
     let fix = Fix::new("set MACAddressPolicy=none", [change])
-        .risking(Risk::Restart, Some("bridges and bonds get other addresses when they are next made"));
-    Ok(Some((View::warn("udev changes the address of each pod's link").citing([line]), fix)))
+        .risking(Risk::Restart, Some("bridges and bonds get different MAC addresses when they are next created"));
+    Ok(Some((View::warn("udev changes the MAC address of each pod's interface").citing([line]), fix)))
 }
 
 fn pod_link(wanted: &Wanted) -> &'static str {
@@ -133,8 +141,9 @@ fn connman(facts: &Facts, wanted: &Wanted) -> Known<Option<(View, Fix)>> {
     }
     spared.extend(links().map(|link| link.trim_end_matches('*').to_owned()));
     let edit = Edit::set(Grammar::Ini, "General.NetworkInterfaceBlacklist", &spared.join(","));
-    let fix = Fix::new("tell ConnMan to leave the CNI's links", [Change::edit(managers::CONNMAN, edit)]);
-    let view = View::warn("ConnMan would take each pod's link, and may move the default route there").citing([link]);
+    let fix = Fix::new("tell ConnMan not to manage the CNI's interfaces", [Change::edit(managers::CONNMAN, edit)]);
+    let view =
+        View::warn("ConnMan would manage each pod's interface, and may move the default route there").citing([link]);
     Ok(Some((view, fix.risking(Risk::Reboot, Some("ConnMan reads its settings only when it starts")))))
 }
 

@@ -12,10 +12,10 @@ pub const CHECK: Check = Check {
     scope: Scope::PODS,
     worst: Status::Warn,
     needs: &[],
-    explain: "VMware's vmxnet3 offers to segment and checksum tunnelled packets, and gets those of a CNI's VXLAN wrong. Ping \
-        between pods of two nodes works, and TCP and DNS time out.\n\
-        By hand: `ethtool -K LINK tx-udp_tnl-segmentation off tx-udp_tnl-csum-segmentation off`, and the same from a udev \
-        rule, since it does not outlast a reboot.",
+    explain: "VMware's vmxnet3 offers to segment and checksum tunnelled packets, and gets those of a CNI's VXLAN \
+        wrong. Ping between pods of two nodes works, and TCP and DNS time out.\n\
+        By hand: `ethtool -K LINK tx-udp_tnl-segmentation off tx-udp_tnl-csum-segmentation off`, and the same from a \
+        udev rule, since it does not survive a reboot.",
     run: Run::Read(run),
 };
 
@@ -30,7 +30,7 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     links.retain(|link| routes::link_driver(facts, link).as_deref() == Some("vmxnet3"));
     let states: Vec<_> = links.iter().map(|link| (link, routes::link_feature(facts, link, FEATURES[0]))).collect();
     if states.iter().all(|(_, state)| state.as_ref().is_ok_and(|state| state.ends_with("[fixed]"))) {
-        return Ok(View::pass("no adapter is known to spoil VXLAN's checksums").into());
+        return Ok(View::pass("no adapter is known to corrupt VXLAN's checksums").into());
     }
     let ethtool = programs::find(facts, "ethtool");
     let switch = |link: &str, to: &str| {
@@ -40,7 +40,7 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     let judge = |(link, state): (&String, Known<String>)| match state {
         Ok(state) if state.contains(": on") => {
             changes.push(Task::new(switch(link, "off")).undone_by_running(Task::new(switch(link, "on"))).into());
-            View::warn(format!("{link} is a vmxnet3 that offloads VXLAN, and may spoil its checksums"))
+            View::warn(format!("{link} is a vmxnet3 adapter that offloads VXLAN, and may corrupt its checksums"))
                 .citing([Evidence::new(format!("ethtool -k {link}"), state)])
         }
         state => View::or_unknown(state.map(|_| View::pass(""))),
@@ -54,12 +54,14 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
             let rule = format!("ACTION==\"add\", SUBSYSTEM==\"net\", DRIVERS==\"vmxnet3\", RUN+=\"{command}\"\n");
             changes
                 .push(Change::edit("/etc/udev/rules.d/90-nodeready-vmxnet3.rules", Edit::ours(Grammar::Lines, &rule)));
-            View::warn("vmxnet3 will offload VXLAN after a reboot, and may spoil its checksums")
+            View::warn("vmxnet3 will offload VXLAN after a reboot, and may corrupt its checksums")
         }
     };
     let finding = Finding::new(now, later);
-    let fix = Fix::new("turn that offload off, now and at boot", changes)
-        .risking(Risk::Restart, (kubelet::is_member(facts) == Ok(true)).then_some("the link may pause"));
+    let fix = Fix::new("turn off the adapter's VXLAN offload, now and at boot", changes).risking(
+        Risk::Restart,
+        (kubelet::is_member(facts) == Ok(true)).then_some("traffic on the interface may pause briefly"),
+    );
     Ok(match ethtool {
         Some(_) => finding.fix(fix),
         None => install::with_packages(facts, CHECK.id, finding, vec!["ethtool".to_owned()]),

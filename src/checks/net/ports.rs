@@ -21,7 +21,7 @@ pub const CHECK: Check = Check {
 
 fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     if kubelet::has_been_admitted(facts)? {
-        return Ok(Finding::skip("a member holds its own ports"));
+        return Ok(Finding::skip("the host has already joined, so its own services use these ports"));
     }
     let (listeners, mut views, mut cause) = (network::ports::listeners(facts)?, Vec::new(), None);
     for Needed { port: Port { number: port, protocol }, user, is_local, .. } in ports::ports(facts, wanted) {
@@ -45,7 +45,7 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
         views.push(view.citing([listener.evidence.clone()]));
     }
     Ok(Finding::from(View::combined(views, "the node's ports are free"))
-        .advise("stop what holds it, and keep that from starting at boot")
+        .advise("stop the process that holds the port, and keep it from starting at boot")
         .caused_by(cause))
 }
 
@@ -74,7 +74,7 @@ mod tests {
         CHECK.on(bound(Fixture::ready(), "tcp", "00000000:280A", "01")).is(Status::Pass, "");
         CHECK.on(bound(Fixture::ready(), "tcp", "0A0A0A0A:2808", "0A")).is(Status::Pass, "");
         let member = Cluster::new().joined(bound(Fixture::ready(), "tcp", "00000000:280A", "0A"));
-        CHECK.on(member).is(Status::Skip, "member");
+        CHECK.on(member).is(Status::Skip, "already joined");
         CHECK.on(Fixture::ready()).is(Status::Unknown, "/proc/net/tcp");
     }
 }

@@ -10,7 +10,7 @@ const VARIABLES: &str = "/etc/nodeready/proxy.env";
 
 pub const CHECK: Check = Check {
     id: "net.proxy",
-    title: "The runtime has the host's proxy, and the cluster's own traffic goes around it",
+    title: "The runtime has the host's proxy, and the cluster's own traffic bypasses it",
     scope: Scope::CONTAINERD,
     worst: Status::Warn,
     needs: &["containerd.installed"],
@@ -26,7 +26,7 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     let intended = proxies::intended(facts);
     if services::init(facts) != Init::Systemd {
         return match intended.https {
-            Some(_) => Err(Error::failed("only systemd's units are read for a proxy")),
+            Some(_) => Err(Error::failed("the runtime's proxy is unknown: nodeready reads it only from systemd units")),
             None => Ok(Finding::skip("no proxy is set")),
         };
     }
@@ -60,7 +60,7 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
         Change::edit(drop_in, Edit::ours(Grammar::Unit, &format!("[Service]\nEnvironmentFile={VARIABLES}\n"))),
     ];
     let evidence = Evidence::new(format!("{service}.service"), format!("has NO_PROXY={}", current.exempt));
-    let fix = setting::then_restart(facts, &format!("set them in {VARIABLES}"), edits, false);
+    let fix = setting::then_restart(facts, &format!("set the proxy variables in {VARIABLES}"), edits, false);
     Ok(Finding::from(view.citing([evidence])).fix(fix))
 }
 

@@ -32,7 +32,7 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     let chosen = node::kubelet::pods_resolv_conf(facts);
     let file = &chosen.value;
     if file.is_empty() {
-        return Ok(View::pass("the kubelet is set to give pods no resolver of the host's").into());
+        return Ok(View::pass("the kubelet is set to give pods none of the host's resolvers").into());
     }
     let is_under_run = !facts.is_booted() && facts.canonical(file)?.starts_with("/run/");
     if is_under_run || machine::is_image(facts) && !facts.exists(file) {
@@ -43,12 +43,13 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     let found = resolver::read(facts, file)?;
     let has_a_fallback = wanted.table().falls_back_to_public_dns && by.is_none();
     if let Some((address, line)) = found.as_ref().and_then(|found| found.link_local()).filter(|_| has_a_fallback) {
-        let view = View::warn(format!("{file} names {address}, so k3s sends pods to 8.8.8.8")).citing([line.clone()]);
-        return Ok(Finding::from(view).advise("give k3s a `resolv-conf` without it"));
+        let view = View::warn(format!("{file} names {address}, so k3s sends pods' DNS queries to 8.8.8.8"))
+            .citing([line.clone()]);
+        return Ok(Finding::from(view).advise("give k3s a `resolv-conf` file without that address"));
     }
     if let Some(found) = found.as_ref().filter(|found| found.suit_pods()) {
         return Ok(Finding::from(lesser_faults(facts, file, found))
-            .advise("give the kubelet a file without them, by --resolv-conf"));
+            .advise("point the kubelet's --resolv-conf at a file without the cited lines"));
     }
     let view = match &found {
         None => View::new(
@@ -61,7 +62,11 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
             let (local, others): (Vec<_>, Vec<_>) =
                 found.servers.iter().partition(|(address, _)| address.is_loopback() || address.is_unspecified());
             let addresses = and_list(local.iter().map(|(address, _)| address));
-            let harm = if has_a_fallback { "so k3s sends pods to 8.8.8.8" } else { "which in a pod is the pod itself" };
+            let harm = if has_a_fallback {
+                "so k3s sends pods' DNS queries to 8.8.8.8"
+            } else {
+                "which in a pod is the pod itself"
+            };
             let status = Status::fault(others.is_empty() && !has_a_fallback);
             let view = View::new(status, format!("the resolver in {file} is {addresses}, {harm}"));
             view.citing(local.into_iter().map(|(_, line)| line.clone()))
@@ -103,7 +108,7 @@ fn point_elsewhere(facts: &Facts) -> Known<Fix> {
     let mut changes = Vec::from_iter((!facts.settings.pod_resolvers.is_empty()).then(|| Change::edit(OURS, list)));
     let flag = targets::of(facts).set_kubelet_flag(facts, "resolv-conf", Key::ResolvConf, file);
     changes.extend(flag.map_err(|why| why.context(format!("give the kubelet --resolv-conf={file}")))?);
-    Ok(kubelet::then_restart(facts, &format!("have the kubelet use {file}"), changes))
+    Ok(kubelet::then_restart(facts, &format!("set the kubelet's resolv-conf to {file}"), changes))
 }
 
 #[cfg(test)]

@@ -18,7 +18,7 @@ pub const CHECK: Check = Check {
 
 fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     if facts.settings.role != Role::ControlPlane || kubelet::has_been_admitted(facts)? {
-        return Ok(Finding::skip("the host is not about to get an etcd"));
+        return Ok(Finding::skip("the host is not joining as a new control-plane node"));
     }
     if cluster::config(facts).is_ok_and(|cluster| cluster.etcd["external"].is_object()) {
         return Ok(Finding::skip("the cluster's etcd is external"));
@@ -27,15 +27,16 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     if !names.is_empty() {
         let view = View::fail(format!("{folder} is not empty"))
             .citing([Evidence::new(&folder, format!("holds {}", and_list(&names)))]);
-        let advice = if names == ["lost+found"] { "remove lost+found" } else { "move it away, if nobody needs it" };
+        let advice =
+            if names == ["lost+found"] { "remove lost+found" } else { "move the data elsewhere, if nobody needs it" };
         return Ok(Finding::from(view).advise(advice));
     }
     let is_unfit = |kind: &str| ["tmpfs", "nfs", "cifs", "fuse"].iter().any(|unfit| kind.starts_with(unfit));
     let unfit = storage::mount_of(facts, &folder).ok().filter(|mount| is_unfit(&mount.kind));
     let view = unfit.map_or(View::pass(format!("{folder} is empty")), |mount| {
-        View::warn(format!("{folder} lies on {}", mount.kind)).citing([mount.evidence])
+        View::warn(format!("{folder} is on {}", mount.kind)).citing([mount.evidence])
     });
-    Ok(Finding::from(view).advise("mount a local disk there"))
+    Ok(Finding::from(view).advise("mount a local disk on etcd's data directory"))
 }
 
 #[test]

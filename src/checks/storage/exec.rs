@@ -9,9 +9,9 @@ pub const CHECK: Check = Check {
     scope: Scope::PODS,
     worst: Status::Fail,
     needs: &[],
-    explain: "Hardening profiles mount /var or /opt with noexec. k3s runs all its programs from its data folder, and the \
-        runtime runs the CNI's plugins from theirs; both then fail with \"permission denied\", though the files are \
-        executable. Under the kubelet's folder, only pods that run programs from an emptyDir mind.\n\
+    explain: "Hardening profiles mount /var or /opt with noexec. k3s runs all its programs from its data folder, and \
+        the runtime runs the CNI's plugins from theirs; both then fail with \"permission denied\", though the files \
+        are executable. Under the kubelet's folder, only pods that run programs from an emptyDir are affected.\n\
         By hand: give the folder a mount of its own, such as `FOLDER FOLDER none bind,exec 0 0` in fstab, or move it.",
     run: Run::Read(run),
 };
@@ -46,7 +46,7 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
         && let Some(user) = facts.foreign_owner(&wanted.cni_bin_dir.value)?
     {
         let folder = &wanted.cni_bin_dir.value;
-        let view = View::warn(format!("{folder} is not root's, so Cilium cannot install its plugin there"));
+        let view = View::warn(format!("{folder} is not owned by root, so Cilium cannot install its plugin there"));
         let finding = Finding::from(view.citing([Evidence::new(folder, format!("belongs to the user {user}"))]));
         if !now.iter().chain(&later).any(View::is_fault) {
             return Ok(finding.advise(format!("run `chown root:root {folder}`")));

@@ -34,8 +34,9 @@ struct Table {
 fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
     let table = facts.host.recorded_or("the mount table", || Ok(read(&facts.kernel_file(TABLE)?)))?;
     if let Some((line, point)) = table.unreadable {
-        let view =
-            View::fail(format!("the mount at {point} has a space in its options, and the kubelet exits over it"));
+        let view = View::fail(format!(
+            "the mount at {point} has a space in its options, and the kubelet exits when it reads that line"
+        ));
         return Ok(Finding::from(view.citing([Evidence::at(TABLE, line, &point)])).advise(format!("unmount {point}")));
     }
     let most = sysctl::current(facts, "fs.mount-max")?.and_then(|own| own.value.parse().ok()).unwrap_or(100_000);
@@ -48,7 +49,7 @@ fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
             Finding::from(View::new(Status::fault(is_full), summary))
                 .advise("drain the node and reboot, and find the pod that propagates that mount")
         }
-        None => View::pass("the mount table is sound").into(),
+        None => View::pass("the mount table is readable, and not near its limit").into(),
     })
 }
 

@@ -13,10 +13,11 @@ pub const CHECK: Check = Check {
     scope: Scope::CONTAINERD,
     worst: Status::Fail,
     needs: &[],
-    explain: "Each container's files are an overlay, whose writable layer lies in the runtime's folder. That cannot be on \
-        another overlay, on a network file system, on ZFS before 2.2, or on an XFS made with ftype=0. The error is a bare \
-        \"invalid argument\" at the first mount.\n\
-        By hand: mount an ext4 or XFS volume on that folder, or choose another snapshotter (zfs, fuse-overlayfs, native).",
+    explain: "Each container's files are an overlay, whose writable layer is in the runtime's folder. That cannot be \
+        on another overlay, on a network file system, on ZFS before 2.2, or on an XFS made with ftype=0. The error is \
+        a bare \"invalid argument\" at the first mount.\n\
+        By hand: mount an ext4 or XFS volume on that folder, or choose another snapshotter (zfs, fuse-overlayfs, \
+        native).",
     run: Run::Read(run),
 };
 
@@ -36,7 +37,7 @@ fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
             _ => None,
         };
         let view = fault.map_or(View::pass(format!("{snapshotter} works on {kind}")), |what| {
-            View::fail(format!("{folder} lies on {what}, where {snapshotter} does not work"))
+            View::fail(format!("{folder} is on {what}, where {snapshotter} does not work"))
         });
         Ok(view.citing([evidence]))
     };
@@ -55,7 +56,7 @@ fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
 fn the_file_system_under_the_runtimes_folder_counts() {
     let on = |kind| Fixture::ready().mounted("/var/lib/containerd", kind, "rw");
     CHECK.on(Fixture::ready().mounted("/var/lib/containerd-old", "nfs4", "rw")).is(Status::Pass, "ext4");
-    CHECK.on(on("nfs4")).is(Status::Fail, "lies on nfs4");
+    CHECK.on(on("nfs4")).is(Status::Fail, "is on nfs4");
     CHECK.on(on("zfs").file("/sys/module/zfs/version", "2.2.2-0ubuntu9\n")).is(Status::Pass, "zfs");
     CHECK.on(on("zfs").file("/sys/module/zfs/version", "2.1.5-1\n")).is(Status::Fail, "ZFS 2.1.5");
     CHECK.on(on("xfs").prints("xfs_info /var/lib/containerd", "naming =version 2 ftype=0")).is(Status::Fail, "ftype=0");

@@ -6,13 +6,13 @@ use crate::settings::Cni;
 
 pub const CHECK: Check = Check {
     id: "storage.propagation",
-    title: "Mounts are shared, so that a pod can make one for the host",
+    title: "Mounts are shared, so that mount propagation works between pods and the host",
     scope: Scope::PODS,
     worst: Status::Fail,
     needs: &[],
     explain: "Cilium, Calico, every CSI driver and node-exporter share mounts with the host. On a private mount their \
-        containers cannot be made: \"is mounted on / but it is not a shared mount\". systemd shares all mounts at boot, \
-        except in a container; OpenRC and WSL do not.\n\
+        containers cannot be created: \"is mounted on / but it is not a shared mount\". systemd shares all mounts at \
+        boot, except in a container; OpenRC and WSL do not.\n\
         By hand: `mount --make-rshared /`, and the same at each boot.",
     run: Run::Read(run),
 };
@@ -39,7 +39,7 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
         init => match in_fstab.map(|entry| entry.evidence).or_else(|| services::run_at_boot(facts, shares)) {
             Some(line) => View::pass("/ is made shared at boot").citing([line]),
             None if init == Init::Other || is_container && !now.is_fault() => {
-                View::unknown(Error::failed("what shares / is not known"))
+                View::unknown(Error::failed("it is not known whether anything makes / a shared mount at boot"))
             }
             None => {
                 let mount = programs::find(facts, "mount").unwrap_or("/bin/mount".to_owned());
@@ -48,7 +48,7 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
             }
         },
     };
-    Ok(Finding::new(now, later).fix(Fix::new("share the mounts", changes)))
+    Ok(Finding::new(now, later).fix(Fix::new("make / a shared mount (mount --make-rshared /)", changes)))
 }
 
 #[test]

@@ -11,20 +11,20 @@ const LEAST_BYTES: u64 = 1 << 30;
 
 pub const CHECK: Check = Check {
     id: "storage.space",
-    title: "Free space and inodes are clear of the thresholds for eviction and for removing images",
+    title: "Free space and inodes are above the thresholds for eviction and image garbage collection",
     scope: Scope::PODS,
     worst: Status::Fail,
     needs: &[],
-    explain: "With less than 15% of the images' file system free, or 10% of its own (5% each for k3s), the kubelet taints \
-        the Node with DiskPressure and evicts its pods. That is by share, so a large disk trips it with 100 GiB to spare. \
-        Above 85% used it also removes unused images, those that were pulled ahead too.\n\
+    explain: "With less than 15% of the images' file system free, or 10% of its own (5% each for k3s), the kubelet \
+        taints the Node with DiskPressure and evicts its pods. The threshold is a percentage, so a large disk reaches \
+        it with 100 GiB to spare. Above 85% used it also removes unused images, those that were pulled ahead too.\n\
         By hand: free some space, or move the folder; or set evictionHard in bytes, naming all five thresholds.",
     run: Run::Read(run),
 };
 
 fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     if machine::is_image(facts) {
-        return Ok(Finding::skip("a clone may have another size"));
+        return Ok(Finding::skip("this is a disk image, and its clones may have a different size"));
     }
     let threshold = |signal: &str, usual: &str, total: u64| {
         let share = capacity::threshold(facts, signal, total, usual)?;
@@ -51,15 +51,16 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
         } else if kind == "imagefs" && space.free_bytes < gc_below {
             View::warn(format!("{free}, so the kubelet removes unused images"))
         } else if kind == "imagefs" && space.free_bytes < LEAST_BYTES {
-            View::warn(format!("{free}, which holds few images"))
+            View::warn(format!("{free}, which is room for only a few images"))
         } else {
             View::pass("")
         });
     }
     // The first is the disk of the images.
     let removal = (views[0].status == Status::Fail).then(|| remove_unused_images(facts, wanted)).flatten();
-    let finding = Finding::from(View::combined(views, "the disks are clear of the kubelet's thresholds"))
-        .advise("free some space there");
+    let finding =
+        Finding::from(View::combined(views, "the disks have more free space than the kubelet's thresholds require"))
+            .advise("free some space on that file system");
     Ok(finding.fix(removal.unwrap_or(Fix::new("", []))))
 }
 
@@ -77,7 +78,7 @@ fn remove_unused_images(facts: &Facts, wanted: &Wanted) -> Option<Fix> {
         ids: unused.into_iter().map(|(id, _)| id).collect(),
     };
     let fix = Fix::new(format!("remove the images that no container uses, at least {mebibytes} MiB"), [removal.into()]);
-    Some(fix.risking(Risk::Destructive, Some("an image that no registry has cannot be brought back")))
+    Some(fix.risking(Risk::Destructive, Some("an image that is in no registry cannot be restored")))
 }
 
 #[test]
@@ -87,7 +88,7 @@ fn the_thresholds_are_the_kubelets_own() {
         let space = Space { bytes: 100 << 30, free_bytes: free << 30, inodes: 1000, free_inodes };
         host.answer(&SpaceAt { folder: "/var/lib".into() }, space)
     };
-    CHECK.on(with(Fixture::ready(), 20, 500)).is(Status::Pass, "clear");
+    CHECK.on(with(Fixture::ready(), 20, 500)).is(Status::Pass, "more free space");
     CHECK.on(with(Fixture::ready(), 12, 500)).is(Status::Fail, "/ has 12288 MiB free (12%)");
     CHECK.on(with(Fixture::ready(), 20, 10)).is(Status::Fail, "10 inodes");
     CHECK.on(with(Fixture::ready_for_k3s(), 12, 500)).is(Status::Warn, "unused images");

@@ -8,10 +8,10 @@ pub const CHECK: Check = Check {
     scope: Scope::PODS,
     worst: Status::Warn,
     needs: &[],
-    explain: "A pod asks by ARP for a gateway that is not in the subnet of the link that it asks on, or whose route back is \
-        another link. With arp_filter = 1, or arp_ignore above 1, the node keeps quiet, and pods reach nothing. Guides for \
-        InfiniBand and for load balancers set these for `all`, which covers the pods' links too. arp_ignore = 1, which \
-        kube-proxy's strictARP sets, is fine.\n\
+    explain: "A pod asks by ARP for a gateway that is not in the subnet of the link that it asks on, or whose route \
+        back is another link. With arp_filter = 1, or arp_ignore above 1, the node does not answer, and pods reach \
+        nothing. Guides for InfiniBand and for load balancers set these for `all`, which covers the pods' links too. \
+        arp_ignore = 1, which kube-proxy's strictARP sets, is fine.\n\
         By hand: set them to 0 for `all` and `default`, and to your value for the links that need it.",
     run: Run::Read(run),
 };
@@ -24,7 +24,8 @@ fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
     });
     let finding = requirement::judge(facts, requirements.as_flattened(), "the node answers its pods' ARP requests");
     let has_several_uplinks = routes::uplinks(facts).is_ok_and(|links| links.len() > 1);
-    let hazard = has_several_uplinks.then_some("the host has several links, which may rely on it");
+    let hazard =
+        has_several_uplinks.then_some("the host has several interfaces, which may rely on the current ARP settings");
     Ok(Finding { fix: finding.fix.map(|fix| fix.risking(Risk::Destructive, hazard)), ..finding })
 }
 

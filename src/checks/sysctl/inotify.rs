@@ -9,9 +9,9 @@ pub const CHECK: Check = Check {
     scope: Scope::PODS,
     worst: Status::Warn,
     needs: &[],
-    explain: "inotify's limits are for each user, and most containers run as one. The default of 128 instances runs out at a \
-        few dozen pods, and then `kubectl logs -f` and pods that watch their config fail with \"too many open files\", \
-        which points at the wrong limit. It takes 4 instances and 128 watches a pod to pass.\n\
+    explain: "inotify's limits are for each user, and most containers run as one. The default of 128 instances runs \
+        out at a few dozen pods, and then `kubectl logs -f` and pods that watch their config fail with \"too many \
+        open files\", which points at the wrong limit. This check requires 4 instances and 128 watches for each pod.\n\
         By hand: set fs.inotify.max_user_instances = 8192 and fs.inotify.max_user_watches = 524288 in /etc/sysctl.d.",
     run: Run::Read(run),
 };

@@ -7,7 +7,7 @@ use crate::targets::{self, Key};
 
 pub const CHECK: Check = Check {
     id: "sysctl.kernel-defaults",
-    title: "The kubelet can set the kernel values that it demands, or finds them set",
+    title: "The kubelet can set the kernel values that it requires, or finds them set",
     scope: Scope::PODS,
     worst: Status::Fail,
     needs: &[],
@@ -31,7 +31,7 @@ fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
         .ok()
         .filter(|mount| mount.read_only && mount.point.starts_with("/proc") && !is_excused);
     if !is_protected && read_only.is_none() {
-        return Ok(Finding::skip("the kubelet sets these by itself"));
+        return Ok(Finding::skip("the kubelet sets these sysctls itself"));
     }
     let panics_on_oops = kernel::build_config(facts).is_ok_and(|config| config.built("PANIC_ON_OOPS") == Built::In);
     // The value that is demanded, and the kernel's own.
@@ -46,22 +46,24 @@ fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
     let requirements = requirements.map(|(key, value, default)| {
         SysctlRequirement::new(key, Rule::Is(u32::to_string(&value))).by_default(default).or_it_fails()
     });
-    let finding = requirement::judge(facts, &requirements, "the kernel has the values that the kubelet demands");
+    let finding = requirement::judge(facts, &requirements, "the kernel has the values that the kubelet requires");
     let Some((mount, now)) = read_only.zip(finding.now.clone().filter(View::is_fault)) else {
         return Ok(if is_protected { finding } else { finding.now.map_or_else(Finding::default, Finding::from) });
     };
-    let view =
-        View::fail(format!("{} is read-only, so the kubelet cannot set what it demands: {}", mount.point, now.summary));
-    let advice =
-        "set those on the outer host, mount /proc/sys writable, or set the feature gate KubeletInUserNamespace";
+    let view = View::fail(format!(
+        "{} is read-only, so the kubelet cannot set the sysctls that it requires: {}",
+        mount.point, now.summary
+    ));
+    let advice = "set those sysctls on the outer host, mount /proc/sys writable, or set the feature gate \
+            KubeletInUserNamespace";
     Ok(Finding::from(view.citing([mount.evidence]).citing(now.evidence)).advise(advice))
 }
 
 #[test]
 fn they_matter_only_with_the_flag() {
     let (host, on) = (|| Fixture::ready().sysctl("kernel.panic", "0"), "kubelet-arg = 'protect-kernel-defaults=true'");
-    CHECK.on(host()).is(Status::Skip, "by itself");
+    CHECK.on(host()).is(Status::Skip, "sysctls itself");
     let fixed = CHECK.with(host(), on).is(Status::Fail, "kernel.panic is 0, not 10").fixed();
-    CHECK.with(fixed.remove("/proc/sys/kernel/panic"), on).is(Status::Pass, "demands");
+    CHECK.with(fixed.remove("/proc/sys/kernel/panic"), on).is(Status::Pass, "requires");
     CHECK.with(Fixture::ready().file("/.dockerenv", ""), on).is(Status::Unknown, "has no");
 }

@@ -58,14 +58,14 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
         let default = if own.is_minimum { "0" } else { "unset" };
         requirements.push(SysctlRequirement::new(&own.key, rule).by_default(default).or_it_fails());
     }
-    Ok(requirement::judge(facts, &requirements, "the kernel's limits suffice"))
+    Ok(requirement::judge(facts, &requirements, "the kernel's limits are high enough"))
 }
 
 #[test]
 fn limits_warn_and_what_is_asked_for_fails() {
     let others = || Fixture::ready().sysctl("vm.max_map_count", "65530").sysctl("net.ipv4.tcp_rmem", "1\t2\t3\n");
     let host = |pids| others().sysctl("kernel.pid_max", pids);
-    CHECK.on(host("32768")).is(Status::Pass, "suffice");
+    CHECK.on(host("32768")).is(Status::Pass, "high enough");
     let lowered = host("4096").file("/etc/sysctl.d/99-old.conf", "kernel.pid_max = 4096");
     CHECK.on(lowered).is(Status::Warn, "99-old.conf:1").fixed();
     let asked = "sysctls = ['vm.max_map_count>=262144', 'net.ipv4.tcp_rmem=1 2  3']";

@@ -12,8 +12,9 @@ pub const CHECK: Check = Check {
     scope: Scope::PODS,
     worst: Status::Warn,
     needs: &[],
-    explain: "The kernel's own ports for outgoing connections start just above the NodePorts, 30000 to 32767. Tuning guides \
-        widen that range, and then a connection now and then takes a Service's port, and its replies go to a pod.\n\
+    explain: "The kernel's ephemeral ports for outgoing connections start just above the NodePorts, 30000 to 32767. \
+        Tuning guides widen that range, and then a connection now and then takes a Service's port, and its replies go \
+        to a pod.\n\
         By hand: add 30000-32767 to net.ipv4.ip_local_reserved_ports, keeping what is there.",
     run: Run::Read(run),
 };
@@ -29,8 +30,11 @@ fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
             return Ok(View::pass("outgoing connections keep clear of the NodePorts"));
         }
         changes.push(Action::sysctl(RESERVED, &with_ours(&reserved)).into());
-        Ok(View::warn(format!("outgoing connections may take NodePorts: their range is {}", range.value))
-            .citing([range.evidence]))
+        Ok(View::warn(format!(
+            "outgoing connections may take NodePorts: net.ipv4.ip_local_port_range is {}",
+            range.value
+        ))
+        .citing([range.evidence]))
     }));
     let later = View::or_unknown(facts::sysctl::at_boot(facts, RANGE).and_then(|range| {
         let winner = facts::sysctl::at_boot(facts, RESERVED)?;

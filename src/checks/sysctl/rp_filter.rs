@@ -24,15 +24,15 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     let most = match *wanted.cni {
         Some(Cni::Cilium) => 0,
         Some(Cni::Calico) => 1,
-        _ => return Ok(Finding::skip("the CNI is not known to mind")),
+        _ => return Ok(Finding::skip("the CNI has no known requirement for rp_filter")),
     };
     let requirement = SysctlRequirement::new(ALL, Rule::AtMost(most)).by_default(0);
     let mut finding = requirement::judge(facts, &[requirement], "reverse-path filtering suits the CNI");
     // Strict in place of loose drops what comes back by another link.
     let has_several_uplinks = routes::uplinks(facts).is_ok_and(|links| links.len() > 1);
     let hazard = match most {
-        0 => Some("links that rely on `all` lose their filter against spoofing"),
-        _ => has_several_uplinks.then_some("strict filtering may cut off a host that has several links"),
+        0 => Some("interfaces that rely on net.ipv4.conf.all.rp_filter lose their protection against spoofing"),
+        _ => has_several_uplinks.then_some("strict filtering may cut off a host that has several interfaces"),
     };
     finding.fix = finding.fix.map(|fix| fix.risking(Risk::Destructive, hazard));
     let by_pattern =
@@ -40,9 +40,10 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     let Some(set) = by_pattern else { return Ok(finding) };
     let own =
         ["lxc*", "cilium_*"].map(|links| sysctl::lasting(&format!("net.ipv4.conf.{links}.rp_filter"), "0", Some(&set)));
-    let later =
-        View::warn("systemd turns reverse-path filtering on for each new link, Cilium's too").citing([set.evidence]);
-    let fix = finding.fix.take().unwrap_or(Fix::new("", [])).and(Fix::new("exempt Cilium's links", own));
+    let later = View::warn("systemd turns reverse-path filtering on for each new interface, Cilium's too")
+        .citing([set.evidence]);
+    let fix =
+        finding.fix.take().unwrap_or(Fix::new("", [])).and(Fix::new("turn rp_filter off for Cilium's interfaces", own));
     let later = View::combined(finding.after_reboot.take().into_iter().chain([later]).collect(), "");
     Ok(Finding { after_reboot: Some(later), ..finding }.fix(fix))
 }
@@ -50,7 +51,7 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
 #[test]
 fn each_cni_has_its_own_limit() {
     let with = |value| Fixture::ready().sysctl(ALL, value).file("/etc/sysctl.d/10-a.conf", &format!("{ALL}={value}"));
-    CHECK.on(with("2")).is(Status::Skip, "not known");
+    CHECK.on(with("2")).is(Status::Skip, "no known requirement");
     CHECK.with(with("1"), "profile = 'calico'").is(Status::Pass, "suits");
     CHECK.with(with("2"), "profile = 'calico'").is(Status::Warn, "more than 1").risks(Risk::Safe).fixed();
     CHECK.with(with("1"), "profile = 'cilium'").is(Status::Warn, "more than 0").risks(Risk::Destructive).fixed();

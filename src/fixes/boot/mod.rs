@@ -34,9 +34,9 @@ fn is_linux(entry: &Entry) -> bool {
 fn editable(facts: &Facts) -> Known<Boot> {
     let boot = boot::next(facts)?;
     match boot.next.lines.first() {
-        None => Err(Error::absent("the default entry has no line of arguments")),
+        None => Err(Error::absent("the default entry has no kernel command line")),
         Some(_) if boot.next.arguments.iter().any(|word| word.starts_with("ostree=")) => {
-            Err(Error::failed("use `rpm-ostree kargs`"))
+            Err(Error::failed("this host boots with ostree, so use `rpm-ostree kargs`"))
         }
         Some(_) => Ok(boot),
     }
@@ -82,7 +82,8 @@ fn arguments(facts: &Facts, edit: &Arguments) -> Known<Fix> {
         }
     }
     let place = if matches!(boot.loader, Loader::Grub { .. }) { GRUB_DEFAULTS } else { &boot.next.lines[0].path };
-    Ok(Fix::new(format!("{edit} in {place}"), changes).risking(Risk::Reboot, Some("it counts from the next boot")))
+    Ok(Fix::new(format!("{edit} in {place}"), changes)
+        .risking(Risk::Reboot, Some("the change takes effect at the next boot")))
 }
 
 fn regenerate(facts: &Facts, config: &str, meant: BootChange) -> Known<Change> {
@@ -94,7 +95,7 @@ fn regenerate(facts: &Facts, config: &str, meant: BootChange) -> Known<Change> {
 pub fn default_kernel(facts: &Facts, release: &str) -> Known<Fix> {
     let boot = editable(facts)?;
     let entry = boot.entries.iter().find(|entry| entry.release.as_deref() == Some(release));
-    let id = &entry.ok_or(Error::absent("the boot loader has no entry for it"))?.id;
+    let id = &entry.ok_or(Error::absent("the boot loader has no entry for that kernel"))?.id;
     let changes = match &boot.loader {
         Loader::Bls { environment, default_is_saved: true } => {
             boot::grub_variable(facts, environment, "saved_entry")?.ok_or(Error::absent("GRUB has no saved entry"))?;
@@ -110,7 +111,7 @@ pub fn default_kernel(facts: &Facts, release: &str) -> Known<Fix> {
             let meant = BootChange { arguments: Arguments::default(), release: Some(release.to_owned()) };
             vec![Change::edit(file, Edit::set(Grammar::Shell, "GRUB_DEFAULT", id)), regenerate(facts, config, meant)?]
         }
-        _ => return Err(Error::failed("its default cannot be set from here")),
+        _ => return Err(Error::failed("nodeready cannot set this boot loader's default entry")),
     };
     let fix = Fix::new(format!("boot the installed kernel {release} by default"), changes);
     Ok(fix.risking(Risk::Reboot, Some("it changes the kernel at the next boot")))

@@ -26,7 +26,7 @@ pub fn judge(facts: &Facts, config: &Config, settings: &CriSettings) -> View {
     let runs_nvidias = |handler: &Handler| handler.binary_name.as_ref().is_some_and(|name| is_nvidias(&name.value));
     let Some(handler) = settings.handler(HANDLER) else {
         return match (first_shims_runtime(config), settings.handlers.iter().find(|handler| runs_nvidias(handler))) {
-            (Some(entry), _) => View::fail("NVIDIA's runtime is set on containerd's first shim, and has no handler")
+            (Some(entry), _) => View::fail("NVIDIA's runtime is set on containerd's old v1 shim, and has no handler")
                 .citing([entry.evidence.clone()]),
             (None, Some(other)) => {
                 View::warn(format!("the handler of NVIDIA's runtime is called {}, not nvidia", other.name))
@@ -41,7 +41,7 @@ pub fn judge(facts: &Facts, config: &Config, settings: &CriSettings) -> View {
     let view = match (kind.value.as_str(), &handler.binary_name) {
         ("", _) => View::fail("the nvidia handler has no runtime_type"),
         (Handler::FIRST_SHIM, _) => {
-            View::fail("the nvidia handler is on containerd's first shim, which cannot do cgroup v2")
+            View::fail("the nvidia handler is on containerd's old v1 shim, which does not support cgroup v2")
         }
         (_, Some(name)) if runs_nvidias(handler) && programs::find_in(facts, &name.value, &search_path).is_none() => {
             View::fail(format!("the nvidia handler runs {}, which does not exist", name.value))

@@ -29,9 +29,9 @@ pub fn advice_on_the_operators(facts: &Facts, handler: &Handler) -> Option<Strin
     let runs_its_copy = handler.binary_name.as_ref().is_some_and(|name| name.value.starts_with(gpu::OPERATORS_TOOLKIT));
     (runs_its_copy || !is_ours(facts, handler)).then(|| {
         format!(
-            "the GPU Operator wrote the handler {}, as a copy of runc's. Mend runc's first, and then delete this node's \
-             nvidia-container-toolkit-daemonset pod, which writes it anew. If that pod cannot run, or the Operator is gone, \
-             remove the nvidia handlers from {} and make runc the default",
+            "the GPU Operator wrote the handler {}, as a copy of runc's. Fix the runc handler first, and then delete \
+                this node's nvidia-container-toolkit-daemonset pod, which rewrites the handler. If that pod cannot \
+                run, or the Operator is gone, remove the nvidia handlers from {} and make runc the default",
             handler.name, handler.runtime_type.evidence.path
         )
     })
@@ -68,7 +68,12 @@ pub fn service(facts: &Facts, must_answer: bool) -> Service {
 pub fn mend(facts: &Facts, finding: &Finding, summary: &str, edits: impl FnOnce() -> Vec<Change>) -> Fix {
     match finding.after_reboot.as_ref().is_some_and(View::is_fault) {
         true => then_restart(facts, summary, edits(), false),
-        false => restart(facts, "restart containerd, whose files are right".to_owned(), Vec::new(), false),
+        false => restart(
+            facts,
+            "restart containerd to load its config, which is already correct".to_owned(),
+            Vec::new(),
+            false,
+        ),
     }
 }
 
@@ -79,7 +84,7 @@ pub fn then_restart(facts: &Facts, summary: &str, edits: Vec<Change>, must_answe
         return Fix::new(summary, edits);
     }
     if services::init(facts) == Init::Other {
-        return Fix::new(format!("{summary}; restarting containerd is then up to you"), edits);
+        return Fix::new(format!("{summary}; you then have to restart containerd yourself"), edits);
     }
     restart(facts, format!("{summary}, then restart {}", runtime::service(facts)), edits, must_answer)
 }
@@ -93,7 +98,7 @@ pub fn restart(facts: &Facts, summary: String, mut changes: Vec<Change>, must_an
     let kills = kills.map(|mode| format!("the unit has KillMode={mode}, so a restart kills every container"));
     let docker = programs::find(facts, "dockerd").filter(|_| !runtime::is_embedded(facts));
     Fix::new(summary, changes)
-        .risking(Risk::Restart, containers_run.then_some("containers are running; they outlive a restart"))
+        .risking(Risk::Restart, containers_run.then_some("containers are running; they keep running through a restart"))
         .risking(Risk::Restart, docker.map(|_| "Docker uses this service too"))
         .risking(Risk::Destructive, kills)
 }

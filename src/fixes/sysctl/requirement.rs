@@ -79,7 +79,7 @@ pub fn judge(facts: &Facts, requirements: &[SysctlRequirement], fine: &str) -> F
     let finding = Finding::new(View::combined(now, fine), View::combined(later, fine));
     // Only the network's parameters are a container's own.
     if containers::is_container(facts) && requirements.iter().any(|requirement| !requirement.key.starts_with("net")) {
-        return Finding { after_reboot: None, ..finding }.advise("set it on the outer host");
+        return Finding { after_reboot: None, ..finding }.advise("set the sysctl on the outer host");
     }
     finding.fix(Fix::new(sysctl::summary(&changes), changes))
 }

@@ -86,7 +86,7 @@ pub fn nvlink5_bridge(facts: &Facts) -> Option<Evidence> {
 fn nvidia_devices(facts: &Facts) -> Known<Vec<Card>> {
     facts.remember("nvidia devices", || {
         if !facts.is_booted() || machine::is_image(facts) {
-            return Err(Error::absent("an image has no PCI bus to go by"));
+            return Err(Error::absent("the host is a disk image or is not running, so its PCI devices are unknown"));
         }
         let card = |address: String| {
             let file = |name: &str| format!("{DEVICES}/{address}/{name}");

@@ -18,7 +18,7 @@ impl Survey {
     pub fn gpus(self) -> Known<Vec<Gpu>> {
         match self {
             Self::Gpus(gpus) => Ok(gpus),
-            Self::VersionMismatch => Err(Error::failed("NVML's version is not the module's")),
+            Self::VersionMismatch => Err(Error::failed("NVML's version does not match the kernel module's")),
             Self::Trouble(why) => Err(Error::failed(why)),
         }
     }
@@ -29,11 +29,13 @@ pub fn survey(facts: &Facts) -> Known<Survey> {
     facts.remember("gpu survey", || {
         let cards = driver::driven(facts)?;
         if cards.is_empty() || driver::loaded_driver(facts).is_none() {
-            return Err(Error::absent("the NVIDIA driver has no GPU"));
+            return Err(Error::absent("the NVIDIA driver is not bound to any GPU"));
         }
         if let Some(node) = driver::device_nodes(facts)?.iter().find(|node| !facts.exists(&node.path)) {
             let path = &node.path;
-            return Err(Error::absent(format!("NVML is not asked until {path} exists, since it would make it")));
+            return Err(Error::absent(format!(
+                "NVML is not queried until {path} exists, since the query would create that device node"
+            )));
         }
         let mut gpus = match facts.host.ask(&Nvml { deadline: facts.settings.gpus.deadline })? {
             Answer::Gpus(gpus) => gpus,

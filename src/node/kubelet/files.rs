@@ -85,7 +85,8 @@ fn command_is_sound(facts: &Facts) -> Known<()> {
     let why = if arguments[at].text.starts_with('#') {
         "systemd passes this line's comment on as arguments, and the kubelet exits. Put it on a line of its own"
     } else {
-        "a word here is no flag, and the kubelet exits. Write each as --NAME=VALUE; no shell reads this line"
+        "a word on this line is not a flag, so the kubelet exits. Write each flag as --NAME=VALUE; no shell reads \
+            this line"
     };
     Err(Error::malformed(&arguments[at].evidence.path, arguments[at].evidence.line, why))
 }

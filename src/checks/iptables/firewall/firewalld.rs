@@ -36,7 +36,7 @@ pub(super) fn judge(facts: &Facts, needed: &Traffic) -> Known<Option<Finding>> {
         Ok(shut.view("firewalld", zone.evidence.clone()))
     };
     let now = if is_running { View::or_unknown(running()) } else { View::pass("firewalld is not running") };
-    Ok(Some(Finding::new(now, later).fix(Fix::new("open just those in firewalld", changes))))
+    Ok(Some(Finding::new(now, later).fix(Fix::new("open only the blocked ports and ranges in firewalld", changes))))
 }
 
 /// The zone of the host's uplink, and what does not get in.

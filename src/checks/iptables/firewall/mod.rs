@@ -18,12 +18,14 @@ pub const CHECK: Check = Check {
     scope: Scope::EVERY_NODE,
     worst: Status::Fail,
     needs: &[],
-    explain: "A node dials out to join, so a firewall does not stop that. It shows later: `kubectl logs` times out on port \
-        10250, and pods reach only their own node, since the overlay's UDP port is shut. Some cloud images end \
-        INPUT and FORWARD with REJECT, which comes before the rules that the CNI appends. Guides say to turn the firewall \
-        off. The fix opens just what the node needs, and never does that.\n\
+    explain: "A join uses only outgoing connections, so a firewall seldom stops it. The problem shows later: `kubectl \
+        logs` times out on port 10250, and pods reach only their own node, since the overlay's UDP port is closed. \
+        Some cloud images end INPUT and FORWARD with REJECT, which comes before the rules that the CNI appends. \
+        Guides say to turn the firewall off. The fix opens just what the node needs, and never turns the firewall \
+        off.\n\
         By hand: `firewall-cmd --permanent --add-port=10250/tcp`, `firewall-cmd --permanent --zone=trusted \
-        --add-source=POD-RANGE`; or `ufw allow 10250/tcp`, `ufw allow from POD-RANGE`. NodePorts are yours to open.",
+        --add-source=POD-RANGE`; or `ufw allow 10250/tcp`, `ufw allow from POD-RANGE`. Open NodePorts yourself if you \
+        need them.",
     run: Run::Read(run),
 };
 
@@ -69,7 +71,7 @@ impl Traffic {
 
 fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     let finding = judge(facts, wanted)?;
-    let hazard = Some("it opens the firewall for that traffic, whoever sends it");
+    let hazard = Some("it opens the firewall for that traffic from any source");
     Ok(Finding { fix: finding.fix.map(|fix| fix.risking(Risk::Destructive, hazard)), ..finding })
 }
 
@@ -155,7 +157,7 @@ mod tests {
         CHECK.on(with("accept", "counter drop")).is(Status::Fail, "8472/udp");
         let fixed = CHECK.on(with("drop", "tcp dport { 22, 10250 } accept")).is(Status::Fail, "drops 8472/udp").fixed();
         assert_eq!(fixed.text("/etc/nftables.conf").matches("ip saddr 10.42.0.0/16 accept").count(), 1);
-        CHECK.on(with("drop", "ether saddr 02:00:00:00:00:01 accept")).is(Status::Unknown, "cannot follow");
+        CHECK.on(with("drop", "ether saddr 02:00:00:00:00:01 accept")).is(Status::Unknown, "cannot evaluate");
     }
 
     #[test]

@@ -44,16 +44,20 @@ pub(super) fn judge(facts: &Facts, flows: &[Flow]) -> Known<Finding> {
     let sure = |all: &[Obstacle]| all.iter().filter(|one| one.unless.is_none()).cloned().collect::<Vec<_>>();
     let (running, saved) = (sure(&running.unwrap_or_default()), sure(&saved));
     let advice = if running.iter().any(|one| one.is_ufws) {
-        "allow those with `ufw allow out` or `ufw route allow`"
+        "allow that traffic with `ufw allow out` or `ufw route allow`"
     } else if running.iter().chain(&saved).any(|one| flows[one.flow].opening.is_empty()) {
-        "accept the pod range before that rule. With --server or --pod-cidr, `fix` does it"
+        "add a rule that accepts the pod CIDR before the cited rule, or pass --server or --pod-cidr so that `fix` can \
+            add it"
     } else if saved.iter().any(|one| !one.has_room) {
-        "accept those just before the rule that drops them, or last in a chain whose policy does"
+        "add rules that accept that traffic just before the rule that drops it, or at the end of a chain whose policy \
+            drops it"
     } else if finding.status().is_fault() {
         let changes = [edits(facts, &saved, flows)?, insertions(&running, flows)].concat();
-        return Ok(finding.fix(Fix::new("accept just those, before the rules that drop them", changes)));
+        return Ok(
+            finding.fix(Fix::new("add rules that accept only that traffic, before the rules that drop it", changes))
+        );
     } else {
-        "see for yourself whether the rule that is cited first lets that pass"
+        "check whether the first cited rule accepts that traffic"
     };
     Ok(finding.advise(advice))
 }
@@ -105,7 +109,7 @@ fn view(obstacles: &[Obstacle], flows: &[Flow]) -> View {
             format!("{firewall} drops {dropped}"),
         ),
         false => View::unknown(Error::failed(format!(
-            "{firewall} drops {dropped}, unless a rule matches that nodeready cannot follow"
+            "{firewall} drops {dropped}, unless it matches a rule that nodeready cannot evaluate"
         ))),
     };
     view.citing(shown.iter().flat_map(|one| one.unless.iter().chain([&one.evidence]).cloned()))

@@ -11,5 +11,8 @@ pub(super) fn judge(facts: &Facts, needed: &Traffic) -> Known<Option<Finding>> {
     let task = |words: String| Task::new(["ufw"].into_iter().chain(words.split(' ')));
     let changes =
         rules.map(|rule| task(rule.clone()).lasting().undone_by_running(task(format!("delete {rule}"))).into());
-    Ok(Some(Finding::from(shut.view("ufw", switch)).fix(Fix::new("allow just those in ufw", changes))))
+    Ok(Some(
+        Finding::from(shut.view("ufw", switch))
+            .fix(Fix::new("allow only the blocked ports and ranges in ufw", changes)),
+    ))
 }

@@ -66,7 +66,10 @@ fn stale_addresses(facts: &Facts, network: &Network) -> Known<Option<(View, Fix)
     let step = |verb, back, address: String| task(verb, &address).undone_by_running(task(back, &address)).into();
     let removals = stale.iter().map(|(address, _)| step("delete", "add", address.to_string()));
     let addition = right.is_empty().then(|| step("add", "delete", format!("{gateway}/{}", subnet.prefix_len())));
-    let fix = Fix::new(format!("give {bridge} the right address"), removals.chain(addition));
+    let fix = Fix::new(
+        format!("replace the stale address of {bridge} with one in this node's pod CIDR"),
+        removals.chain(addition),
+    );
     Ok(Some((
         view.citing([network.evidence.clone()]),
         fix.risking(Risk::Destructive, Some("a pod that still has an address of the old range is cut off")),
@@ -91,7 +94,8 @@ fn leaked_leases(facts: &Facts, subnet: IpNet) -> Known<Option<(View, Fix)>> {
     let summary =
         format!("{} of the {room} pod addresses in {subnet} are leased to sandboxes that are gone", leaked.len());
     let view = View::new(Status::fault(all >= room), summary).citing([Evidence::new(first, "is one of those leases")]);
-    let fix = Fix::new("remove the leaked leases", leaked.iter().map(|file| Change::Remove { path: file.clone() }));
+    let fix =
+        Fix::new("remove the leaked IPAM leases", leaked.iter().map(|file| Change::Remove { path: file.clone() }));
     Ok(Some((view, fix.risking(Risk::Destructive, Some("it deletes the CNI's state")))))
 }
 

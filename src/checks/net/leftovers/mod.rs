@@ -10,16 +10,17 @@ use crate::values::path;
 
 pub const CHECK: Check = Check {
     id: "net.leftovers",
-    title: "No link, address, CNI config or IPAM lease is left over",
+    title: "No interface, address, CNI config or IPAM lease is left over",
     scope: Scope::PODS,
     worst: Status::Fail,
     needs: &[],
-    explain: "`kubeadm reset` leaves the CNI's links and its config. The new Node then turns Ready at once on the old config, \
-        and its pods fail with \"cni0 already has an IP address different from\", or call a plugin whose cluster is gone. An \
-        old flannel.1 keeps its address, so replies to the host's own traffic go astray. On a member, the same comes of a \
-        new pod range, of a CNI that was replaced, and of power cuts, after which host-local keeps its leases.\n\
-        By hand: `ip link delete` each link, and remove the files from /etc/cni/net.d. The fix keeps copies of the files \
-        for `undo`; a link cannot be brought back.",
+    explain: "`kubeadm reset` leaves the CNI's network interfaces and its config behind. The new Node then turns \
+        Ready at once on the old config, and its pods fail with \"cni0 already has an IP address different from\", or \
+        call a plugin whose cluster is gone. An old flannel.1 keeps its address, so replies to the host's own traffic \
+        go astray. On a member, the same can follow a new pod CIDR, a replaced CNI, or a power cut, after which \
+        host-local keeps its leases.\n\
+        By hand: `ip link delete` each interface, and remove the files from /etc/cni/net.d. The fix keeps copies of \
+        the files for `undo`; a deleted interface cannot be restored.",
     run: Run::Read(run),
 };
 
@@ -44,7 +45,7 @@ fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
     for network in &networks {
         views.push(View::warn("an earlier cluster has left its CNI config").citing([network.evidence.clone()]));
     }
-    let finding = Finding::from(View::combined(views, "no earlier cluster has left links or CNI configs"));
+    let finding = Finding::from(View::combined(views, "no earlier cluster has left network interfaces or CNI configs"));
     if containers::pods_run(facts) {
         return Ok(finding.advise("pods still run here: stop the Kubernetes that they belong to"));
     }
@@ -52,8 +53,11 @@ fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
     // Deleting cilium_host takes its peer along.
     let deletions = links.iter().filter(|link| *link != "cilium_net").map(|link| delete(link).into());
     let removals = networks.into_iter().map(|network| Change::Remove { path: network.evidence.path });
-    let hazard = "something may still use them, and a link cannot be brought back";
-    Ok(finding.fix(Fix::new("remove them", removals.chain(deletions)).risking(Risk::Destructive, Some(hazard))))
+    let hazard = "something may still use them, and a deleted interface cannot be restored";
+    Ok(finding.fix(
+        Fix::new("remove the leftover interfaces and CNI configs", removals.chain(deletions))
+            .risking(Risk::Destructive, Some(hazard)),
+    ))
 }
 
 #[test]

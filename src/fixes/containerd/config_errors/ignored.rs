@@ -45,7 +45,7 @@ fn unread_tables(config: &Config, entries: &[&CriEntry]) -> Option<ConfigError> 
             repair.extend(config.files.iter().flat_map(|file| edits::raise_version(file, 2)));
             let in_new_tables = entries.iter().filter(|entry| !entry.table.is_old());
             repair.extend(in_new_tables.map(|entry| move_to(Table::Grpc, entry)));
-            "the config lacks `version = 2`".to_owned()
+            "the config has no `version = 2`".to_owned()
         }
         Some((_, version)) if config.rules.major < 2 || version < 3 => {
             repair.extend(entries.iter().map(|entry| move_to(Table::Grpc, entry)));
@@ -56,7 +56,7 @@ fn unread_tables(config: &Config, entries: &[&CriEntry]) -> Option<ConfigError> 
             let affected = config.files.iter().filter(|file| entries.iter().any(|entry| entry.file() == file.path));
             repair
                 .extend(affected.filter(|file| file.version == Some(2)).map(|file| edits::set_version(&file.path, 3)));
-            format!("{} makes this a version {version} config, with other tables", deciding.path)
+            format!("{} makes this a version {version} config, which uses different table names", deciding.path)
         }
     };
     let stated = deciding.and_then(|file| file.entry(&["version"])).map(|entry| entry.evidence.clone());
@@ -82,7 +82,7 @@ fn one_key(config: &Config, entry: &CriEntry) -> Option<ConfigError> {
         }
         Fate::WrongTable => (format!("`{name}` is in the wrong table"), put_right(&entry.key)),
         Fate::MisnamedTable => (
-            format!("a table that is meant as [plugins.\"{}\"] is misspelt or lacks its quotes", entry.table.name()),
+            format!("the table [plugins.\"{}\"] is misspelt or is missing its quotes", entry.table.name()),
             put_right(&entry.key),
         ),
         Fate::OtherRelease if entry.is(&["cni", "bin_dirs"]) && config.in_effect(&["cni", "bin_dir"]).is_none() => {

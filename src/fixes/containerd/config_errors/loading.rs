@@ -26,7 +26,7 @@ fn load_error(error: &LoadError) -> ConfigError {
             fatal(format!("{} is not valid TOML: {why}", evidence.place()), evidence)
         }
         LoadError::Template { why, evidence } => {
-            fatal(format!("k3s cannot fill in {}: {why}", evidence.place()), evidence)
+            fatal(format!("k3s cannot render the template at {}: {why}", evidence.place()), evidence)
         }
         LoadError::Missing { path, by: None } => {
             let evidence = Evidence::new(path, "does not exist");
@@ -76,7 +76,7 @@ fn version(config: &Config, file: &ConfigFile) -> Option<ConfigError> {
     }
     // 2.3 migrates each file on its own, so a drop-in's new tables count whatever version it states.
     let first = config.files.iter().find_map(|file| file.version)?;
-    let summary = format!("a drop-in has config version {version}, which is higher than the root's {first}");
+    let summary = format!("a drop-in has config version {version}, which is higher than the root file's {first}");
     (rules.series() == (2, 3) && version > first).then(|| fatal(summary, &entry.evidence).repaired_by(set(first)))
 }
 

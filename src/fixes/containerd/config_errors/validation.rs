@@ -89,7 +89,7 @@ fn legacy_shim_keys(config: &Config) -> Vec<ConfigError> {
     }
     let error = |entry: &CriEntry| {
         let name = entry.key.last().map_or("", String::as_str);
-        breaks(format!("`{name}` is for containerd's first shim, and keeps CRI from loading"), &[entry])
+        breaks(format!("`{name}` is for containerd's old v1 shim, and keeps CRI from loading"), &[entry])
             .repaired_by([edits::remove(entry)])
     };
     keys.iter().filter_map(|key| config.given(key)).map(error).collect()
@@ -108,7 +108,10 @@ fn registry_conflict(config: &Config) -> Option<ConfigError> {
         _ => false,
     };
     let old = config.all_in_effect().find(conflicts)?;
-    let summary = format!("registry.{} cannot be set beside config_path; move it to a hosts.toml there", old.key[1]);
+    let summary = format!(
+        "registry.{} cannot be set together with config_path; move it to a hosts.toml in that directory",
+        old.key[1]
+    );
     Some(breaks(summary, &Vec::from_iter([old].into_iter().chain(config_path))))
 }
 

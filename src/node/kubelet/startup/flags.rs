@@ -71,9 +71,10 @@ fn flag(facts: &Facts, name: &str, place: &str, minor: u32) -> Option<Objection>
     // What follows a space may be a value that was meant to be a word of its own.
     let (name, has_a_space) = name.split_once(' ').map_or((name, false), |(name, _)| (name, true));
     let (why, advice) = match table("flag").find(|(own, _)| *own == name) {
-        _ if has_a_space => {
-            (format!("takes --{name} and its value for the name of one flag"), "put `=` between them".to_owned())
-        }
+        _ if has_a_space => (
+            format!("reads --{name} and its value as a single flag name"),
+            "put `=` between the flag and its value".to_owned(),
+        ),
         Some((_, versions)) if versions.contains(&minor) || goes_with_the_upgrade => return None,
         Some((_, versions)) if minor < *versions.start() => {
             (format!("does not have --{name} yet"), "remove that flag".to_owned())
@@ -94,7 +95,7 @@ fn flag(facts: &Facts, name: &str, place: &str, minor: u32) -> Option<Objection>
     let is_removed = !has_a_space
         && !text::lists(NEED_A_SUCCESSOR, name)
         && table("flag").any(|(own, versions)| own == name && minor > *versions.end());
-    let why = format!("the kubelet {why}, and exits when it is given");
+    let why = format!("the kubelet {why}, and exits at start");
     let objection = Objection::new(why, Evidence::new(place, format!("--{name}")), advice);
     Some(Objection { removed_flag: is_removed.then(|| name.to_owned()), ..objection })
 }

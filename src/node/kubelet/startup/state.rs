@@ -70,7 +70,7 @@ fn checkpoint(facts: &Facts, name: &str, text: &str) -> Option<String> {
         .max()
         .filter(|_| setting(facts, "cpu-manager-policy-options", "cpuManagerPolicyOptions").is_none())?;
     let online = last_online_cpu(facts)?;
-    (highest != online).then(|| format!("is for CPUs up to {highest}, and the host's now go up to {online}"))
+    (highest != online).then(|| format!("is for CPUs up to {highest}, and the host's CPUs now go up to {online}"))
 }
 
 fn last_cpu(list: &str) -> Option<u32> {
@@ -84,7 +84,7 @@ fn last_online_cpu(facts: &Facts) -> Option<u32> {
 fn reserved_cpus(facts: &Facts) -> Option<Objection> {
     let set = setting(facts, "reserved-cpus", "reservedSystemCPUs")?;
     let why = format!(
-        "the kubelet exits, since it reserves a CPU that is not among the host's {}",
+        "the kubelet exits, since it reserves a CPU that is not among the host's {} CPUs",
         machine::cpus(facts).ok()?
     );
     (last_cpu(&set.value)? > last_online_cpu(facts)?)

@@ -47,7 +47,7 @@ pub(super) fn objections(facts: &Facts, minor: Option<u32>) -> Vec<Objection> {
         });
     }
     judge("tls-min-version", "tlsMinVersion", &|version| {
-        unless(version.starts_with("VersionTLS1"), "is not like VersionTLS12")
+        unless(version.starts_with("VersionTLS1"), "is not a TLS version name, such as VersionTLS12")
     });
     judge("container-log-max-size", "containerLogMaxSize", &|size| {
         unless(size.parse::<Quantity>().is_ok(), "is not a quantity, such as 10Mi")
@@ -67,7 +67,7 @@ pub(super) fn objections(facts: &Facts, minor: Option<u32>) -> Vec<Objection> {
             list.split(',').filter_map(|one| Some(one.trim().parse::<IpAddr>().ok()?.is_ipv4())).collect();
         unless(
             matches!(families[..], [] | [_] | [true, false] | [false, true]),
-            "has more than one address of a family",
+            "has more than one address of the same IP family",
         )
     });
     judge("cloud-provider", "", &|name| {
@@ -77,7 +77,7 @@ pub(super) fn objections(facts: &Facts, minor: Option<u32>) -> Vec<Objection> {
     let low = number("image-gc-low-threshold", "imageGCLowThresholdPercent", 80);
     let high = number("image-gc-high-threshold", "imageGCHighThresholdPercent", 85);
     judge("image-gc-high-threshold", "imageGCHighThresholdPercent", &|_| {
-        unless(low < high && high <= 100, &format!("is not above the low threshold, {low}, and at most 100"))
+        unless(low < high && high <= 100, &format!("must be above the low threshold, {low}, and at most 100"))
     });
     judge("image-gc-low-threshold", "imageGCLowThresholdPercent", &|_| {
         unless(low < high, &format!("is not below the high threshold, {high}"))
@@ -107,7 +107,7 @@ pub(super) fn objections(facts: &Facts, minor: Option<u32>) -> Vec<Objection> {
         judge("enforce-node-allocatable", "enforceNodeAllocatable", &|parts| {
             unless(has_a_cgroup || !parts.contains(part), &format!("has {part}, which needs {key}"))
         });
-        judge(flag, key, &|_| unless(!has_cpus, "cannot go with reservedSystemCPUs"));
+        judge(flag, key, &|_| unless(!has_cpus, "cannot be set together with reservedSystemCPUs"));
     }
     for (flag, key) in [("eviction-hard", "evictionHard"), ("eviction-soft", "evictionSoft")] {
         judge(flag, key, &|all| {
