@@ -10,7 +10,7 @@ use crate::values::Error;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The folder to fill
+    /// The folder to write the bundle to
     #[arg(value_name = "DIR")]
     folder: String,
     #[command(flatten)]

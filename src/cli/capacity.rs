@@ -12,7 +12,7 @@ pub struct Args {
     /// Exit with 1 unless a pod with these requests fits, such as cpu=2,memory=3Gi
     #[arg(long, value_name = "NAME=AMOUNT", value_delimiter = ',', value_parser = request)]
     fits: Vec<(String, u64)>,
-    /// What the instance type is said to have, such as 4Gi. Gives Karpenter's overhead fraction
+    /// The instance type's advertised memory, such as 4Gi, to work out Karpenter's vmMemoryOverheadPercent
     #[arg(long, value_name = "AMOUNT")]
     nominal_memory: Option<Quantity>,
     #[command(flatten)]

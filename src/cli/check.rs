@@ -13,13 +13,13 @@ use crate::values::Error;
 pub struct Args {
     #[command(flatten)]
     own: CheckOnly,
-    /// How long the labels of --format nfd last
+    /// How long the labels written by --format nfd stay valid
     #[arg(long, value_name = "TIME", default_value = "15m")]
     label_expiry: Span,
     /// Check again and again until the host is ready, for up to this long
     #[arg(long, value_name = "TIME", conflicts_with = "upgrade-to")]
     wait: Option<Span>,
-    /// Also write the verdict and its cause to the Node, as the condition NodereadyChecks. Needs root
+    /// Also write the verdict and its cause to the Node object, as the condition NodereadyChecks. Needs root
     #[arg(long, conflicts_with = "upgrade-to")]
     publish: bool,
     #[command(flatten)]
@@ -42,12 +42,14 @@ pub fn run(common: &Common, args: &Args) -> Result<Exit, Stop> {
     let mut engine = Engine::new(&host, &settings)?;
     if args.publish {
         if !common.host_as_root("check --publish")?.is_this_machine() {
-            return Err(Error::usage("--publish writes to this machine's Node, so it cannot go with --root").into());
+            return Err(
+                Error::usage("--publish writes to this machine's Node, so it cannot be used with --root").into()
+            );
         }
         // A part of the checks would pass for all of them.
         if !settings.only.is_empty() || settings.upgrade_to.is_some() {
             return Err(Error::usage(
-                "--publish gives the verdict of all checks, so it cannot go with `only` or `upgrade-to`",
+                "--publish gives the verdict of all checks, so it cannot be used with `only` or `upgrade-to`",
             )
             .into());
         }

@@ -12,16 +12,16 @@ use crate::values::{Error, digest};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Where the host fetches nodeready: the binary, or its tarball [default: it is in the image]
+    /// The URL of the nodeready binary or tarball for the new host [default: use the one in the image]
     #[arg(long, value_name = "URL", requires = "binary_sha256")]
     binary_url: Option<String>,
-    /// The checksum of that download
+    /// The SHA-256 checksum of the file at --binary-url
     #[arg(long, value_name = "HEX", requires = "binary_url")]
     binary_sha256: Option<String>,
-    /// Also apply this class (restart), or the fix of this check whatever its class. Repeats
+    /// Also apply fixes of this risk class (restart), or this check's fix whatever its risk. Can be repeated
     #[arg(long, value_name = "CLASS|ID")]
     allow: Vec<String>,
-    /// Fail where the host needs a reboot
+    /// Fail instead of rebooting if the host needs a reboot
     #[arg(long)]
     no_reboot: bool,
     /// A `kubeadm join …` or `k3s agent …` command, after `--`
@@ -42,7 +42,7 @@ pub fn run(common: &Common, args: &Args) -> Result<Exit, Stop> {
     let flags = [common.entries(), args.node.entries(), args.cluster.entries(), args.sources.entries()].concat();
     let pasted = Pasted::parse(&args.pasted, flags)?;
     if !pasted.flags.is_empty() {
-        return Err(Error::usage("--v and --skip-phases cannot be carried into user-data").into());
+        return Err(Error::usage("--v and --skip-phases are not supported in user-data").into());
     }
     let host = Host::detached();
     let settings = Settings::load_for_join(&host, common.config.as_deref(), &pasted.settings)?;

@@ -11,15 +11,15 @@ use crate::values::{Error, Known};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The snapshot of the host that works, or a folder as for --root
+    /// The snapshot of the host that works, or a folder with its root filesystem
     a: String,
-    /// The other one
+    /// The snapshot or folder of the host to compare it with
     b: String,
 }
 
 pub fn run(common: &Common, Args { a, b }: &Args) -> Result<Exit, Stop> {
     if common.root.is_some() {
-        return Err(Error::usage("`compare` takes its two hosts without --root").into());
+        return Err(Error::usage("`compare` takes no --root: give the two snapshots or folders as arguments").into());
     }
     let open = |name: &str| -> Known<_> {
         let host = Host::rooted(Path::new(name))?.recording();

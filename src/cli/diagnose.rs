@@ -12,7 +12,8 @@ use crate::values::{Error, Known};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A saved log, plain or gzip; `-` is standard input. With --root, that host's checks confirm it. Repeats
+    /// A saved log, plain or gzip; `-` is standard input. With --root, the cause is confirmed by
+    /// checking that host. Can be repeated
     #[arg(long, value_name = "FILE")]
     log: Vec<String>,
 }

@@ -7,7 +7,7 @@ use crate::values::Error;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A check's id, from `list`
+    /// A check's id, as shown by `nodeready list`
     id: String,
 }
 

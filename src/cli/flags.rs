@@ -14,7 +14,7 @@ use crate::values::{Error, Known};
 pub enum Format {
     Text,
     Json,
-    /// To paste into a bug
+    /// For pasting into a bug report
     Markdown,
     /// One page with a grid of hosts by checks (`summary` only)
     Html,
@@ -36,16 +36,16 @@ pub struct Common {
     pub config: Option<String>,
     #[command(flatten)]
     settings: Flags<{ Group::Common as u8 }>,
-    /// Treat this folder as the host. Nothing is run, and nothing outside it is touched
+    /// Work on this folder or snapshot instead of the running host. Nothing is run, and nothing outside it is touched
     #[arg(long, global = true, value_name = "PATH")]
     pub root: Option<PathBuf>,
-    /// The form of the report
+    /// The format of the report
     #[arg(long, global = true, value_enum, default_value_t = Format::Text)]
     pub format: Format,
-    /// Write the report to this file, whole or not at all
+    /// Write the report to this file, atomically
     #[arg(long, global = true, value_name = "FILE")]
     pub output: Option<String>,
-    /// List what passed too. -vv also shows each file read, program run and request made
+    /// Also list the checks that passed. -vv also shows each file read, program run and request made
     #[arg(short, long, global = true, action = clap::ArgAction::Count, conflicts_with = "quiet")]
     pub verbose: u8,
     /// Print only the verdict
@@ -67,7 +67,8 @@ pub type BundleOnly = Flags<{ Group::Bundle as u8 }>;
 /// A join command that is only read, for what it says of the cluster and the Node.
 #[derive(Args)]
 pub struct JoinCommand {
-    /// A `kubeadm join …` or `k3s agent …` command, or k3s's installer line, in place of the cluster's flags. It is not run
+    /// A `kubeadm join …` or `k3s agent …` command, or k3s's install command, to read the cluster's settings from.
+    /// It is not run
     #[arg(last = true, value_name = "COMMAND", help_heading = None)]
     pasted: Vec<String>,
 }
@@ -101,7 +102,7 @@ pub struct Changes {
     /// Show the plan with its diffs, and change nothing
     #[arg(long)]
     pub dry_run: bool,
-    /// Do not ask. Applies safe fixes, and restarts where no containers run
+    /// Do not ask. Applies the safe fixes, and those that restart a service if no containers are running
     #[arg(short, long)]
     pub yes: bool,
     #[command(flatten)]

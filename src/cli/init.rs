@@ -13,10 +13,10 @@ use crate::values::{Error, Known};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A `kubeadm init …` or `k3s server …` command, or k3s's installer line, after `--`
+    /// A `kubeadm init …` or `k3s server …` command, or k3s's install command, after `--`
     #[arg(trailing_var_arg = true, value_name = "COMMAND")]
     pasted: Vec<String>,
-    /// Put the token into the `nodeready join` line that is printed at the end
+    /// Include the token in the `nodeready join` command that is printed at the end
     #[arg(long)]
     print_token: bool,
     #[command(flatten)]
@@ -37,7 +37,9 @@ pub fn run(
     let pasted = Pasted::parse_init(pasted, flags)?;
     let settings = Settings::load_for_join(&common.host()?, common.config.as_deref(), &pasted.settings)?;
     if common.root.is_some() {
-        return Err(Error::usage("`init` needs a running host; prepare a tree with `fix --root`").into());
+        return Err(
+            Error::usage("`init` needs a running host; to prepare an image or a folder, use `fix --root`").into()
+        );
     }
     let (host, run) = (common.host_as_root(Init::COMMAND)?, Resume::first(Init::COMMAND, changes.yes, pasted.flags));
     common.report(&carry_out(common, &host, settings, run, *print_token, changes.dry_run)?, &common.entries())

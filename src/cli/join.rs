@@ -12,7 +12,7 @@ use crate::values::Error;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A `kubeadm join …` or `k3s agent …` command, or k3s's installer line, after `--`
+    /// A `kubeadm join …` or `k3s agent …` command, or k3s's install command, after `--`
     #[arg(trailing_var_arg = true, value_name = "COMMAND")]
     pasted: Vec<String>,
     #[command(flatten)]
@@ -31,7 +31,9 @@ pub fn run(common: &Common, Args { pasted, node, changes, cluster, sources }: &A
     let mut pasted = Pasted::parse(pasted, flags)?;
     let mut settings = load(&pasted)?;
     if common.root.is_some() {
-        return Err(Error::usage("`join` needs a running host; prepare a tree with `fix --root`").into());
+        return Err(
+            Error::usage("`join` needs a running host; to prepare an image or a folder, use `fix --root`").into()
+        );
     }
     let host = common.host_as_root("join")?;
     if terminal::is_interactive() && !changes.yes && kubelet::is_member(&Facts::new(&host, &settings)) != Ok(true) {

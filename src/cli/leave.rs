@@ -15,13 +15,13 @@ pub struct Args {
     /// An administrator's kubeconfig, with which to drain and delete the Node [default: print the commands]
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<String>,
-    /// Go on though this is a control-plane node
+    /// Allow removing a control-plane node
     #[arg(long)]
     control_plane: bool,
-    /// A k3s server that stays, where this one is down and knows of no other
+    /// Another k3s server of the cluster. Needed if k3s is down here and no other server is configured
     #[arg(long, value_name = "HOST")]
     server: Option<String>,
-    /// The Node's name, where the kubelet's certificate no longer tells [default: the host name]
+    /// The Node's name, if it cannot be read from the kubelet's certificate [default: the host name]
     #[arg(long, value_name = "NAME")]
     node_name: Option<String>,
     /// How long the drain may take [default: 5m]
@@ -30,7 +30,7 @@ pub struct Args {
     /// Show the plan, and change nothing
     #[arg(long)]
     dry_run: bool,
-    /// Do not ask
+    /// Do not ask for confirmation
     #[arg(short, long)]
     yes: bool,
     #[command(flatten)]

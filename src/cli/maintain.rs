@@ -9,13 +9,13 @@ use crate::values::Error;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Your own command to run on the drained node, in place of the fixes. No shell is involved
+    /// Your own command to run on the drained node, instead of the fixes. It is run without a shell
     #[arg(last = true, value_name = "COMMAND")]
     command: Vec<String>,
-    /// As --reboot, but also where neither a fix nor the distribution asks for one
+    /// Like --reboot, but reboot even if no fix or installed update needs it
     #[arg(long)]
     force_reboot: bool,
-    /// How long the drain may take, and the node to be READY afterwards [default: 5m]
+    /// How long to wait for the drain, and then for the node to be READY again [default: 5m]
     #[arg(long, value_name = "TIME")]
     timeout: Option<String>,
     #[command(flatten)]

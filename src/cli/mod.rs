@@ -51,39 +51,39 @@ const EXIT_CODES: &str =
 
 #[derive(Subcommand)]
 enum Command {
-    /// Say whether this host can be a node, and why not. Changes nothing
+    /// Check whether this host can be a Kubernetes node, and if not, why. Changes nothing
     Check(check::Args),
     /// Repair what `check` finds. Asks first, and can be undone
     Fix(fix::Args),
-    /// Start a cluster on this host: fix, pull images, run `kubeadm init` or k3s, and print the join line
+    /// Start a cluster on this host: fix it, pull images, run `kubeadm init` or k3s, and print the join command
     Init(Box<init::Args>),
-    /// Ask the cluster what it wants, fix, pull images, join, and wait until the Node is Ready
+    /// Read the cluster's settings, fix this host, pull images, join, and wait until the Node is Ready
     Join(Box<join::Args>),
-    /// Drain this node, move it to a later version, and prove it. A worker that fails goes back
+    /// Drain this node, upgrade it, and verify that it works. A worker that fails is rolled back
     Upgrade(Box<upgrade::Args>),
-    /// Drain this node, make the fixes, reboot or run your command, prove the node, and uncordon it
+    /// Drain this node, apply fixes, reboot or run your command, verify the node, and uncordon it
     Maintain(Box<maintain::Args>),
-    /// Take this node out of its cluster, and clear what the target's own reset leaves
+    /// Remove this node from its cluster, and clean up what `kubeadm reset` or k3s's uninstall script leaves behind
     Leave(leave::Args),
-    /// Say why a node that joined, or tried to, is broken, from its logs
+    /// Read the logs to find out why a node is broken or failed to join
     Diagnose(diagnose::Args),
-    /// Say what the Node will offer to pods
+    /// Show the CPU, memory and other resources that will be allocatable to pods
     Capacity(capacity::Args),
-    /// Write a redacted archive of this host, which --root reads on any machine
+    /// Write a redacted archive of this host's state, to check on any machine with --root
     Snapshot(snapshot::Args),
     /// Show what differs between two snapshots
     Compare(compare::Args),
     /// Merge the JSON reports of many hosts by root cause
     Summary(summary::Args),
-    /// Print user-data with which a new host joins at its first boot
+    /// Print cloud-init user-data that makes a new host join at its first boot
     CloudInit(Box<cloud_init::Args>),
-    /// Fetch the programs and images that `--offline` needs
+    /// Download the programs and images that `--offline` needs
     Bundle(bundle::Args),
-    /// Take back the last run, or the one named
+    /// Revert the changes of the last run, or of the run that you name
     Undo(undo::Args),
     /// List the runs that changed this host
     History,
-    /// Say why a check matters, and how to mend its fault by hand
+    /// Explain why a check matters, and how to fix the problem by hand
     Explain(explain::Args),
     /// List the checks
     List,
@@ -91,7 +91,7 @@ enum Command {
     AskNvml,
     #[command(name = watchdog::COMMAND, hide = true)]
     ClearRehearsal,
-    /// Carry on after the reboot that --reboot-flag asked for
+    /// Continue a run after the reboot that --reboot-flag requested
     #[command(name = crate::apply::resume::COMMAND)]
     Resume,
     /// Print the completions for a shell

@@ -44,7 +44,7 @@ impl Operator for Prompts {
                 "a" | "all" => return Answer::AllSafe,
                 "q" | "quit" => return Answer::Quit,
                 "e" | "explain" | "?" => terminal::eprint(&format!("\n{}\n", catalogue::explain_text(one.check))),
-                _ => terminal::eprint("Type one of those letters, and Enter.\n"),
+                _ => terminal::eprint("Type one of those letters, then press Enter.\n"),
             }
         }
     }
@@ -88,7 +88,7 @@ pub fn fill_one_gap(facts: &Facts, pasted: &mut Pasted) -> Known<bool> {
             ("token", token)
         }
         _ if lacks_pin && targets::table(facts).token_prefix.is_none() => {
-            ("ca-cert-hash", given(terminal::ask("The pin of the cluster's CA, as sha256:HEX", None))?)
+            ("ca-cert-hash", given(terminal::ask("The cluster's CA certificate hash, as sha256:HEX", None))?)
         }
         _ => return Ok(false),
     };

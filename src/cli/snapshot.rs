@@ -24,7 +24,7 @@ pub struct Args {
 pub fn run(common: &Common, args: &Args) -> Result<Exit, Stop> {
     let host = common.host()?.recording();
     if host.is_snapshot() {
-        return Err(Error::usage("--root is a snapshot already").into());
+        return Err(Error::usage("the file given to --root is already a snapshot").into());
     }
     let flags = [common.entries(), args.cluster.entries(), args.sources.entries()].concat();
     let settings = Settings::load(&host, common.config.as_deref(), &flags)?;

@@ -6,7 +6,8 @@ use crate::report::{html, summary};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A file that `--format json` has written, or a folder of such .json files; `-` is standard input
+    /// A report written with `--format json`, or a folder of .json reports (subfolders are not read);
+    /// `-` is standard input
     #[arg(required = true, value_name = "REPORT")]
     reports: Vec<String>,
 }

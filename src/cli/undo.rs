@@ -10,10 +10,10 @@ use crate::values::Error;
 pub struct Args {
     /// The run's number, from `history` [default: the last one that is not undone]
     run: Option<u32>,
-    /// Do not ask
+    /// Do not ask for confirmation
     #[arg(short, long)]
     yes: bool,
-    /// Go on though a file was edited, replaced or given a hard link after the run. That is lost
+    /// Undo even if a file was edited, replaced or hard-linked after the run. Those later changes are lost
     #[arg(long)]
     force: bool,
     #[command(flatten)]

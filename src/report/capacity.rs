@@ -29,7 +29,9 @@ impl Forecast {
             };
             let short = asked.checked_sub(offered).filter(|short| *short > 0)?;
             let [asked, offered, short] = [*asked, offered, short].map(|amount| quantity(name, amount));
-            Some(format!("it asks for {name}={asked}, and the Node offers {offered}, which is {short} less"))
+            Some(format!(
+                "the pod requests {name}={asked}, but the Node has {offered} allocatable, which is {short} less"
+            ))
         };
         self.requests.iter().filter_map(misfit).collect()
     }

@@ -22,7 +22,7 @@ pub fn list_json(checks: &[&Check]) -> String {
 pub fn list_markdown(checks: &[&Check]) -> String {
     let section = |check: &&Check| {
         let needs = and_list(check.needs.iter().map(|need| format!("`{need}`")));
-        let needs = if check.needs.is_empty() { String::new() } else { format!(" Rests on {needs}.") };
+        let needs = if check.needs.is_empty() { String::new() } else { format!(" Depends on {needs}.") };
         let paragraphs = [format!("**{}.** For {}.{needs}", check.title, and_list(check.targets()))]
             .into_iter()
             .chain(check.explain.lines().map(str::to_owned));
@@ -44,7 +44,7 @@ pub fn explain_text(check: &Check) -> String {
     page.gap();
     page.field(0, "checked for", &and_list(check.targets()));
     if !check.needs.is_empty() {
-        page.field(0, "rests on", &and_list(check.needs));
+        page.field(0, "depends on", &and_list(check.needs));
     }
     page.0
 }

@@ -21,8 +21,12 @@ pub fn text(comparison: &Comparison, names: [&str; 2], shows_all: bool) -> Strin
             let (findings, summary) = (count(findings.len(), "finding"), &first.summary[worse]);
             ("DIFFERENT", Status::Fail, format!("in {findings}; on {}, {summary}", SIDES[worse]))
         }
-        None if comparison.is_empty() => ("ALIKE", Status::Pass, "nothing that was looked at differs".to_owned()),
-        None => ("DIFFERENT", Status::Warn, "but in no finding".to_owned()),
+        None if comparison.is_empty() => {
+            ("ALIKE", Status::Pass, "no difference was found between the two hosts".to_owned())
+        }
+        None => {
+            ("DIFFERENT", Status::Warn, "the hosts differ, but no check finds a different problem on either".to_owned())
+        }
     };
     page.verdict(label, status, &sentence);
     SIDES.iter().zip(names).for_each(|(side, name)| page.line(0, PLAIN, &format!("{side} is {name}")));
@@ -34,7 +38,7 @@ pub fn text(comparison: &Comparison, names: [&str; 2], shows_all: bool) -> Strin
         one.files.iter().for_each(|own| file(&mut page, own, shows_all));
     }
     if !outline.is_empty() || !files.is_empty() {
-        page.heading("Tied to no finding");
+        page.heading("Differences that no check accounts for");
     }
     for one in outline {
         page.line(2, PLAIN, one.name);

@@ -14,10 +14,12 @@ pub fn text(departure: &Departure) -> String {
     let mut page = Page::default();
     let (label, status, sentence) = match departure.exit() {
         Exit::Failed => ("FAILED", Status::Fail, error.clone().unwrap_or_default()),
-        Exit::NotReady => ("REFUSED", Status::Fail, format!("{node} is not reset: {}", refusals.join("; and "))),
-        _ if steps.is_empty() => ("NOTHING", Status::Pass, format!("{node} is in no cluster, and has nothing of one")),
-        _ if *is_plan => ("PLAN", Status::Warn, format!("{node} will leave its cluster; `undo` cannot take that back")),
-        _ => ("LEFT", Status::Pass, format!("{node} is in no cluster, after {}", count(steps.len(), "step"))),
+        Exit::NotReady => ("REFUSED", Status::Fail, format!("{node} was not reset: {}", refusals.join("; and "))),
+        _ if steps.is_empty() => {
+            ("NOTHING TO DO", Status::Pass, format!("{node} is not in a cluster, and has no leftovers from one"))
+        }
+        _ if *is_plan => ("PLAN", Status::Warn, format!("{node} will leave its cluster; `undo` cannot revert that")),
+        _ => ("LEFT", Status::Pass, format!("{node} has left its cluster, in {}", count(steps.len(), "step"))),
     };
     page.verdict(label, status, &sentence);
     let mut list = |title: &str, lines: &[String], wraps: bool| {
@@ -31,17 +33,17 @@ pub fn text(departure: &Departure) -> String {
     match label {
         "PLAN" => {
             list("The steps", steps, true);
-            list("Gone for good", losses, true);
+            list("Will be deleted permanently", losses, true);
             list("Kept", kept, true);
             let (first, afterwards) = commands.split_at_checked(1).unwrap_or_default();
-            list("Without --kubeconfig nothing is drained. First, where kubectl works", first, false);
-            list("And afterwards", afterwards, false);
+            list("Without --kubeconfig the Node is not drained. First run this with kubectl access", first, false);
+            list("Afterwards, run", afterwards, false);
         }
         "REFUSED" => {}
         _ => {
-            list(if error.is_some() { "The reset was to erase" } else { "Gone for good" }, losses, true);
+            list(if error.is_some() { "The reset may have deleted" } else { "Deleted permanently" }, losses, true);
             list("Kept", kept, true);
-            list("The cluster still has the Node. Where kubectl works", commands, false);
+            list("The cluster still has the Node. To remove it, run this with kubectl access", commands, false);
         }
     }
     page.0

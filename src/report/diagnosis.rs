@@ -19,11 +19,11 @@ pub fn text(diagnosis: &Diagnosis, is_brief: bool, Again { program, flags, .. }:
     let first = diagnosis.present().next();
     let (label, status, sentence) = match first {
         Some(cause) if cause.kind == Kind::Root => ("CAUSE", Status::Fail, cause.summary.clone()),
-        Some(cause) => ("UNKNOWN", Status::Warn, format!("there is only a symptom: {}", cause.summary)),
+        Some(cause) => ("UNKNOWN", Status::Warn, format!("no root cause was found, only a symptom: {}", cause.summary)),
         None if diagnosis.causes.is_empty() => {
             ("NO FAULT", Status::Pass, format!("none found in {}", count(diagnosis.lines, "line")))
         }
-        None => ("NO FAULT", Status::Pass, "what went wrong has since stopped".to_owned()),
+        None => ("NO FAULT", Status::Pass, "the logs show earlier errors, but they have since stopped".to_owned()),
     };
     page.verdict(label, status, &sentence);
     if is_brief {
@@ -32,7 +32,7 @@ pub fn text(diagnosis: &Diagnosis, is_brief: bool, Again { program, flags, .. }:
     diagnosis.causes.iter().take(MAX_LISTED).for_each(|one| cause(&mut page, one));
     page.gap();
     let more = diagnosis.causes.len().saturating_sub(MAX_LISTED);
-    let more = if more > 0 { format!(" --format json has {more} more.") } else { String::new() };
+    let more = if more > 0 { format!(" --format json lists {more} more causes.") } else { String::new() };
     page.paragraph(0, &format!("Read {}.{more}", count(diagnosis.lines, "line")));
     if let Some(cause) = first {
         let confirmed_by = cause.verdict.as_ref().filter(|_| cause.is_confirmed()).map(|(id, _)| *id);

@@ -30,15 +30,19 @@ pub fn prometheus(outcome: &Outcome, now: Timestamp) -> String {
     let judged = outcome.findings.iter().filter(|one| one.status() != Status::Skip);
     let cannot_tell = outcome.verdict() == Verdict::CannotTell;
     // A 0 would page somebody, and a 1 would be a guess.
-    gauge("ready", "Whether nothing fails.", if cannot_tell { Vec::new() } else { plain(outcome.is_ready().into()) });
-    gauge("cannot_tell", "Whether nothing fails, but a check that could has no answer.", plain(cannot_tell.into()));
-    gauge("reboot_required", "Whether a fault waits for a reboot.", plain(outcome.reboot_required().into()));
+    gauge("ready", "1 if no check fails.", if cannot_tell { Vec::new() } else { plain(outcome.is_ready().into()) });
+    gauge("cannot_tell", "1 if no check fails, but one that might could not be completed.", plain(cannot_tell.into()));
+    gauge("reboot_required", "1 if a fix needs a reboot to take effect.", plain(outcome.reboot_required().into()));
     let numbers = [Status::Fail, Status::Warn, Status::Unknown, Status::Pass, Status::Skip].map(number);
     gauge("findings", "The number of checks with each status.", numbers.into());
     let sample =
         |one: &Assessed| (format!("{{check=\"{}\",status=\"{}\"}}", one.check.id, status_word(one.status())), 1);
     gauge("check_status", "1 for the status of each check that is not skipped.", judged.map(sample).collect());
-    gauge("last_check_timestamp_seconds", "When these were found.", plain(now.as_second()));
+    gauge(
+        "last_check_timestamp_seconds",
+        "When the checks last ran, in seconds since the epoch.",
+        plain(now.as_second()),
+    );
     text
 }
 

@@ -84,7 +84,7 @@ pub(super) fn fault(page: &mut Page, outcome: &Outcome, one: &Assessed) {
     }
     match &finding.fix {
         Some(_) if one.steps.is_empty() && !outcome.is_running_system && finding.lasting_status() == Status::Pass => {
-            page.field(INDENT, "fix", "none is needed in the files; a boot mends it")
+            page.field(INDENT, "fix", "no file needs to change; the next boot fixes this")
         }
         Some(fix) => {
             page.field(INDENT, "fix", &fix.summary);
@@ -112,6 +112,6 @@ fn evidence(page: &mut Page, mut label: &str, view: &View) {
         }
     }
     if view.evidence.len() > MAX_EVIDENCE {
-        page.field(INDENT, "", &format!("and {} more (--format json has all)", view.evidence.len() - MAX_EVIDENCE));
+        page.field(INDENT, "", &format!("and {} more (--format json lists all)", view.evidence.len() - MAX_EVIDENCE));
     }
 }

@@ -54,7 +54,8 @@ pub fn write(page: &mut Page, gpus: &Summary) {
     }
     if gpus.needs_runtime_class {
         page.gap();
-        let note = "The device plugin and GPU pods need `runtimeClassName: nvidia`, and the cluster needs this:";
+        let note =
+            "The device plugin and GPU pods need `runtimeClassName: nvidia`, and the cluster needs this RuntimeClass:";
         page.paragraph(INDENT, note);
         RUNTIME_CLASS.lines().for_each(|line| page.line(INDENT + 2, PLAIN, line));
     }

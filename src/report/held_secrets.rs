@@ -34,20 +34,23 @@ pub fn note(user_data: &UserData) -> String {
 fn held(key: &str, value: &str, file: &str) -> Option<(String, &'static str)> {
     let hosts = || text::and_list(value.split(',').filter_map(|item| Some(item.split_once('=')?.0)));
     Some(match key {
-        "token-file" => ("the join token".to_owned(), "pass --token-command, with which the new host fetches it"),
+        "token-file" => {
+            ("the join token".to_owned(), "pass --token-command, so that the new host fetches the token itself")
+        }
         "certificate-key-file" => (
-            "the certificate key, which opens the cluster's CA keys".to_owned(),
+            "the certificate key, which decrypts the cluster's CA keys".to_owned(),
             "run `nodeready join` on a control-plane host itself",
         ),
         "registry-auth" => {
             (format!("the registry login for {}", hosts()), "leave out --registry-auth, and use an image pull secret")
         }
         "discovery-file" | "kubeadm-config" if looks_secret(file) => {
-            (format!("the credentials in the file of --{key}"), "take them out of it, and pass --token-command")
+            (format!("the credentials in the file of --{key}"), "remove them from that file, and pass --token-command")
         }
-        "token-command" if looks_secret(value) => {
-            ("what looks like a secret in --token-command".to_owned(), "have the command use the host's own identity")
-        }
+        "token-command" if looks_secret(value) => (
+            "what looks like a secret in --token-command".to_owned(),
+            "make the command authenticate with the host's own identity, such as an instance role",
+        ),
         "k3s-arg" | "kubelet-arg" if looks_secret(value) => {
             (format!("the value of --{key} {}", value.split('=').next()?), IN_THE_IMAGE)
         }

@@ -99,7 +99,7 @@ impl Page {
         steps.iter().for_each(|planned| self.step(&planned.step, Author::Nodeready));
         let lasting: Vec<_> = steps.iter().filter_map(|planned| planned.step.action()?.remainder()).collect();
         if !lasting.is_empty() {
-            self.paragraph(2, &format!("`undo` would leave {}", and_list(lasting)));
+            self.paragraph(2, &format!("`undo` would leave these as they are: {}", and_list(lasting)));
         }
     }
 

@@ -25,7 +25,10 @@ pub fn fix(preview: &Outcome, one: &Assessed, (place, total): (usize, usize)) ->
     let follows = |other: &&Assessed| other.causes(&preview.findings).any(|cause| cause.check.id == one.check.id);
     let waiting: Vec<_> = preview.findings.iter().filter(follows).map(|other| other.check.id).collect();
     if !waiting.is_empty() {
-        page.paragraph(2, &format!("then look again at {}, and fix what is no riskier", and_list(waiting)));
+        page.paragraph(
+            2,
+            &format!("then check {} again, and apply any fixes of the same or lower risk", and_list(waiting)),
+        );
     }
     page.gap();
     page.0
@@ -34,7 +37,13 @@ pub fn fix(preview: &Outcome, one: &Assessed, (place, total): (usize, usize)) ->
 pub fn join(preview: &Outcome) -> String {
     let mut page = Page("\n".to_owned());
     let (changes, server) = (count(preview.steps.len(), "change"), preview.joined.as_deref().unwrap_or_default());
-    page.paragraph(0, &format!("Next: make {changes}, and fix what they uncover that is no riskier. Then, if nothing fails, join {server}; `undo` cannot take that back."));
+    page.paragraph(
+        0,
+        &format!(
+            "Next: make {changes}, check again, and apply any further fixes of the same or lower risk. Then, if no \
+             check fails, join {server}; `undo` cannot revert the join."
+        ),
+    );
     page.0
 }
 

@@ -49,8 +49,10 @@ pub fn history_text(runs: &[Run], verbose: bool) -> String {
         }
         if !run.rebooted_for.is_empty() {
             page.paragraph(5, &format!("rebooted for {}", run.rebooted_for.join("; ")));
-            let ending =
-                run.resumed.as_ref().map(|end| format!("resumed, and exited with {}. {}", end.exit, end.verdict));
+            let ending = run
+                .resumed
+                .as_ref()
+                .map(|end| format!("resumed after the reboot, and exited with {}. {}", end.exit, end.verdict));
             page.paragraph(5, ending.as_deref().unwrap_or("the resumed run has not ended"));
         }
         error(run).into_iter().flat_map(str::lines).for_each(|line| page.paragraph(5, line));
@@ -72,15 +74,18 @@ pub fn history_json(runs: &[Run]) -> String {
 /// What an undo would do.
 pub fn undo_plan(run: &Run, steps: &[Step]) -> String {
     let mut page = Page::default();
-    page.line(0, BOLD, &format!("To take back run {} ({} of {:.0})", run.id, run.command, run.started));
+    page.line(0, BOLD, &format!("To undo run {} ({} of {:.0})", run.id, run.command, run.started));
     steps.iter().for_each(|step| page.step(step, Author::Other));
     page.0
 }
 
 pub fn undo_text(run: u32, result: &Reverted) -> String {
     let mut page = Page::default();
-    let verdict =
-        if result.errors.is_empty() { "is undone" } else { "is only partly undone; mend the errors and undo it again" };
+    let verdict = if result.errors.is_empty() {
+        "is undone"
+    } else {
+        "is only partly undone; fix the errors below, then run `undo` again"
+    };
     page.line(0, BOLD, &format!("Run {run} {verdict}."));
     reverted(&mut page, "", &Reverted { done: Vec::new(), ..result.clone() });
     page.0
@@ -105,25 +110,25 @@ pub fn refusal_words(refusal: &Refusal) -> String {
     match refusal {
         Refusal::NothingToUndo => "There is nothing to undo.".to_owned(),
         Refusal::NoSuchRun(run) => format!("There is no run {run}; `nodeready history` lists them."),
-        Refusal::AlreadyUndone(run) => format!("Run {run} is undone already."),
+        Refusal::AlreadyUndone(run) => format!("Run {run} has already been undone."),
         Refusal::Joined(run) => format!(
-            "Run {run} is not undone: the host has joined a cluster since it began, and pods depend on its changes. \
+            "Run {run} was not undone: the host has joined a cluster since it began, and pods depend on its changes. \
              Run `nodeready leave` first."
         ),
         Refusal::Left(run) => {
             format!("Run {run} took the node out of its cluster. Only `nodeready join` brings it back.")
         }
         Refusal::Upgraded(run) => {
-            format!("Run {run} was an upgrade, which `undo` does not take back. Name an earlier run.")
+            format!("Run {run} was an upgrade, which `undo` cannot revert. Name an earlier run.")
         }
         Refusal::EditedSince(run, edits) => format!(
-            "Run {run} is not undone: {} changed after it. Undo any later run first, or pass --force to lose those \
+            "Run {run} was not undone: {} changed after it. Undo any later run first, or pass --force to lose those \
              changes.",
             and_list(edits.iter().filter_map(Step::path))
         ),
         Refusal::LinkedSince(run, paths) => format!(
-            "Run {run} is not undone: it would break a hard link to {}. Remove the other name first, or pass --force \
-             to leave that name with what the run wrote.",
+            "Run {run} was not undone: that would break a hard link to {}. Remove the other name first, or pass \
+             --force to leave that name with what the run wrote.",
             and_list(paths)
         ),
     }
@@ -134,7 +139,7 @@ pub fn refusal_text(refusal: &Refusal) -> String {
     page.paragraph(0, &refusal_words(refusal));
     if let Refusal::EditedSince(_, edits) = refusal {
         for edit in edits {
-            page.line(2, PLAIN, &format!("somebody did this: {edit}"));
+            page.line(2, PLAIN, &format!("changed since the run: {edit}"));
             page.diff(edit, Author::Other);
         }
     }

@@ -13,7 +13,7 @@ pub fn text(file: &str, bytes: usize, outcome: &Outcome) -> String {
     let holds = "It holds only what the checks use, which includes host names and addresses.";
     page.paragraph(0, &format!("Wrote {file}, {} KiB. {holds}", bytes.div_ceil(1024)));
     page.gap();
-    page.command("See what is in", &format!("tar -tzf {quoted}"));
+    page.command("List its files", &format!("tar -tzf {quoted}"));
     page.command("On any machine", &format!("nodeready check --root {quoted}"));
     page.0
 }

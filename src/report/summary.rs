@@ -54,11 +54,11 @@ pub fn text(summary: &Summary, quiet: bool, verbose: bool) -> String {
         }
         let others: usize = cause.wordings.iter().skip(most_wordings).map(|(_, hosts)| hosts.len()).sum();
         if others > 0 {
-            page.paragraph(6, &format!("and in other words on {} (-v lists them)", count(others, "host")));
+            page.paragraph(6, &format!("and with a different message on {} (-v lists them)", count(others, "host")));
         }
     }
     if !summary.unreadable.is_empty() {
-        page.heading("These cannot be read");
+        page.heading("Reports that cannot be read");
     }
     summary.unreadable.iter().for_each(|why| page.paragraph(2, &why.to_string()));
     page.0

@@ -73,7 +73,7 @@ fn judge(outcome: &Outcome) -> (&'static str, Status, String) {
     let ready = |sentence| ("READY", Status::Pass, sentence);
     let not_ready = |sentence| ("NOT READY", Status::Fail, sentence);
     match (outcome.exit(), cause.or(outcome.unfinished.as_deref())) {
-        (Exit::Failed, _) => ("FAILED", Status::Fail, format!("an operation on {host} went wrong")),
+        (Exit::Failed, _) => ("FAILED", Status::Fail, format!("an operation on {host} failed")),
         (Exit::Reboot, _) => {
             let is_rebooting = outcome.is_rebooting && !outcome.leaves_the_reboot_to_others;
             let state = if is_rebooting { "is rebooting" } else { "needs a reboot" };
@@ -91,7 +91,7 @@ fn judge(outcome: &Outcome) -> (&'static str, Status, String) {
         (Exit::Done, _) if outcome.is_member => ready(format!("{host} is a member of a {target} cluster")),
         (Exit::Done, _) => ready(format!("nothing that was checked keeps {host} from joining with {target}")),
         (_, Some(why)) if outcome.is_member => not_ready(format!("{host}: {why}")),
-        (_, None) if outcome.is_member => not_ready(format!("{host}: it will not be after a reboot")),
+        (_, None) if outcome.is_member => not_ready(format!("{host} will not be ready after a reboot")),
         (_, Some(why)) => not_ready(format!("{host} cannot join with {target}: {why}")),
         (_, None) => not_ready(format!("{host} cannot join with {target}: it will not be ready after a reboot")),
     }
@@ -114,7 +114,7 @@ fn changes(page: &mut Page, outcome: &Outcome) {
     for run in &outcome.cut_short {
         let state = match outcome.mode {
             Mode::Apply if outcome.failure.is_none() => "was cut short",
-            _ => "is still going, or was cut short; `fix` finishes it, and `undo` takes it back",
+            _ => "is still running, or was cut short; `fix` finishes it, and `undo` reverts it",
         };
         page.entry(style_of(Status::Warn), "NOTE", &format!("run {run} {state}"));
     }
@@ -122,17 +122,17 @@ fn changes(page: &mut Page, outcome: &Outcome) {
         page.heading("The plan");
         page.plan(&outcome.steps);
         if !outcome.deferred.is_empty() {
-            page.paragraph(2, &format!("then look again at {}, and fix what that shows", and_list(&outcome.deferred)));
+            page.paragraph(2, &format!("then check {} again, and fix what is found", and_list(&outcome.deferred)));
         }
         if let Some(server) = &outcome.joined {
-            page.paragraph(2, &format!("then, if nothing fails, join {server}; `undo` cannot take that back"));
+            page.paragraph(2, &format!("then, if no check fails, join {server}; `undo` cannot revert the join"));
         }
     } else if !outcome.fixed.is_empty() && outcome.mode != Mode::Preview {
         let changes = count(outcome.steps.len(), "change");
         page.entry(style_of(Status::Pass), "DID", &format!("{changes} for {}", and_list(&outcome.fixed)));
     }
     for what in outcome.left_to_do().iter().filter(|_| outcome.mode != Mode::Check) {
-        page.entry(style_of(Status::Warn), "LEFT", &format!("on the running host, {what}"));
+        page.entry(style_of(Status::Warn), "LEFT", &format!("still to do once the host is running: {what}"));
     }
     if !outcome.withheld.is_empty() {
         page.gap();
@@ -164,7 +164,7 @@ fn tally(page: &mut Page, outcome: &Outcome) {
     page.paragraph(0, &format!("{}. {done}", parts.join(", ")));
     let target = with_source(&outcome.wanted.target);
     let version = outcome.wanted.version.as_ref().map_or("of an unknown version".to_owned(), with_source);
-    page.hanging(0, DIM, "", 0, &format!("Judged for {target} and Kubernetes {version}."));
+    page.hanging(0, DIM, "", 0, &format!("Checked for {target} and Kubernetes {version}."));
 }
 
 fn with_source(Sourced { value, source }: &Sourced<impl std::fmt::Display>) -> String {
@@ -183,7 +183,7 @@ fn next_steps(page: &mut Page, outcome: &Outcome, Again { program, flags, root }
     if let Some(run) =
         outcome.run.filter(|_| outcome.joined.is_none() && outcome.work.is_none() && !outcome.steps.is_empty())
     {
-        steps.push(("Take it back", format!("{program} undo {run}{root}")));
+        steps.push(("Undo it", format!("{program} undo {run}{root}")));
     }
     let can_fix = outcome.findings.iter().any(|one| !one.steps.is_empty());
     match outcome.mode {
@@ -213,7 +213,7 @@ fn next_steps(page: &mut Page, outcome: &Outcome, Again { program, flags, root }
     let is_denied = |one: &Assessed| one.finding.hidden_by.as_ref().is_some_and(|why| why.is(ErrorKind::Denied));
     let would_sudo_help = program.starts_with("sudo") && outcome.findings.iter().any(is_denied);
     if outcome.mode == Mode::Check && !outcome.is_snapshot && would_sudo_help {
-        steps.push(("See all of it", format!("{program} check{flags}")));
+        steps.push(("Check as root", format!("{program} check{flags}")));
     }
     if !steps.is_empty() {
         page.gap();

@@ -45,7 +45,8 @@ impl UserData<'_> {
         let (plain, packed) = (whole(false), whole(true));
         let size = packed.len();
         [plain, packed].into_iter().find(|text| text.len() < MAX_BYTES).ok_or(Error::usage(format!(
-            "the user-data takes {size} bytes even when packed, and clouds allow {MAX_BYTES}: put the large files in the image"
+            "the user-data takes {size} bytes even when compressed, and clouds allow {MAX_BYTES}: put the large files \
+             in the image"
         )))
     }
 

@@ -10,7 +10,7 @@ use crate::findings::Status;
 pub fn verdict(outcome: &Outcome, host: &str) -> Option<(&'static str, Status, String)> {
     let Work { name, result, refusal, .. } = outcome.work.as_ref().filter(|_| outcome.failure.is_none())?;
     Some(match (refusal, outcome.mode, outcome.changed()) {
-        (Some(why), ..) => ("REFUSED", Status::Fail, format!("`{name}` leaves {host} as it is: {why}")),
+        (Some(why), ..) => ("REFUSED", Status::Fail, format!("`{name}` did not change {host}: {why}")),
         (_, Mode::Preview, true) => ("PLAN", Status::Warn, format!("this is what `{name}` will do on {host}")),
         _ if outcome.exit() != Exit::Done => return None,
         (.., true) => ("DONE", Status::Pass, format!("{host} {result}")),
@@ -31,12 +31,15 @@ pub fn write(page: &mut Page, outcome: &Outcome) {
     }
     let state = match (work.is_cordoned, work.holds_a_slot) {
         _ if outcome.is_rebooting || is_plan => None,
-        (true, true) => Some("the Node stays cordoned, and keeps its slot, so other nodes are held back"),
-        (false, true) => Some("the Node keeps its slot, so other nodes are held back"),
+        (true, true) => {
+            Some("the Node stays cordoned, and keeps its slot in the maintenance budget, which blocks other nodes")
+        }
+        (false, true) => Some("the Node keeps its slot in the maintenance budget, which blocks other nodes"),
         _ => None,
     };
-    let state =
-        state.map(|state| format!("{state}. Once the cause is mended, `nodeready {}` gives it back", work.name));
+    let state = state.map(|state| {
+        format!("{state}. Fix the cause, then run `nodeready {}` again to put the node back in service", work.name)
+    });
     work.notes.iter().chain(&state).for_each(|note| page.entry(style_of(Status::Warn), "NOTE", note));
 }
 

@@ -106,7 +106,8 @@ pub fn parse(path: &str, bytes: &[u8], source: impl Fn(usize) -> Source) -> Know
                 // As written: `1.30` is a version, not the number 1.3.
                 DeValue::Integer(_) | DeValue::Float(_) | DeValue::Boolean(_) => file[item.span()].to_owned(),
                 _ => {
-                    let why = format!("{path}:{line}: `{key}` must be text or a list; settings have no tables");
+                    let why =
+                        format!("{path}:{line}: `{key}` must be text or a list; the settings file has no TOML tables");
                     return Err(Error::usage(why));
                 }
             };

@@ -48,7 +48,7 @@ impl Manifest {
         for (name, sum) in &manifest.files {
             let path = inside(name);
             if operator::sha256(&path)? != *sum {
-                let why = format!("the checksum of {path} is not the one in {file}: copy the bundle again");
+                let why = format!("the checksum of {path} does not match the one in {file}: copy the bundle again");
                 return Err(Error::usage(why));
             }
         }

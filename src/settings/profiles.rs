@@ -56,5 +56,5 @@ fn read(Sourced { value: name, source }: &Sourced<String>) -> Known<Vec<Entry>> 
         return layer::parse_file(name, &bytes);
     }
     let known = text::and_list(BUILT_IN.iter().map(|(name, _)| name));
-    Err(Error::usage(format!("{source}: unknown profile `{name}`; there are {known}, or give a path")))
+    Err(Error::usage(format!("{source}: unknown profile `{name}`; use one of {known}, or the path of a profile file")))
 }

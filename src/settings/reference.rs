@@ -36,7 +36,7 @@ fn schema() -> Schema {
 }
 
 fn meaning(setting: &Setting) -> String {
-    setting.doc.concat().replace(" Repeats.", "").trim().to_owned()
+    setting.doc.concat().replace(" Can be repeated.", "").trim().to_owned()
 }
 
 fn row(setting: &Setting) -> String {

@@ -19,7 +19,7 @@ impl FromStr for ForHost {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, &'static str> {
-        let (host, value) = text.split_once('=').ok_or("expected a registry's host, `=`, and a value")?;
+        let (host, value) = text.split_once('=').ok_or("expected HOST=VALUE, where HOST is a registry's host")?;
         Ok(Self(host.trim().parse()?, value.trim().parse()?))
     }
 }

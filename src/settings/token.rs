@@ -57,8 +57,8 @@ impl Origin {
         let (token, empty) = match self {
             Self::Given(token) if is_the_operators && placeholder::is_in(token.expose()) => {
                 return Err(Error::usage(
-                    "the token is a variable, a command or a placeholder that nothing has filled in. \
-                    If it really reads so, give it with --token-file",
+                    "the token is a variable, a command or a placeholder that was not expanded. If that really is the \
+                     token, pass it with --token-file",
                 ));
             }
             Self::Given(token) => (token.clone(), Error::usage("the token is empty")),
@@ -72,7 +72,7 @@ impl Origin {
                 let words = shlex::split(line).unwrap_or_default();
                 let (program, args) = words
                     .split_first()
-                    .ok_or_else(|| Error::usage("expected a program and its arguments, with quotes closed"))?;
+                    .ok_or_else(|| Error::usage("expected a program and its arguments, with no unclosed quote"))?;
                 // At first boot, a secret store or the role to read it may not be there at once.
                 let printed = clock::thrice(|| operator::secret_from(program, args), |why| why.is(ErrorKind::Failed));
                 let printed =

@@ -145,7 +145,7 @@ checked!(
             Ok([first, second]) => first.is_ipv4() != second.is_ipv4(),
             _ => false,
         };
-        require(valid, text, "expected an IP address, or an IPv4 and an IPv6 address with a comma between")
+        require(valid, text, "expected an IP address, or an IPv4 and an IPv6 address separated by a comma")
     }
 );
 

@@ -102,7 +102,7 @@ fn a_killed_undo_is_finished_by_the_next() {
 fn fix_clears_up_after_a_killed_undo() {
     let (tree, whole) = (fixed(), fixed());
     signalled(&tree, UNDO, "SIGKILL", "staged");
-    assert!(tree.run("check").stdout.contains("run 1 is still going, or was cut short"));
+    assert!(tree.run("check").stdout.contains("run 1 is still running, or was cut short"));
     assert_eq!((tree.run(FIX).code, tree.contents()), (0, whole.contents()));
     assert!(!tree.run("check").stdout.contains("cut short"));
 }
