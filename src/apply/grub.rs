@@ -25,7 +25,10 @@ pub fn regenerate(executor: &Executor, config: &str, meant: Option<&BootChange>)
 
 fn verify(old: &Entry, new: &Entry, meant: &BootChange) -> Known<()> {
     if new.release != meant.release.clone().or(old.release.clone()) {
-        return Err(Error::failed(format!("it would boot {}", new.kernel.as_deref().unwrap_or("no kernel"))));
+        return Err(Error::failed(format!(
+            "the new default entry would boot {}",
+            new.kernel.as_deref().unwrap_or("no kernel")
+        )));
     }
     let kept = meant.arguments.remainders(&old.arguments).into_iter().flatten();
     let (expected, got): (Vec<_>, _) = (kept.chain(meant.arguments.add.clone()).collect(), &new.arguments);
@@ -35,11 +38,11 @@ fn verify(old: &Entry, new: &Entry, meant: &BootChange) -> Known<()> {
         false => excerpt::kernel_argument(word).unwrap_or("another argument".to_owned()),
     };
     let gained = got.iter().filter(|word| !expected.contains(word)).map(|word| format!("have {}", shown(word)));
-    let lost = expected.iter().filter(|word| !got.contains(word)).map(|word| format!("lack {}", shown(word)));
+    let lost = expected.iter().filter(|word| !got.contains(word)).map(|word| format!("be missing {}", shown(word)));
     match text::and_list(gained.chain(lost)) {
         none if none.is_empty() => Ok(()),
         others => Err(Error::failed(format!(
-            "the new entry would {others}, which was not meant: grub.cfg and /etc/default/grub disagree"
+            "the new entry would {others}, which is not intended: grub.cfg and /etc/default/grub disagree"
         ))),
     }
 }
@@ -51,5 +54,5 @@ fn somebody_elses_pending_edit_is_not_let_through() {
     let verify = |old, new| verify(&entry(old), &entry(new), &meant);
     assert_eq!(verify("ro a=0 quiet", "ro a=1 quiet"), Ok(()));
     assert!(verify("ro", "ro a=1 nomodeset").unwrap_err().to_string().contains("have nomodeset"));
-    assert!(verify("ro", "ro").unwrap_err().to_string().contains("lack a=1"));
+    assert!(verify("ro", "ro").unwrap_err().to_string().contains("be missing a=1"));
 }

@@ -156,7 +156,7 @@ fn has_state(host: &Host) -> Known<bool> {
         None | Some("") => Ok(false),
         Some(format) if format.parse() == Ok(FORMAT) => Ok(true),
         Some(format) => Err(Error::failed(format!(
-            "{} says {format}, and this release reads only format {FORMAT}: use a newer nodeready",
+            "{} has journal format {format}, but this release reads only format {FORMAT}: use a newer nodeready",
             format_file()
         ))),
     }

@@ -21,7 +21,7 @@ pub fn all(executor: &Executor, own: u32, progress: Progress) -> Known<Vec<u32>>
     stage::clear(&executor.guard).ok();
     let mut seen = Vec::new();
     for run in history.iter().filter(|run| run.id != own && run.is_loose()) {
-        progress(Event::Started(format!("clear up after run {}, which was cut short", run.id)));
+        progress(Event::Started(format!("clean up after run {}, which was cut short", run.id)));
         let result = sweep(executor, run).and_then(|()| finish(executor, run));
         // What cannot be finished must not stand in the way of every later run.
         journal::append(&executor.guard, run.id, &Record::Recovered)?;

@@ -113,7 +113,9 @@ impl Resume {
         let path = Self::run_file();
         let Some(text) = host.text(&path)? else { return Ok(None) };
         let run = serde_json::from_str(&text).map(Some);
-        run.map_err(|error| Error::malformed(&path, Some(error.line()), "not a run that can be resumed"))
+        run.map_err(|error| {
+            Error::malformed(&path, Some(error.line()), "this file does not describe a run that can be resumed")
+        })
     }
 
     /// Notes the reasons, installs the service, and has the host reboot in a moment. Gives the run's number.

@@ -71,11 +71,11 @@ pub fn take<'a>(
             Step::Do { action: Action::UnloadModule { name }, .. }
                 if containers::has_link_of_kind(&executor.facts(), name) =>
             {
-                Err(Error::busy("a network link uses it"))
+                Err(Error::busy("a network interface uses it"))
             }
             // The folder is not made again: its mode is not known, and may have been what kept the file private.
             Step::Write { path, .. } if executor.facts().has(path::parent(path)) == Ok(false) => {
-                Err(Error::absent(format!("{} is gone. Make that folder, and undo again", path::parent(path))))
+                Err(Error::absent(format!("{} is gone. Create that folder, and run `undo` again", path::parent(path))))
             }
             Step::Write { path, before, after } => executor.guard.host().attributes(path).and_then(|now| {
                 executor.write(path, before, after, originals.to_put_back(path, before, after, now).as_ref())
@@ -118,7 +118,9 @@ fn harmless_remainder(step: &Step) -> Option<String> {
         Step::Write { path, before: Node::Folder, .. } => Some(format!("the folder {path}")),
         Step::Do { action: Action::UnloadModule { name }, .. } => Some(format!("the module {name}")),
         Step::Do { action: Action::Unmount { path }, .. } => Some(format!("the mount at {path}")),
-        Step::Do { action: Action::SwapOn { device, .. }, .. } => Some(format!("{device} off until the next boot")),
+        Step::Do { action: Action::SwapOn { device, .. }, .. } => {
+            Some(format!("swap on {device} stays off until the next boot"))
+        }
         Step::Do { action: Action::Pin { image, .. }, .. } => Some(format!("the pin on {image}")),
         _ => None,
     }

@@ -83,7 +83,7 @@ impl<'a> Undo<'a> {
 
     pub fn take(self, progress: Progress) -> Reverted {
         if self.run.is_loose() {
-            progress(Event::Started(format!("clear up after run {}, which was cut short", self.run.id)));
+            progress(Event::Started(format!("clean up after run {}, which was cut short", self.run.id)));
         }
         let append = |record| journal::append(&self.executor.guard, self.run.id, &record);
         // The undo goes ahead even if a full disk keeps this from being recorded.
@@ -94,7 +94,7 @@ impl<'a> Undo<'a> {
         reverted.left.extend(self.replaced.iter().map(|path| format!("{path}, which has been replaced since")));
         reverted.errors.extend(swept.and(interrupt::check()).err().map(String::from));
         reverted.left.extend(revert::remainders(self.run.steps.iter().map(|planned| &planned.step)));
-        let of_the_join = |server| format!("what kubeadm or k3s's installer made while trying to join {server}");
+        let of_the_join = |server| format!("whatever kubeadm or k3s's installer created while trying to join {server}");
         reverted.left.extend(self.run.join.as_ref().map(of_the_join));
         if reverted.errors.is_empty() {
             reverted.errors.extend(append(Record::Undone { time: clock::now() }).err().map(String::from));

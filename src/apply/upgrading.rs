@@ -47,7 +47,9 @@ impl Upgrading {
     pub fn pending(host: &Host) -> Known<Option<Self>> {
         let Some(text) = host.text(&file())? else { return Ok(None) };
         let upgrading = serde_json::from_str(&text).map(Some);
-        upgrading.map_err(|error| Error::malformed(&file(), Some(error.line()), "not an upgrade that can be resumed"))
+        upgrading.map_err(|error| {
+            Error::malformed(&file(), Some(error.line()), "this file does not describe an upgrade that can be resumed")
+        })
     }
 
     pub fn save(&self, guard: &Guard) -> Known<()> {

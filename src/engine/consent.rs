@@ -45,7 +45,7 @@ impl Consent {
         let check = |Sourced { value, source }: &Sourced<String>| match value.as_str() {
             "safe" | "restart" | "reboot" => Ok(value.clone()),
             "destructive" => {
-                Err(Error::usage(format!("{source}: a destructive fix is allowed by its check's id, one at a time")))
+                Err(Error::usage(format!("{source}: allow each destructive fix by its check's id, as in --allow ID")))
             }
             id if checks::find(id).is_some() => Ok(value.clone()),
             id => {
@@ -146,7 +146,7 @@ impl Consent {
     /// What would let a fix through.
     pub(super) fn what_it_needs(&self, id: &str, risk: Risk) -> String {
         match risk {
-            _ if self.is_skipped(id) => "a yes".to_owned(),
+            _ if self.is_skipped(id) => "your confirmation".to_owned(),
             Risk::Safe => "--yes".to_owned(),
             Risk::Restart | Risk::Reboot => format!("--allow {risk}"),
             Risk::Destructive => format!("--allow {id}"),

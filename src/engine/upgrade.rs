@@ -11,7 +11,7 @@ impl Engine<'_> {
     /// An error is one of usage.
     pub fn check_upgrade(&mut self, to: &Sourced<Version>) -> Known<Outcome> {
         if let Some(own) = self.wanted.version.as_ref().filter(|own| own.value.series() > to.value.series()) {
-            return Err(Error::usage(format!("{}: the node is at {} already", to.source, own.value)));
+            return Err(Error::usage(format!("{}: the node is already at {}", to.source, own.value)));
         }
         let today = assess::all(self);
         self.wanted = Wanted { version: Tracked::during(|| Some(to.clone())), is_upgrade: true, ..self.wanted.clone() };
@@ -20,7 +20,9 @@ impl Engine<'_> {
             let why = match one.status() {
                 Status::Skip => continue,
                 _ if one.check.scope.is_replaced_by_upgrade => "the upgrade replaces this",
-                Status::Warn if today.finding.summary() == one.finding.summary() => "the upgrade makes it no worse",
+                Status::Warn if today.finding.summary() == one.finding.summary() => {
+                    "the upgrade does not make this warning worse"
+                }
                 _ => continue,
             };
             (one.finding, one.steps) = (Finding::skip(why), Vec::new());

@@ -46,8 +46,8 @@ impl Parting {
         let Some((target, etcd)) = local(facts) else { return Self::NoMember };
         Self::judge(facts, target, etcd).unwrap_or_else(|why| {
             Self::Refusal(format!(
-                "whether etcd would keep its quorum cannot be told: {why}. Start it, or name a server that stays \
-                 with --server. If the cluster is gone, move {} away",
+                "cannot tell whether etcd would keep its quorum: {why}. Start etcd, or name a remaining server with \
+                 --server. If the cluster is gone, move {} away",
                 etcd.folder(facts)
             ))
         })
@@ -79,8 +79,8 @@ impl Parting {
                 lost(format!("the other members are still learners. Wait until {target} has promoted them"))
             }
             needed if staying.len() < needed => lost(format!(
-                "of the {} that would stay, {needed} must be healthy, but {}. Bring that back first, or delete the \
-                 Node of a server that is gone for good",
+                "of the {} that would stay, {needed} must be healthy, but {}. Restore those members first, or delete \
+                 the Node of a server that is gone for good",
                 count(voters, "member"),
                 and_list(ailing)
             )),
@@ -109,7 +109,7 @@ impl Removal {
 
     fn carry_out(&self, facts: &Facts, guard: &Guard) -> Known<()> {
         let (_, etcd) = local(facts).ok_or(Error::absent("this host has no etcd member"))?;
-        let peer = self.staying.first().ok_or(Error::absent("no member stays"))?;
+        let peer = self.staying.first().ok_or(Error::absent("no other etcd member would remain"))?;
         // A leader that removes itself may stop before the other of two has learnt of it.
         if self.is_leader {
             guard.move_etcd_leader(&etcd.endpoint(facts, &etcd.own_url(facts))?, peer.id)?;
@@ -119,7 +119,9 @@ impl Removal {
         let after = view_at(facts, etcd, &peer.url)?;
         match after.has_quorum && after.members.iter().all(|member| member.id != self.id) {
             true => Ok(()),
-            false => answer.and(Err(Error::failed(format!("{} does not confirm it", peer.name)))),
+            false => {
+                answer.and(Err(Error::failed(format!("{} does not confirm that the member was removed", peer.name))))
+            }
         }
     }
 }
@@ -127,7 +129,7 @@ impl Removal {
 impl std::fmt::Display for Removal {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         let staying = and_list(self.staying.iter().map(|peer| &peer.name));
-        write!(f, "remove the etcd member {}, which leaves the quorum to {staying}", self.name)
+        write!(f, "remove the etcd member {}, after which the quorum depends on {staying}", self.name)
     }
 }
 
@@ -141,7 +143,7 @@ pub fn objection_to_an_outage(facts: &Facts) -> Option<String> {
     let (voters, ailing): (_, Vec<_>) =
         (others.clone().count() + 1, others.filter_map(|one| healthy(facts, etcd, one).err()).collect());
     let loses_it = !ailing.is_empty() && voters - 1 - ailing.len() <= voters / 2;
-    loses_it.then(|| format!("etcd would have no quorum while {name} is out, since {}", and_list(ailing)))
+    loses_it.then(|| format!("etcd would have no quorum while {name} is down, since {}", and_list(ailing)))
 }
 
 /// Where this host's own member answers. `None` where it has none.
@@ -164,8 +166,10 @@ fn best_view(facts: &Facts, etcd: &dyn Etcd, own: &Known<View>) -> Known<View> {
         }
     }
     without_quorum.ok_or_else(|| match own {
-        Ok(_) => Error::failed("this member is a learner, and no other with a quorum answers"),
-        Err(why) => Error::failed(format!("it does not answer here ({why}), and no other member with a quorum does")),
+        Ok(_) => Error::failed("this member is a learner, and no other member with a quorum answers"),
+        Err(why) => {
+            Error::failed(format!("etcd does not answer on this node ({why}), and no other member with a quorum does"))
+        }
     })
 }
 
@@ -285,12 +289,15 @@ mod tests {
     #[test]
     fn a_server_that_is_down_asks_the_others() {
         let down = || server(&[Up, Up, Down], 3);
-        assert!(words(&down(), "").contains("cannot be told"));
+        assert!(words(&down(), "").contains("cannot tell whether"));
         for (host, settings) in [
             (down(), "server = '10.0.0.2'"),
             (down().file("/etc/rancher/k3s/config.yaml", "server: https://10.0.0.1:6443\n"), ""),
         ] {
-            assert_eq!(words(&host, settings), "remove the etcd member s3, which leaves the quorum to s1 and s2");
+            assert_eq!(
+                words(&host, settings),
+                "remove the etcd member s3, after which the quorum depends on s1 and s2"
+            );
         }
     }
 

@@ -23,16 +23,17 @@ impl Operation for Init<'_> {
         let engine = &self.join.stages.engine;
         if engine.settings.server.is_some() || engine.settings.discovery_file.is_some() {
             return Err(Error::usage(
-                "`init` starts a cluster, and a server is given: leave that out, or run `nodeready join`",
+                "`init` starts a new cluster, but a server is given: remove --server or the `server` setting, or run \
+                 `nodeready join`",
             ));
         }
         let refusal = match kubelet::is_member(&engine.facts)? {
             true if !control_plane::runs_here(&engine.facts)? => {
-                Some("it is a worker of a cluster: run `nodeready leave` first")
+                Some("it is already a worker of a cluster: run `nodeready leave` first")
             }
             // A target that holds its kubelet goes on trying by itself.
             true if engine.wanted.resumes_a_join && !engine.wanted.table().embeds_kubelet => {
-                Some("an earlier `init` did not finish: run `nodeready leave --control-plane`, and then this again")
+                Some("an earlier `init` did not finish: run `nodeready leave --control-plane`, and then `init` again")
             }
             _ => None,
         };
@@ -72,9 +73,9 @@ impl<'a> Init<'a> {
         let (facts, mut work) = (self.join.stages.engine.facts.refreshed(), work());
         if outcome.joined.is_some() && outcome.mode == Mode::Preview {
             work.steps = vec![
-                "make the fixes below, and those that they uncover".to_owned(),
+                "apply the fixes below, and any that turn out to be needed after them".to_owned(),
                 format!(
-                    "if nothing fails, rehearse a pod, and start {NEW_CLUSTER} with {}",
+                    "if no check fails, run a test pod sandbox, and start {NEW_CLUSTER} with {}",
                     outcome.wanted.target.value
                 ),
             ];
@@ -86,7 +87,7 @@ impl<'a> Init<'a> {
                 work.notes.push("the cluster still needs a CNI add-on: no Node is Ready, and no pod gets an address, until one is applied".to_owned());
             }
             if let Err(why) = self.invite(&mut work) {
-                work.notes.push(format!("the line by which others join is not known: {why}"));
+                work.notes.push(format!("cannot print the join command for other nodes: {why}"));
             }
         }
         outcome.with(work)
@@ -98,10 +99,12 @@ impl<'a> Init<'a> {
         let token = match self.prints_token.then(|| self.target.join_token(&facts)) {
             Some(Ok(token)) => ["--token".to_owned(), token.expose().to_owned()],
             unknown => {
-                let why = unknown
-                    .and_then(Result::err)
-                    .map_or("--print-token puts it into the line".to_owned(), String::from);
-                work.notes.push(format!("the token is left out: {why}. For a file, run `{token_command}` here"));
+                let why =
+                    unknown.and_then(Result::err).map_or("pass --print-token to include it".to_owned(), String::from);
+                work.notes.push(format!(
+                    "the token is left out of the join command: {why}. To get a token for --token-file, run \
+                     `{token_command}` on this node"
+                ));
                 ["--token-file".to_owned(), "FILE".to_owned()]
             }
         };

@@ -61,7 +61,7 @@ impl Operation for Maintain<'_> {
 }
 
 fn work() -> Work {
-    Work::new(Maintain::COMMAND, "is in order")
+    Work::new(Maintain::COMMAND, "is healthy")
 }
 
 impl<'a> Maintain<'a> {
@@ -95,27 +95,30 @@ impl<'a> Maintain<'a> {
             };
             let hazard = hazard.flatten();
             work.refusal =
-                hazard.map(|why| format!("it is not to be rebooted, since {why}")).or(outage.objection(&engine.facts)?);
+                hazard.map(|why| format!("it is not safe to reboot, since {why}")).or(outage.objection(&engine.facts)?);
             if work.refusal.is_some() {
                 return Ok(engine.check(Mode::Preview).with(work));
             }
             work.steps = outage.steps_out()?;
         } else if engine.settings.reboot {
-            work.notes.push("nothing asks for a reboot; --force-reboot makes one all the same".to_owned());
+            work.notes
+                .push("no fix or installed update needs a reboot; pass --force-reboot to reboot anyway".to_owned());
         }
         work.steps.extend(self.command.first().map(|program| format!("run {program}")));
-        work.steps
-            .extend((!plan.steps.is_empty()).then(|| "make the fixes below, and those that they uncover".to_owned()));
+        work.steps.extend(
+            (!plan.steps.is_empty())
+                .then(|| "apply the fixes below, and any that turn out to be needed after them".to_owned()),
+        );
         work.steps.extend(match (reboots, engine.settings.reboot && !self.command.is_empty()) {
-            (true, _) => Some("reboot, unless the node would not come back".to_owned()),
-            (_, may) => may.then(|| "reboot, if the distribution then asks for it".to_owned()),
+            (true, _) => Some("reboot, unless the checks show that the node would not come back".to_owned()),
+            (_, may) => may.then(|| "reboot, if installed updates then need it".to_owned()),
         });
         work.steps.extend((self.has_a_change || outage.is_open()).then(|| outage.steps_back()).into_iter().flatten());
         Ok(plan.with(work))
     }
 
     fn take_steps(&mut self, session: &mut Session, work: &mut Work) -> Known<Outcome> {
-        let outage = self.outage.as_mut().ok_or(Error::failed("the Node was not looked for"))?;
+        let outage = self.outage.as_mut().ok_or(Error::failed("internal error: the Node has not been looked up"))?;
         if self.has_a_change {
             let (facts, was_open) = (&self.stages.engine.facts, outage.is_open());
             if !outage.take_a_slot(facts, session.guard(), work)? {

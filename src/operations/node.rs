@@ -67,7 +67,7 @@ impl<'a> Node<'a> {
             Some(object) if own_id.is_some() && object["status"]["nodeInfo"]["machineID"] == json!(own_id) => Ok(node),
             None if !kubelet::is_member(facts)? => Ok(node),
             _ => Err(Error::failed(format!(
-                "the kubeconfig is another cluster's: it has no Node {name} that is this machine"
+                "the kubeconfig is for another cluster: that cluster has no Node {name} that matches this machine"
             ))),
         }
     }
@@ -119,7 +119,7 @@ impl<'a> Node<'a> {
             let mut waiting = Vec::new();
             for pod in self.pods()?.into_iter().filter(|pod| first.contains(&pod.uid)) {
                 if !pod.is_ending && !self.evict(guard, &pod)? {
-                    waiting.push(format!("{pod} (its disruption budget allows no eviction)"));
+                    waiting.push(format!("{pod} (its PodDisruptionBudget allows no eviction)"));
                 } else if kubelet_runs {
                     waiting.push(pod.to_string());
                 }

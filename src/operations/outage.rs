@@ -31,7 +31,7 @@ pub fn admin<'a>(facts: &Facts<'a>, command: &str) -> Known<Admin<'a>> {
     }
     let own = targets::of(facts).admin_kubeconfig(facts).filter(|_| control_plane::runs_here(facts) == Ok(true));
     let file = facts.settings.kubeconfig.as_deref().map(str::to_owned).or(own).ok_or(Error::usage(format!(
-        "`{command}` drains the node, which the kubelet's credentials cannot: pass --kubeconfig FILE"
+        "`{command}` drains the node, which the kubelet's credentials do not allow: pass --kubeconfig FILE"
     )))?;
     cluster::admin(facts, &file, &String::from_utf8_lossy(&operator::file(&file)?))
 }
@@ -61,7 +61,7 @@ impl<'a> Outage<'a> {
         let bare: Vec<_> = self.node.pods()?.into_iter().filter(|pod| pod.is_bare).collect();
         if !bare.is_empty() && !facts.settings.evict_unmanaged {
             return Ok(Some(format!(
-                "no controller would start {} again: pass --evict-unmanaged if it may be lost",
+                "no controller would recreate {}: pass --evict-unmanaged to evict anyway",
                 and_list(bare)
             )));
         }
@@ -74,8 +74,9 @@ impl<'a> Outage<'a> {
 
     fn held_back(&self, holders: &[String]) -> String {
         format!(
-            "the budget of {} out at once is used by {}. A node that has failed keeps its slot: run `nodeready maintain` \
-             there, or if it is gone, `kubectl -n kube-system edit lease {LEASE}`",
+            "the maintenance budget ({} out of service at once) is used by {}. A node that has failed keeps its slot: \
+             run `nodeready maintain` on it, or if it is gone, remove its name with `kubectl -n kube-system edit \
+             lease {LEASE}`",
             count(self.budget.size, "node"),
             and_list(holders)
         )
@@ -83,7 +84,7 @@ impl<'a> Outage<'a> {
 
     /// In words, for a plan.
     pub fn steps_out(&self) -> Known<Vec<String>> {
-        let slot = (!self.holds_a_slot).then(|| format!("take a slot in the Lease {LEASE}"));
+        let slot = (!self.holds_a_slot).then(|| format!("take a slot in the maintenance budget (the Lease {LEASE})"));
         let cordon = (self.cordon == Cordon::None).then(|| "cordon the Node".to_owned());
         let pods = self.node.pods()?.len();
         let drain = (pods > 0).then(|| format!("evict {}, whose emptyDir data is lost", count(pods, "pod")));
@@ -91,9 +92,15 @@ impl<'a> Outage<'a> {
     }
 
     pub fn steps_back(&self) -> Vec<String> {
-        let uncordon =
-            if self.cordon == Cordon::Theirs { "leave the cordon that was there" } else { "uncordon the Node" };
-        vec!["wait until the node is READY, and rehearse a pod".to_owned(), format!("{uncordon}, and give up the slot")]
+        let uncordon = if self.cordon == Cordon::Theirs {
+            "leave the Node cordoned, as it was before"
+        } else {
+            "uncordon the Node"
+        };
+        vec![
+            "wait until the node is READY, and run a test pod sandbox".to_owned(),
+            format!("{uncordon}, and give up the slot"),
+        ]
     }
 
     /// False where the node is held back, which `work` then says.

@@ -22,7 +22,7 @@ impl Stages<'_> {
         let look = || {
             engine.refresh_wanted();
             let mut outcome = engine.check(Mode::Apply).following(fixed);
-            outcome.put(("cluster.cordon", Finding::skip("the node is being worked on")));
+            outcome.put(("cluster.cordon", Finding::skip("nodeready is doing maintenance on the node")));
             // Only this run is under way.
             outcome.cut_short.clear();
             let why = match outcome.exit() {
@@ -64,7 +64,7 @@ impl Stages<'_> {
         if self.resume.yes || self.operator.ok_or_else(no_terminal)?.confirm_work(&plan) {
             return Ok(None);
         }
-        (work.steps, work.refusal) = (Vec::new(), Some("it was declined".to_owned()));
+        (work.steps, work.refusal) = (Vec::new(), Some("the plan was declined".to_owned()));
         Ok(Some(self.engine.check(Mode::Apply).with(work)))
     }
 }

@@ -52,10 +52,10 @@ fn objection(facts: &Facts, history: &[Run], reasons: &[String], reboots: usize)
     let has_helped = |run: &Run| run.resumed.as_ref().is_some_and(|resumed| resumed.exit == 0);
     let in_vain = |run: &&Run| run.undone.is_none() && !has_helped(run);
     if let Some((run, reason)) = history.iter().filter(in_vain).find_map(repeated) {
-        return Some(format!("run {run} has rebooted for this already, and that did not mend it: {reason}"));
+        return Some(format!("run {run} has already rebooted for this, and that did not fix it: {reason}"));
     }
     if reboots >= MAX_REBOOTS {
-        return Some(format!("this command has rebooted it {reboots} times"));
+        return Some(format!("this command has already rebooted it {reboots} times"));
     }
     let is_open = kubelet::is_member(facts) != Ok(false)
         && !matches!(cluster::cordon(facts), Ok(Some(Cordon::Ours | Cordon::Theirs)));
@@ -80,8 +80,8 @@ pub fn obstacle(facts: &Facts) -> Option<String> {
     };
     let places = facts.settings.portable("").map(|portable| portable.places).unwrap_or_default();
     Some(match places.into_iter().find(is_fleeting) {
-        _ if containers::is_container(facts) => "it is a container, whose kernel is another host's".to_owned(),
-        fleeting => format!("{} would be gone afterwards", fleeting?),
+        _ if containers::is_container(facts) => "it is a container, which shares its host's kernel".to_owned(),
+        fleeting => format!("{} is in temporary storage, and would be gone after the reboot", fleeting?),
     })
 }
 

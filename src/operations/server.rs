@@ -42,7 +42,7 @@ impl Stages<'_> {
         };
         if is_asked_to && is_unsigned(&engine.facts) {
             let limit = limit.min(FIRST_SIGNING);
-            let goal = format!("wait for the cluster to know the token, for up to {} s", limit.as_secs());
+            let goal = format!("wait for the cluster to accept the token, for up to {} s", limit.as_secs());
             progress(Event::Started(goal));
             clock::back_off(limit, || interrupt::check().is_err() || !is_unsigned(&engine.facts.refreshed()));
             engine.refresh_wanted();

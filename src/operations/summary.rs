@@ -193,8 +193,8 @@ fn read(file: &str, line: usize, part: &[u8], hosts: &mut Vec<Host>) -> Known<()
             let why = match (serde_json::from_slice(part), error.classify()) {
                 (Ok(Head { schema: schema @ 2.. }), _) => return later(schema),
                 (_, Category::Eof) => "the report is cut short",
-                (_, Category::Data) => "this is no JSON report of `nodeready check`",
-                _ => "this is not JSON in UTF-8",
+                (_, Category::Data) => "this is not a JSON report from `nodeready check`",
+                _ => "this is not valid UTF-8 JSON",
             };
             Error::malformed(file, Some(line + error.line().saturating_sub(1)), why)
         })?;

@@ -190,10 +190,10 @@ impl Action {
     /// What an undo leaves in place, because something else may use it by then.
     pub fn remainder(&self) -> Option<String> {
         match self {
-            Self::StepClock { .. } => Some("the clock's new time".to_owned()),
+            Self::StepClock { .. } => Some("the corrected system clock".to_owned()),
             Self::Run(task) => task.leaves.clone(),
             Self::Command { program } => Some(format!("what {program} has changed")),
-            Self::SetAside { path, to } => Some(format!("the damaged {path} as {to}")),
+            Self::SetAside { path, to } => Some(format!("the damaged {path}, moved to {to}")),
             Self::RemoveImages { ids, .. } => Some(format!("{} removed", text::count(ids.len(), "image"))),
             Self::Pull { image, .. } => Some(format!("the image {image}")),
             Self::Import { archive, .. } => Some(format!("the images of {}", text::redact(archive))),
@@ -251,11 +251,11 @@ impl fmt::Display for Action {
             Self::Copy { from, to } => write!(f, "copy {from} to {to}"),
             Self::StoreToken { path } => write!(f, "store the token in {path}"),
             Self::RemoveFile { path } => write!(f, "remove {path}"),
-            Self::SetAside { path, .. } => write!(f, "set {path} aside"),
+            Self::SetAside { path, .. } => write!(f, "move {path} aside"),
             Self::RestartPod { name, .. } => write!(f, "restart the pod {name}"),
             Self::RemoveImages { ids, .. } => write!(f, "remove {}", text::count(ids.len(), "unused image")),
-            Self::RegenerateGrub { config, .. } => write!(f, "generate {config} anew"),
-            Self::StepClock { seconds } => write!(f, "move the clock by {seconds} s"),
+            Self::RegenerateGrub { config, .. } => write!(f, "regenerate {config}"),
+            Self::StepClock { seconds } => write!(f, "adjust the system clock by {seconds} s"),
             Self::Run(task) => write!(f, "run `{}`", task.command.join(" ")),
             Self::Command { program } => write!(f, "run {program}"),
             Self::RebuildInitramfs { release } => write!(f, "rebuild the initramfs of {release}"),

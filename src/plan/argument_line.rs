@@ -180,7 +180,7 @@ impl Intent for ArgumentEdit {
             }
         };
         match meaning.lines.iter().find(|line| self.words(line).iter().any(|word| word.is_open)) {
-            Some(line) => Err(line.error("a quote or a backslash among the arguments is left open")),
+            Some(line) => Err(line.error("the arguments have an unclosed quote or a trailing backslash")),
             None => Ok(meaning),
         }
     }
@@ -228,7 +228,7 @@ impl Intent for ArgumentEdit {
                     self.place.quoting().words(&SourceChar::text(&line.chars).replace(FROM_OUTSIDE, outside))
                 });
                 if !self.arguments.leads(&before_words, &after_words, self.adds && number == 0) {
-                    return Err(before.error("the arguments are put together in a way that an edit cannot follow"));
+                    return Err(before.error("the arguments are built in a way that nodeready cannot edit safely"));
                 }
             }
         }
@@ -285,7 +285,7 @@ mod tests {
             ("\u{feff}A=a\n", "f:1: a shell runs this line"),
             ("A=a\nB = b\n", "f:2: a shell runs this line"),
             ("C=x=0\nA=\"a $C\"\n", "f:1: the edit would also change"),
-            ("A='a=\"b'\n", "f:1: a quote or a backslash among"),
+            ("A='a=\"b'\n", "f:1: the arguments have an unclosed quote"),
         ] {
             assert!(edited(shell(), old).is_err_and(|own| own.starts_with(why)), "{old}: {:?}", edited(shell(), old));
         }

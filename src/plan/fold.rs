@@ -91,13 +91,15 @@ impl Folding<'_> {
         let path = self.resolve_parent(path)?;
         self.write(check, &path, |path, old| match old {
             Node::Absent | Node::Link(_) => Ok(new),
-            _ => Err(Error::failed(format!("{path} is in the way: it is not a link"))),
+            _ => Err(Error::failed(format!("{path} is in the way: it exists and is not a symlink"))),
         })
     }
 
     fn write(&mut self, check: &str, path: &str, change: impl FnOnce(&str, &Node) -> Known<Node>) -> Known<()> {
         if ["/dev/", "/proc/", "/sys/"].iter().any(|kernel| path.starts_with(kernel)) {
-            return Err(Error::failed(format!("a link leads to {path}, which is not a file to edit")));
+            return Err(Error::failed(format!(
+                "a symlink points to {path}, which is not a regular file and cannot be edited"
+            )));
         }
         let planned = self.steps.iter().enumerate().find_map(|(at, planned)| match &planned.step {
             Step::Write { path: own, before, after } if own == path => Some((at, before.clone(), after.clone())),
@@ -112,12 +114,14 @@ impl Folding<'_> {
             return Ok(());
         }
         if let Some(rule) = self.facts.settings.leave_alone.iter().find(|rule| self.covers(&rule.pattern, path)) {
-            let reason = rule.reason.as_deref().unwrap_or("`leave-alone` names it");
+            let reason = rule.reason.as_deref().unwrap_or("the `leave-alone` setting lists it");
             return Err(Error::failed(format!("{path} is left alone: {reason}")));
         }
         if matches!(&old, Node::File(content) if content.text.len() > MAX_KEPT_BYTES) {
             let mebibytes = MAX_KEPT_BYTES >> 20;
-            return Err(Error::failed(format!("{path} is over {mebibytes} MiB, too large to keep for `undo`")));
+            return Err(Error::failed(format!(
+                "{path} is over {mebibytes} MiB, too large to keep a backup for `undo`"
+            )));
         }
         // A rename would break the link. Writing in place is not atomic, and would change the other path too.
         if self.facts.hard_links(path)? > 0 {

@@ -79,13 +79,12 @@ pub(super) fn whole(grammar: Grammar, text: &str, keys: &[String]) -> impl Inten
         if ours.iter().any(|own| !after.contains(own) || is_overridden(own))
             || new.iter().any(|one| is_restated(one) && !ours.contains(one))
         {
-            return Err(LineError::new(1, "it would not say what it has to"));
+            return Err(LineError::new(1, "after the edit, the file would not have the intended settings"));
         }
         let mut successors: Vec<_> = new.iter().filter(|one| !before.contains(one)).collect();
         for gone in old.iter().filter(|one| !after.contains(one) && !is_restated(one)) {
             let Some(at) = successors.iter().position(|successor| successor.key == gone.key) else {
-                let cause =
-                    "writing the file anew would lose this setting. Move it to a file of your own, or remove it";
+                let cause = "rewriting the file would lose this setting. Move it to a file of your own, or remove it";
                 return Err(LineError::new(gone.line, cause));
             };
             successors.remove(at);
@@ -113,7 +112,7 @@ pub(super) fn append(grammar: Grammar, line: &str) -> impl Intent {
     let meant = move |directives: &mut Vec<Directive>| {
         let last = directives.last().map_or(1, |last| last.line);
         let Ok([new]) = <[Directive; 1]>::try_from(grammar.read(line)?) else {
-            return Err(LineError::new(last, "what is to be added below is not one line"));
+            return Err(LineError::new(last, "the text to append is not a single valid line"));
         };
         if !directives.contains(&new) {
             directives.push(Directive { line: last, ..new });
@@ -140,7 +139,7 @@ pub(super) fn comment_out(line: usize) -> impl Intent {
 
 pub(super) fn mount_option(line: usize, option: &str) -> impl Intent {
     let meant = move |directives: &mut Vec<Directive>| {
-        let no_entry = || LineError::new(line, "it is not an entry that mount can read");
+        let no_entry = || LineError::new(line, "this line is not an fstab entry that mount can read");
         let entry = directives.iter_mut().find(|entry| entry.line == line).ok_or_else(no_entry)?;
         let mut fields: Vec<_> = entry.value.split(' ').map(str::to_owned).collect();
         match &mut fields[..] {
@@ -181,7 +180,7 @@ pub(super) fn rules_above(line: usize, text: &str, rules: &[String]) -> impl Int
     let drafts = move |file: &str, _: &[Directive]| {
         let start: usize = file.split_inclusive('\n').take(line.saturating_sub(1)).map(str::len).sum();
         let own = file[start..].lines().next().filter(|own| own.trim() == text);
-        let own = own.ok_or(LineError::new(line, "another edit has moved what stood here"))?;
+        let own = own.ok_or(LineError::new(line, "another edit has moved the line that was here"))?;
         let indent = own[..own.len() - own.trim_start().len()].to_owned();
         let deeper = if !text.starts_with('}') {
             ""
@@ -202,7 +201,9 @@ pub(super) fn saved_rules_above(table: &str, text: &str, rules: &[String]) -> im
         let head = all.iter().position(|one| one.key.strip_prefix('*') == Some(table)).unwrap_or(all.len());
         let (own, rest) = (Grammar::Lines.read(text)?, &all[head..]);
         let at = rest.iter().position(|one| own.first() == Some(one));
-        Parsed::Ok(head + at.ok_or(LineError::new(1, format!("its table {table} is not as it was read")))?)
+        Parsed::Ok(
+            head + at.ok_or(LineError::new(1, format!("the table {table} has changed since the file was read")))?,
+        )
     };
     let meant = move |directives: &mut Vec<Directive>| {
         let (at, new) = (place(directives)?, Grammar::Lines.read(&rules.join("\n"))?);

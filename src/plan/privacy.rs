@@ -40,7 +40,7 @@ pub(super) fn edited(facts: &Facts, path: &str, old: &Content, text: String, ori
     }
     match facts.foreign_owner(path)? {
         Some(user) => Err(Error::failed(format!(
-            "{path} would hold something private, and user {user} owns it: give it to root first"
+            "{path} would hold private data, but user {user} owns it: change its owner to root first"
         ))),
         None => Ok(new.with_mode(old.mode.unwrap_or(u32::MAX) & Content::PRIVATE)),
     }

@@ -101,7 +101,7 @@ impl Intent for Rebase {
         let is_lost = |entry: &&Entry| after.get(&entry.key) != Some(&&entry.value) && !self.provides(entry);
         if let Some(lost) = settings(old).find(is_lost) {
             let name = lost.key.last().map_or("", String::as_str);
-            return Err(LineError::new(lost.line, format!("it sets {name}, which a rewrite would lose")));
+            return Err(LineError::new(lost.line, format!("this line sets {name}, which a rewrite would lose")));
         }
         let gained = settings(new).find(|entry| before.get(&entry.key) != Some(&&entry.value)).map(|entry| entry.line);
         let repeated = new.headers.iter().find(|(_, table)| !self.can_keep(table, new)).map(|(line, _)| *line);
@@ -110,7 +110,7 @@ impl Intent for Rebase {
         let astray = new.entries.iter().map(|entry| entry.line).find(|line| *line < first_table);
         let misplaced = new.base_line.is_none_or(|line| line > first_table).then_some(1);
         match gained.or(repeated).or(astray).or(misplaced) {
-            Some(line) => Err(LineError::new(line, "this would not stand as it is below k3s's own template")),
+            Some(line) => Err(LineError::new(line, "this line would not work unchanged below k3s's base template")),
             None => Ok(()),
         }
     }

@@ -39,11 +39,13 @@ impl Intent for TomlEdit {
             [&mut meant, &mut got].into_iter().for_each(|table| prune(table, &key[..key.len().saturating_sub(1)]));
         }
         if toml_file::has_loose_inline_table(&new.text) && !toml_file::has_loose_inline_table(&old.text) {
-            return Err(old.error(self.key(), "this would go into an inline table, where TOML 1.0 has no room for it"));
+            return Err(
+                old.error(self.key(), "the edit would go into an inline table, where TOML 1.0 does not allow it")
+            );
         }
         match difference(&meant, &got) {
             None => Ok(()),
-            Some(key) => Err(old.error(&key, "the edit would not leave this key as it is meant to be")),
+            Some(key) => Err(old.error(&key, "the edit would leave this key with an unintended value")),
         }
     }
 }

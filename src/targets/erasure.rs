@@ -114,7 +114,7 @@ impl Erasure {
 impl std::fmt::Display for Erasure {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         f.write_str(&self.path)?;
-        if self.path == self.named { Ok(()) } else { write!(f, " (where {} leads)", self.named) }
+        if self.path == self.named { Ok(()) } else { write!(f, " (the target of the symlink {})", self.named) }
     }
 }
 

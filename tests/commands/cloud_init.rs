@@ -106,7 +106,7 @@ fn mistakes_are_refused_before_any_host_boots() {
         ("--token-file=/nonexistent", "/nonexistent"),
         ("--token=a --allow=hots.swap", "host.swap"),
         ("--token=a --binary-url=https://a/b", "--binary-sha256"),
-        ("--token=a", "not kubeadm's"),
+        ("--token=a", "not a kubeadm bootstrap token"),
         ("--token-command=a --binary-url=https://a/b --binary-sha256=12", "64 hexadecimal"),
         (&large, "clouds allow 16384"),
     ] {

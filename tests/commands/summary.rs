@@ -67,7 +67,7 @@ fn a_bad_file_is_named_and_costs_no_other_its_place() {
     let said = summary(&folder, "--format json");
     assert_eq!((said.code, &said.json()["counts"]["ready"]), (2, &json!(1)));
     for words in
-        ["cut.json:3: the report is cut short", "empty.json: it is empty", "other.json:2: this is no JSON report"]
+        ["cut.json:3: the report is cut short", "empty.json: it is empty", "other.json:2: this is not a JSON report"]
     {
         assert!(said.stdout.contains(words), "{}", said.stdout);
     }

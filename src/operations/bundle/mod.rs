@@ -26,7 +26,7 @@ impl<'a> Bundle<'a> {
     pub fn plan(facts: &'a Facts<'a>) -> Known<Self> {
         let wanted = Wanted::resolve(facts);
         let example = wanted.table().example_version;
-        let incomplete = format!("a bundle needs a whole version, such as --kubernetes-version {example}");
+        let incomplete = format!("a bundle needs a full version, such as --kubernetes-version {example}");
         let version = &wanted.version.as_ref().ok_or(Error::usage(&incomplete))?.value;
         let (mut downloads, os_packages) =
             wanted.target.value.downloads(facts, version).ok_or(Error::usage(incomplete))?;

@@ -24,10 +24,17 @@ pub fn assess(facts: &Facts, may_be_control_plane: bool) -> (Option<Reset>, Vec<
     let mut look = || {
         let sign = control_plane_sign(facts)?;
         reasons.extend(sign.iter().filter(|_| !may_be_control_plane).map(|sign| {
-            format!("it is a control-plane node ({sign}), and its share of etcd would go too: pass --control-plane if that is meant")
+            format!(
+                "it is a control-plane node ({sign}), and its etcd member would be removed too: pass --control-plane \
+                 to confirm"
+            )
         }));
         if !kubelet::is_member(facts)? && containers::pods_run(facts) {
-            reasons.push("pods run here, but not for a kubeadm or k3s node that has joined: their rules and volumes may be another Kubernetes'".to_owned());
+            reasons.push(
+                "pods run here, but the host has not joined with kubeadm or k3s: their network rules and volumes may \
+                 belong to another Kubernetes installation"
+                    .to_owned(),
+            );
         }
         reset = targets::of(facts).reset(facts, may_be_control_plane || sign.is_some())?;
         let erasures = reset.as_ref().map_or(&[][..], |reset| &reset.erasures);
@@ -42,7 +49,7 @@ pub fn assess(facts: &Facts, may_be_control_plane: bool) -> (Option<Reset>, Vec<
         Ok(()) => {}
         // It says what is missing, and what to do.
         Err(why) if why.is(ErrorKind::Absent) => reasons.push(why.to_string()),
-        Err(why) => reasons.push(format!("what the reset would erase cannot be told: {why}")),
+        Err(why) => reasons.push(format!("cannot tell what the reset would erase: {why}")),
     }
     (reset, reasons)
 }
@@ -77,11 +84,14 @@ fn foreign_data(facts: &Facts, erasures: &[Erasure]) -> Known<Vec<String>> {
     strangers.retain(|stranger| !volumes.contains_key(stranger));
     let of_volumes = volumes.iter().map(|(folder, names)| {
         let names = some_of(names);
-        format!("{folder} holds the data of local-path volumes ({names}): delete their claims, or move it away")
+        format!(
+            "{folder} holds the data of local-path volumes ({names}): delete their PersistentVolumeClaims, or move \
+             the folder away"
+        )
     });
     let of_strangers = (!strangers.is_empty()).then(|| {
         let paths = some_of(&strangers);
-        format!("the reset would erase what is not known to be this node's, {paths}: move that away, or delete it")
+        format!("the reset would erase files that may not belong to this node, {paths}: move them away, or delete them")
     });
     Ok(of_volumes.chain(of_strangers).collect())
 }
@@ -123,7 +133,8 @@ fn neighbours(facts: &Facts, erasures: &[Erasure]) -> Known<Vec<String>> {
     let mut reasons = Vec::new();
     for service in services.iter().filter(|service| **service != kubelet::service(facts)) {
         if services::definition(facts, service)?.is_some() && services::activity(facts, service)?.running {
-            reasons.push(format!("{service} runs here too, and the reset would take its pods along: stop it first"));
+            reasons
+                .push(format!("{service} runs here too, and the reset would remove its pods as well: stop it first"));
         }
     }
     let leases = facts.canonical(LEASES)?;
@@ -132,7 +143,10 @@ fn neighbours(facts: &Facts, erasures: &[Erasure]) -> Known<Vec<String>> {
     if erasures.iter().any(|one| one.holds(&leases)) {
         for folder in facts.names_in(&leases)?.into_iter().filter(is_anothers).map(|name| path::join(&leases, &name)) {
             if facts.names_in(&folder)?.iter().any(|name| name.parse::<IpAddr>().is_ok()) {
-                reasons.push(format!("the reset would erase {folder}, which holds the addresses of another engine's containers: stop those first"));
+                reasons.push(format!(
+                    "the reset would erase {folder}, which holds the IP addresses of another container engine's \
+                     containers: stop those containers first"
+                ));
             }
         }
     }

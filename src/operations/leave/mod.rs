@@ -163,7 +163,7 @@ impl<'a> Leave<'a> {
             plan.losses.extend(
                 pods.iter()
                     .filter(|pod| pod.is_bare)
-                    .map(|pod| format!("the pod {pod}, which nothing will start elsewhere")),
+                    .map(|pod| format!("the pod {pod}, which no controller will recreate")),
             );
         }
         match parting {
@@ -172,8 +172,9 @@ impl<'a> Leave<'a> {
             Parting::NoMember | Parting::Refusal(_) => {}
         }
         plan.steps.extend(stop.iter().map(ToString::to_string));
-        plan.steps
-            .extend((volumes > 0).then(|| format!("unmount {}, and stop if one stays", count(volumes, "volume"))));
+        plan.steps.extend(
+            (volumes > 0).then(|| format!("unmount {}, and stop if any stays mounted", count(volumes, "volume"))),
+        );
         plan.steps
             .extend(reset.iter().flat_map(Reset::actions).chain(remains.actions(facts)?).map(|step| step.to_string()));
         plan.steps.extend(deletes_the_node.then(|| DELETION.to_owned()));
@@ -201,7 +202,9 @@ impl<'a> Leave<'a> {
                 Parting::Removal(removal) => done.push(removal.to_string()),
                 Parting::Refusal(why) => departure.refusals.push(why),
                 Parting::LastMember if self.parting != Parting::LastMember => {
-                    departure.refusals.push("its etcd member is now the last one: leave again".to_owned());
+                    departure
+                        .refusals
+                        .push("its etcd member is now the last one: run `nodeready leave` again".to_owned());
                 }
                 Parting::LastMember | Parting::NoMember => {}
             }
@@ -219,13 +222,14 @@ impl<'a> Leave<'a> {
         (reset, departure.refusals) = hazards::assess(&facts(), self.may_be_control_plane);
         if let Some(more @ [_, ..]) = reset.as_ref().map(|reset| reset.beyond(self.reset.as_ref())).as_deref() {
             departure.refusals.push(format!(
-                "the reset would now erase {}, which the plan did not list: leave again",
+                "the reset would now erase {}, which the plan did not list: run `nodeready leave` again",
                 and_list(more)
             ));
         }
         if let staying @ [_, ..] = &hazards::volumes(&facts())?[..] {
             departure.refusals.push(format!(
-                "a reset would erase what is still mounted, on {} ({}). The kubelet is stopped; unmount that, and leave again",
+                "a reset would erase what is still mounted, on {} ({}). The kubelet is stopped; unmount that, and run \
+                 `nodeready leave` again",
                 and_list(staying),
                 errors.first().map_or("it was mounted again".to_owned(), ToString::to_string)
             ));
@@ -241,7 +245,7 @@ impl<'a> Leave<'a> {
         if let Some(node) = self.node.as_ref().filter(|_| self.deletes_the_node) {
             node.delete(session.guard()).map_err(|why| {
                 departure.commands = commands(&departure.node).split_off(1);
-                why.context("the host has left, but its Node is not deleted")
+                why.context("the host has left the cluster, but its Node could not be deleted")
             })?;
             done.push(DELETION.to_owned());
         }

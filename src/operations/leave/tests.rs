@@ -80,7 +80,7 @@ fn a_workers_reset_is_kept_from_etcds_folder_and_lists_the_rest() {
     assert_eq!(
         reset.losses()[..4],
         [
-            "all that is in /data/k (where /var/lib/kubelet leads)",
+            "all that is in /data/k (the target of the symlink /var/lib/kubelet)",
             "all that is in /etc/kubernetes/manifests",
             "all that is in /etc/kubernetes/pki",
             "the file /etc/kubernetes/kubelet.conf"
@@ -91,7 +91,7 @@ fn a_workers_reset_is_kept_from_etcds_folder_and_lists_the_rest() {
 #[test]
 fn a_control_plane_loses_only_the_data_of_its_own_etcd() {
     let usual = || control_plane("", "/var/lib/etcd");
-    assert!(refusals(&usual(), false).ends_with("pass --control-plane if that is meant"));
+    assert!(refusals(&usual(), false).ends_with("pass --control-plane to confirm"));
     assert!(reset(&usual()).losses().contains(&"all that is in /var/lib/etcd".to_owned()));
     assert!(refusals(&usual().file("/var/lib/etcd/backup.db", ""), true).contains("/var/lib/etcd/backup.db"));
 
@@ -169,7 +169,7 @@ fn what_is_anothers_or_cannot_be_read_stops_it() {
         (agent().append(SCRIPT, "rm -rf $(cat /x)\n"), "uninstall.sh:3"),
         (agent().file(K3S_CONFIG, "data-dir: [/x\n"), K3S_CONFIG),
         (worker().file(MANIFEST, ""), "no hostPath volume"),
-        (worker().remove("/etc/kubernetes/pki").link("/etc/kubernetes/pki", "pki"), "cannot be told"),
+        (worker().remove("/etc/kubernetes/pki").link("/etc/kubernetes/pki", "pki"), "cannot tell what"),
         (worker().remove(MOUNTS), "mountinfo"),
     ] {
         assert!(refusals(&host, false).contains(words), "{words}: {}", refusals(&host, false));

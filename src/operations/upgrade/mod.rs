@@ -39,18 +39,20 @@ impl Operation for Upgrade<'_> {
 
     fn admit(&mut self) -> Known<Option<Outcome>> {
         self.stages.consent.take_as_drained();
-        let outage = self.outage.take().ok_or(Error::failed("the Node was not looked for"))?;
+        let outage = self.outage.take().ok_or(Error::failed("internal error: the Node has not been looked up"))?;
         let plan = self.plan(&outage)?;
         self.outage = Some(outage);
         self.stages.agree(plan, self.dry_run)
     }
 
     fn carry_out(&mut self, session: &mut Session) -> (Outcome, Option<Failure>) {
-        let done = self.outage.take().ok_or(Error::failed("the Node was not looked for")).and_then(|mut outage| {
-            let done = self.take_steps(session, &mut outage);
-            self.work = outage.noted_in(std::mem::take(&mut self.work));
-            done
-        });
+        let done = self.outage.take().ok_or(Error::failed("internal error: the Node has not been looked up")).and_then(
+            |mut outage| {
+                let done = self.take_steps(session, &mut outage);
+                self.work = outage.noted_in(std::mem::take(&mut self.work));
+                done
+            },
+        );
         self.stages.engine.refresh_wanted();
         let mut outcome = done.unwrap_or_else(|why| self.stages.engine.check(Mode::Apply).failed(why));
         (outcome.steps, outcome.withheld) = (session.applied(), Vec::new());
@@ -71,7 +73,7 @@ impl<'a> Upgrade<'a> {
         let target = target.upgrade().ok_or(Error::usage(format!("a {target} node cannot be upgraded")))?;
         if to.value.patch.is_none() {
             return Err(Error::usage(format!(
-                "--to needs a whole version, such as {}",
+                "--to needs a full version, such as {}",
                 targets::table(facts).example_version
             )));
         }
@@ -89,7 +91,7 @@ impl<'a> Upgrade<'a> {
         let from = pending.as_ref().map_or_else(|| kubelet::version(facts), |pending| Ok(pending.from.clone()))?;
         if to.value.rank() < from.rank() && !from.is(&to.value) {
             return Err(Error::usage(format!(
-                "the node is at {from}, and Kubernetes has no downgrade to {}",
+                "the node is at {from}, and Kubernetes does not support a downgrade to {}",
                 to.value
             )));
         }
@@ -260,8 +262,9 @@ impl<'a> Upgrade<'a> {
     /// The node takes pods again, and keeps its slot, so that no other node tries the same.
     fn go_back(&mut self, session: &mut Session, outage: &mut Outage) -> Known<Outcome> {
         let (why, from) = (self.upgrading.failure.clone().unwrap_or_default(), self.upgrading.from.clone());
-        (self.stages.progress)(Event::Started(format!("go back to {from}, since {why}")));
-        let stuck = |error: Error| error.context(format!("{why}\nNor does it work at {from} again"));
+        (self.stages.progress)(Event::Started(format!("roll back to {from}, since {why}")));
+        let stuck =
+            |error: Error| error.context(format!("{why}\nThe node does not work after the rollback to {from} either"));
         let facts = self.stages.engine.facts.refreshed();
         let files = self.target.kept_files(&facts).into_iter().map(|to| (self.upgrading.old(&to), to));
         let copies =

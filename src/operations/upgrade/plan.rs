@@ -39,7 +39,7 @@ impl Upgrade<'_> {
     fn objection(&mut self, shown: &mut Outcome) -> Known<Option<String>> {
         if let Some(cause) = shown.first_cause() {
             return Ok(Some(format!(
-                "it is not READY as it is ({cause}). Mend that first, as with `nodeready maintain`"
+                "it is not READY before the upgrade ({cause}). Fix that first, for example with `nodeready maintain`"
             )));
         }
         let then = self.stages.engine.check_upgrade(&self.to)?;
@@ -63,7 +63,7 @@ impl Upgrade<'_> {
     fn steps_in_words(&self, outage: &Outage) -> Known<Vec<String>> {
         let (facts, upgrading) = (&self.stages.engine.facts, &self.upgrading);
         if upgrading.failure.is_some() {
-            return Ok([outage.steps_out()?, vec![format!("finish going back to {}", upgrading.from)]].concat());
+            return Ok([outage.steps_out()?, vec![format!("finish rolling back to {}", upgrading.from)]].concat());
         }
         let words = |steps: Vec<Step>| {
             Known::Ok(steps.iter().map(|step| step.words(facts)).collect::<Known<Vec<_>>>()?.concat())
@@ -71,13 +71,14 @@ impl Upgrade<'_> {
         let snapshot = match etcd::own_endpoint(facts)? {
             _ if upgrading.has_switched => None,
             Some(_) => Some(format!("save a snapshot of etcd as {}", upgrading.snapshot())),
-            None => self
-                .is_control_plane
-                .then(|| "take no snapshot, since this node has no etcd member: back the data up first".to_owned()),
+            None => self.is_control_plane.then(|| {
+                "take no snapshot, since this node has no etcd member: back up the cluster's datastore yourself first"
+                    .to_owned()
+            }),
         };
         let failing = match self.is_control_plane {
-            true => "if it fails, stop there: a control-plane node does not go back".to_owned(),
-            false => format!("if it fails, go back to {}", upgrading.from),
+            true => "if that fails, stop: a control-plane node is not rolled back".to_owned(),
+            false => format!("if that fails, roll back to {}", upgrading.from),
         };
         Ok([
             words(self.target.fetch(facts, upgrading)?)?,

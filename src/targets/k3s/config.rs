@@ -120,7 +120,11 @@ pub fn files_are_sound(facts: &Facts) -> Known<()> {
     let is_an_agent =
         facts.is_running_system() && service::role(facts) == Some(Role::Worker) && kubelet::is_member(facts)?;
     if is_an_agent && setting(facts, "server")?.is_none() {
-        return Err(Error::malformed(&main_file(facts), None, "neither it nor the service names a server"));
+        return Err(Error::malformed(
+            &main_file(facts),
+            None,
+            "no server is set, either in this file or in the k3s service",
+        ));
     }
     if runtime::is_embedded(facts) { registries(facts).map(drop) } else { Ok(()) }
 }

@@ -112,7 +112,9 @@ impl Discovery for K3s {
         }
         let served = served()?;
         match vouched(&served) {
-            _ if certificates::blocks(&served).is_empty() => Err(Error::failed("the server does not give out its CA")),
+            _ if certificates::blocks(&served).is_empty() => {
+                Err(Error::failed("the server did not return its CA certificate"))
+            }
             Some(ca) => cluster::verify(facts, "/ping", ca, true),
             // A short token pins nothing, and k3s itself then trusts whoever answers.
             None if hashes.is_empty() => cluster::verify(facts, "/ping", served, false),
@@ -147,7 +149,7 @@ impl Discovery for K3s {
         match status {
             200 => Ok(TokenVerdict::Accepted),
             401 | 403 => Ok(TokenVerdict::Rejected),
-            status => Err(Error::failed(format!("the server answers {status}, and has not judged the token"))),
+            status => Err(Error::failed(format!("the server answers {status}, so the token could not be checked"))),
         }
     }
 
@@ -159,7 +161,8 @@ impl Discovery for K3s {
         }
         // The reply holds keys of the cluster's, so nothing of it is kept or quoted but these fields.
         let config: Option<Value> = reply.body.parse().ok().filter(|_| reply.status == 200);
-        let config = config.ok_or(Error::failed(format!("the server answers {} for its config", reply.status)))?;
+        let config =
+            config.ok_or(Error::failed(format!("the server answers {} when asked for its config", reply.status)))?;
         // With a password there is no way to ask for the version.
         let may_ask = kubelet::is_member(facts)?
             || matches!(token(facts)?, Ok(Token { credentials: Credentials::Bearer(_), .. }));
@@ -248,7 +251,7 @@ pub fn has_etcd(facts: &Facts) -> Known<bool> {
         200 => Ok(true),
         // Older releases hand the request on to the API server, which knows no passwords.
         400 | 401 | 403 | 404 => Ok(false),
-        status => Err(Error::failed(format!("the server answers {status} for its etcd members"))),
+        status => Err(Error::failed(format!("the server answers {status} when asked for its etcd members"))),
     }
 }
 

@@ -93,7 +93,7 @@ impl Kubelet for K3s {
 
     /// k3s asks its server for new ones at each start.
     fn renew_credentials(&self, facts: &Facts) -> Option<Fix> {
-        Some(crate::fixes::kubelet::with_start(facts, "have k3s renew its certificates", Vec::new()))
+        Some(crate::fixes::kubelet::with_start(facts, "renew k3s's certificates", Vec::new()))
     }
 
     /// pkg/agent/run.go

@@ -75,13 +75,15 @@ const TABLE: Table = Table {
         ("kubelet.installed", checks::config::CHECK),
     ],
     advice: Advice {
-        advertised_address_is_unreachable: "make that address reachable, or give the server a node-external-ip or advertise-address that is",
+        advertised_address_is_unreachable: "make that address reachable, or give the server a node-external-ip or \
+            advertise-address that this host can reach",
         anonymous_discovery_is_refused: None,
-        ca_is_wrong: "take the token anew from /var/lib/rancher/k3s/server/token on a server",
+        ca_is_wrong: "copy the token again from /var/lib/rancher/k3s/server/token on a server",
         ca_is_not_pinned: "use the long form of the token, which starts with K10",
-        token_is_malformed: "copy it again, whole: K10, a hash, `::` and the credentials",
+        token_is_malformed: "copy the whole token again: K10, a hash, `::` and the credentials",
         token_rejection: "the server rejects the token",
-        token_is_rejected: "take it from /var/lib/rancher/k3s/server/token on a server, or run `k3s token create` there",
+        token_is_rejected: "copy the token from /var/lib/rancher/k3s/server/token on a server, or run `k3s token \
+            create` there",
         certificate_expires: "restart k3s",
         certificate_has_expired: "restart k3s",
     },

@@ -24,7 +24,10 @@ impl Leave for K3s {
             Some(script) => script,
             None if !kubelet::is_member(facts)? => return Ok(None),
             None => {
-                let why = format!("{name} is not installed, so k3s was set up in another way: remove it in that way");
+                let why = format!(
+                    "{name} is not installed, so k3s was set up in another way: uninstall it with the tool that \
+                     installed it"
+                );
                 return Err(Error::absent(why));
             }
         };
@@ -61,8 +64,8 @@ impl Leave for K3s {
             (is_erased && !facts.names_in(&manifests)?.is_empty()).then(|| format!("the manifests in {manifests}")),
             matches!(subnets, Some(Err(_))).then(|| "the routes that Tailscale advertises, if it runs".to_owned()),
         ];
-        let kept =
-            (!is_erased && facts.has(&data_dir)?).then(|| format!("{data_dir}, which k3s's script does not know of"));
+        let kept = (!is_erased && facts.has(&data_dir)?)
+            .then(|| format!("{data_dir}, which k3s's uninstall script does not know about"));
         Ok(Some(Reset {
             command: vec![script],
             repairs: Vec::from_iter((!routes.is_empty()).then(|| advertise.to_vec())),
@@ -102,7 +105,10 @@ fn refusals(facts: &Facts, erased: Option<&String>) -> Known<Vec<String>> {
         let is_another =
             |name: &String| name.starts_with("k3s") && name.strip_suffix(ending).is_some_and(|name| name != own);
         reasons.extend(facts.names_in(folder)?.into_iter().filter(is_another).map(|name| {
-            format!("k3s's script removes only its service while {folder}/{name} is there, and leaves the keys: remove that first")
+            format!(
+                "while {folder}/{name} exists, k3s's uninstall script removes only its own service and leaves the \
+                 keys: remove that file first"
+            )
         }));
     }
     if let Some(folder) = erased.map(|data_dir| format!("{data_dir}/agent/pod-manifests"))

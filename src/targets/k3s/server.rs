@@ -37,7 +37,7 @@ impl ControlPlane for K3s {
             client-controller client-scheduler client-auth-proxy etcd/server-ca etcd/peer-ca etcd/server-client \
             etcd/peer-server-client etcd/client";
         let files = NAMES.split(' ').map(|name| format!("{}/server/tls/{name}.crt", super::data_dir(facts)));
-        (files.collect(), "restart k3s, which renews them. A CA takes `k3s certificate rotate-ca`")
+        (files.collect(), "restart k3s, which renews them. To renew a CA, run `k3s certificate rotate-ca`")
     }
 
     fn etcd_metrics(&self, facts: &Facts) -> Known<Option<String>> {
@@ -56,14 +56,16 @@ impl ControlPlane for K3s {
 
     fn judge_further_server(&self, facts: &Facts) -> Known<Option<Finding>> {
         if config::value(facts, "datastore-endpoint").is_none() && !discovery::has_etcd(facts)? {
-            let view = View::fail("the cluster has no embedded etcd, so it cannot take another server as it is");
+            let view = View::fail("the cluster has no embedded etcd, so another server cannot join it yet");
             return Ok(Some(Finding::from(view).advise(
             "if it runs on SQLite, restart its server with `cluster-init: true`, which moves the data to etcd. If it has \
             an external database, pass --k3s-arg datastore-endpoint=URL",
         )));
         }
-        let view = View::warn("the cluster's agents have a token of their own, and this server is not given it");
-        let finding = Finding::from(view).advise("pass --k3s-arg agent-token-file=FILE, as the other servers have it");
+        let view =
+            View::warn("the cluster's agents have a token of their own, and this server is not configured with it");
+        let finding = Finding::from(view)
+            .advise("pass --k3s-arg agent-token-file=FILE, with the same agent token as the other servers");
         Ok((!discovery::takes_agent_login(facts)?).then_some(finding))
     }
 }

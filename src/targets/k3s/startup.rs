@@ -102,7 +102,7 @@ fn flags(facts: &Facts) -> Vec<Objection> {
             _ if lists("no-deploy no-flannel", name) && super::has_feature(facts, &[(25, 0)]) => {
                 ("has been removed", "use --disable, or --flannel-backend=none".to_owned())
             }
-            near => ("is no flag of k3s", format!("write --{}", near?)),
+            near => ("is not a k3s flag", format!("write --{}", near?)),
         };
         Some(Objection::new(
             format!("--{name} {why}"),
@@ -133,7 +133,7 @@ fn registry_files(facts: &Facts) -> Known<Vec<Objection>> {
 
 fn two_services(facts: &Facts) -> Known<Option<Objection>> {
     let links = [services::starts_at_boot(facts, "k3s")?, services::starts_at_boot(facts, "k3s-agent")?];
-    let why = "k3s.service and k3s-agent.service are both enabled, and take each other's ports";
+    let why = "k3s.service and k3s-agent.service are both enabled, and compete for the same ports";
     Ok(links[0]
         .clone()
         .filter(|_| links[1].is_some())

@@ -59,7 +59,7 @@ impl Reader<'_> {
                 (first.expand(&|name| variables.get(name).cloned()).unwrap_or(first.spelling()), rest)
             });
             let is_a_helper = |name: &str| name == CLEAN || UNMOUNTS.contains(&name);
-            let cannot_tell = || unclear(*line, "what this line erases cannot be worked out without running it");
+            let cannot_tell = || unclear(*line, "cannot tell what this line erases without running it");
             match (path::name(&program), arguments) {
                 (name, []) if *end == '(' && !name.is_empty() => function = name.to_owned(),
                 ("}", _) => function.clear(),

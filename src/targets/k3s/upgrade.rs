@@ -11,7 +11,7 @@ use crate::values::{Error, Known, path};
 
 impl Upgrade for K3s {
     fn fetch(&self, facts: &Facts, upgrading: &Upgrading) -> Known<Vec<Step>> {
-        let whole = || Error::usage("--to needs a whole version of k3s's, such as 1.34.3+k3s1");
+        let whole = || Error::usage("--to needs a full k3s version, such as 1.34.3+k3s1");
         let [binary, images, _] = install::downloads(facts, &upgrading.to).ok_or_else(whole)?;
         let images = archive(facts, upgrading).and_then(|file| aside(facts, images, upgrading.fetched(&file), 0o644));
         Ok(aside(facts, binary, upgrading.fetched("k3s"), 0o755).into_iter().chain(images).map(Step::ForGood).collect())

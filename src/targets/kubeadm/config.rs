@@ -68,7 +68,7 @@ fn proxy_mode(config: &Value) -> ProxyMode {
 pub fn of_the_cluster(facts: &Facts) -> Known<ClusterConfig> {
     let required = |name, key| {
         config_map(facts, name, key)?
-            .ok_or(Error::absent(format!("the cluster does not give out its ConfigMap {name}")))
+            .ok_or(Error::absent(format!("the ConfigMap {name} is missing from the cluster, or may not be read")))
     };
     let config = ClusterConfig::of(&required(KUBEADM_CONFIG, "ClusterConfiguration")?, Source::Cluster)?;
     let server_version = cluster::server_version(facts)?;
@@ -97,11 +97,11 @@ fn config_map(facts: &Facts, name: &str, key: &str) -> Known<Option<Value>> {
         200 => {
             let name = format!("ConfigMap {name}");
             let map: ConfigMap = serde_json::from_str(&reply.body)
-                .map_err(|_| Error::busy(format!("the server's answer for {name} is not one of Kubernetes")))?;
+                .map_err(|_| Error::busy(format!("the server's answer for {name} is not a Kubernetes API response")))?;
             map.data.get(key).map(|text| yaml::parse(&name, text)).transpose()
         }
         403 | 404 => Ok(None),
-        401 => Err(Error::failed("the server does not accept our credentials")),
+        401 => Err(Error::failed("the server does not accept this host's credentials")),
         status => Err(Error::failed(format!("the server answers {status} for ConfigMap {name}"))),
     }
 }

@@ -34,7 +34,7 @@ impl ControlPlane for Kubeadm {
 
     fn certificates(&self, _: &Facts) -> (Vec<String>, &'static str) {
         let files = CERTIFICATES.split(' ').map(|name| format!("/etc/kubernetes/{name}")).collect();
-        (files, "run `kubeadm certs renew all`, and restart the control plane's pods. That renews no CA")
+        (files, "run `kubeadm certs renew all`, and restart the control plane's pods. That does not renew the CAs")
     }
 
     fn etcd_metrics(&self, facts: &Facts) -> Known<Option<String>> {

@@ -19,7 +19,7 @@ impl Init for Kubeadm {
         let settings = facts.settings;
         join::validate_node(settings).and(self.validate_token(settings))?;
         if wanted.version.as_ref().is_none_or(|version| version.value.patch.is_none()) && run::program(facts).is_err() {
-            return Err(Error::usage("kubeadm is not installed: pass a whole --kubernetes-version, such as 1.34.3"));
+            return Err(Error::usage("kubeadm is not installed: pass a full --kubernetes-version, such as 1.34.3"));
         }
         let is_for_the_node = settings.node_name.is_some()
             || settings.node_ip.is_some()

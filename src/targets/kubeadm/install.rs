@@ -40,7 +40,7 @@ impl Install for Kubeadm {
             Ok(Some(service)) if service.masked => View::fail("the kubelet's service is masked")
                 .citing([Evidence::new(&service.path, "is empty or a link to /dev/null")]),
             Ok(Some(service)) if services::init(facts) == Init::Systemd && !kubelet::takes_kubeconfig(facts)? => {
-                View::fail("the kubelet's unit lacks kubeadm's drop-in, 10-kubeadm.conf")
+                View::fail("the kubelet's unit is missing kubeadm's drop-in, 10-kubeadm.conf")
                     .citing([Evidence::new(&service.path, "passes no --kubeconfig")])
             }
             _ => View::pass(""),
@@ -58,7 +58,10 @@ impl Install for Kubeadm {
             (_, Some(version)) if version.value.patch.is_some() => {
                 Some(format!("install the kubelet and kubeadm packages at version {}", version.value))
             }
-            _ => Some("pass --server or a whole --kubernetes-version, so that they can be installed".to_owned()),
+            _ => Some(
+                "pass --server or a full --kubernetes-version, so that kubeadm and the kubelet can be installed"
+                    .to_owned(),
+            ),
         };
         let mut finding = Finding { advice, ..now.into() };
         if let Some(fix) = fix {

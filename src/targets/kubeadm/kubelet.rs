@@ -127,7 +127,9 @@ impl Kubelet for Kubeadm {
     fn configure_kubelet(&self, facts: &Facts, name: &str, settings: &[KubeletSetting]) -> (String, Change) {
         let folder = patches(facts);
         let file = format!("{folder}/kubeletconfiguration0{name}+merge.yaml");
-        let place = format!("a patch; give `kubeadm upgrade node` --patches {folder} too, or it is lost");
+        let place = format!(
+            "a kubeadm patch; pass --patches {folder} to `kubeadm upgrade node` too, or an upgrade drops the setting"
+        );
         (place, Change::edit(file, Edit::ours(Grammar::Yaml, &as_yaml(settings))))
     }
 }
@@ -165,7 +167,8 @@ fn extra_args(facts: &Facts) -> Known<String> {
     let takes_them = unit.value("ExecStart").is_some_and(|start| start.contains(&format!(" ${EXTRA_ARGS}")));
     let file = unit.value("EnvironmentFile").map(|file| file.trim_start_matches('-'));
     let file = file.filter(|file| takes_them && file.starts_with("/etc/"));
-    let file = file.ok_or(Error::absent(format!("the kubelet's unit takes no {EXTRA_ARGS} from a file")))?;
+    let file =
+        file.ok_or(Error::absent(format!("the kubelet's unit does not read {EXTRA_ARGS} from an EnvironmentFile")))?;
     match unit::environment(facts, &unit)?.into_iter().rfind(|variable| variable.name == EXTRA_ARGS) {
         Some(set) if set.evidence.path != file && !set.value.is_empty() => {
             Err(Error::failed(format!("{} sets {EXTRA_ARGS}", set.evidence.place())))

@@ -6,42 +6,45 @@ use crate::plan::Service;
 
 pub const CHECK: Check = Check {
     id: "kubelet.leftovers",
-    title: "No half-finished join has left its files",
+    title: "No files are left over from an unfinished join",
     scope: Scope { targets: |target| target.name == "kubeadm", ..Scope::PODS },
     worst: Status::Fail,
     needs: &[],
-    explain: "A join that stops halfway leaves a bootstrap kubeconfig and the cluster's CA, and kubeadm then refuses the next one \
-        with FileAvailable errors. A client certificate from an earlier cluster is worse: the kubelet prefers it to the new \
-        token, and is turned away without end.\n\
-        By hand: `kubeadm reset`, or remove the files that are named. The fix removes those files alone, never a folder, \
-        and keeps copies for `undo`.",
+    explain: "A join that stops halfway leaves a bootstrap kubeconfig and the cluster's CA, and kubeadm then refuses \
+        the next one with FileAvailable errors. A client certificate from an earlier cluster is worse: the kubelet \
+        prefers it to the new token, and the API server rejects it every time.\n\
+        By hand: `kubeadm reset`, or remove the files that are named. The fix removes those files alone, never a \
+        folder, and keeps copies for `undo`.",
     run: Run::Read(run),
 };
 
 fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     if node::kubelet::is_member(facts)? {
-        return Ok(Finding::skip("a member's files are its own"));
+        return Ok(Finding::skip("the node has joined, so its files are in use"));
     }
     let files = kubelet::join_leftovers(facts)?;
     if files.is_empty() {
-        return Ok(View::pass("no earlier join has left anything").into());
+        return Ok(View::pass("no files are left over from an earlier join").into());
     }
-    let view = View::fail("an earlier join has left files that would spoil the next one")
+    let view = View::fail("an earlier join has left files that would make the next join fail")
         .citing(files.iter().map(|file| Evidence::new(file, "is left over")));
     // What is mounted there may be shared with other hosts.
     let mounts = mounts::all(facts).unwrap_or_default();
     let is_within = |point: &str| ["/etc/kubernetes", "/var/lib/kubelet/pki"].iter().any(|own| point.starts_with(own));
     let holds_one = |point: &str| files.iter().any(|file| file.starts_with(point));
     if let Some(mount) = mounts.iter().find(|mount| is_within(&mount.point) && holds_one(&mount.point)) {
-        return Ok(Finding::from(view).advise(format!("remove them yourself: they lie on a mount, {}", mount.point)));
+        return Ok(Finding::from(view).advise(format!(
+            "remove these files by hand: nodeready leaves them, since they are on a mount, {}",
+            mount.point
+        )));
     }
     let has_registered = files.iter().any(|file| file.contains("kubelet-client"));
     let hazard = (has_registered || !wanted.resumes_a_join)
-        .then_some("they may be the credentials of a node that somebody still wants");
+        .then_some("they may be the credentials of a node that is still needed");
     // That join's kubelet holds its port, and would write the files again. The next join starts it.
     let is_running = services::activity(facts, "kubelet").is_ok_and(|activity| activity.running);
     let stop = is_running.then(|| Action::Stop(Service::new("kubelet", services::init(facts))).into());
-    let fix = Fix::new("remove them", files.into_iter().map(|path| Change::Remove { path }).chain(stop));
+    let fix = Fix::new("remove the leftover files", files.into_iter().map(|path| Change::Remove { path }).chain(stop));
     Ok(Finding::from(view).fix(fix.risking(Risk::Destructive, hazard)))
 }
 

@@ -70,7 +70,7 @@ pub fn bootstrap_again(facts: &Facts) -> Option<Fix> {
     let is_damaged = facts.pem_file(CERTIFICATE).ok()?.is_some_and(|pem| !cluster::has_certificate(&pem));
     let damaged = is_damaged.then(|| Action::set_aside(CERTIFICATE, facts.host.now()).into());
     let changes = [written, Action::StoreToken { path: TOKEN_FILE.to_owned() }.into()].into_iter().chain(damaged);
-    Some(with_start(facts, "get a new certificate with the token", changes.collect()))
+    Some(with_start(facts, "request a new kubelet client certificate with the token", changes.collect()))
 }
 
 pub fn remove_bootstrap_files(facts: &Facts) -> Option<Fix> {

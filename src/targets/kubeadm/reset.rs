@@ -29,7 +29,10 @@ impl Leave for Kubeadm {
             return Ok(None);
         }
         let kubeadm = programs::find(facts, "kubeadm").ok_or_else(|| {
-            Error::absent("kubeadm is not installed, so the node has joined in another way: reset it in that way")
+            Error::absent(
+                "kubeadm is not installed, so the node has joined in another way: reset it with the tool that joined \
+                 it",
+            )
         })?;
         let socket = containerd::cri_socket(facts);
         let mut reset = Reset {
@@ -77,13 +80,14 @@ impl Leave for Kubeadm {
             // Without a manifest, that phase empties the usual folder, whoever's it is.
             None => {
                 reset.command.push("--skip-phases=remove-etcd-member".to_owned());
-                let why = "since this node runs no etcd of its cluster's";
+                let why = "since this node does not run the cluster's etcd";
                 reset.kept.extend(facts.has(USUAL_ETCD)?.then(|| format!("{USUAL_ETCD}, {why}")));
             }
         }
         if let strangers @ [_, ..] = &containerd::foreign_sandboxes(facts)?[..] {
             reset.refusals.push(format!(
-                "kubeadm would remove pod sandboxes that no kubelet has made ({}): remove them with `crictl rmp`",
+                "kubeadm would remove pod sandboxes that the kubelet did not create ({}): remove them with `crictl \
+                 rmp`",
                 and_list(strangers.iter().map(|id| id.get(..13).unwrap_or(id)))
             ));
         }

@@ -20,7 +20,8 @@ pub fn program(facts: &Facts) -> Known<String> {
 pub fn ignored(facts: &Facts, wanted: &Wanted) -> (Vec<String>, Option<Step>) {
     let why = why_system_verification_errs(facts, wanted);
     let given = facts.settings.ignore_preflight.iter().map(ToString::to_string);
-    let note = why.map(|why| Step::Note(format!("have kubeadm ignore SystemVerification, which {why}")));
+    let note = why
+        .map(|why| Step::Note(format!("tell kubeadm to ignore the SystemVerification preflight check, which {why}")));
     (given.chain(why.map(|_| "SystemVerification".to_owned())).collect(), note)
 }
 
@@ -45,10 +46,12 @@ fn why_system_verification_errs(facts: &Facts, wanted: &Wanted) -> Option<&'stat
     match () {
         _ if !["cpu", "cpuset", "memory", "pids"].iter().all(is_usable) => None,
         _ if is_at_least(35) && !cgroups::is_v2(facts) => {
-            kubelet::allows_cgroup_v1(facts).map(|_| "refuses the cgroup v1 that the kubelet is told to allow")
+            kubelet::allows_cgroup_v1(facts).map(|_| "rejects cgroup v1 although the kubelet is configured to allow it")
         }
-        _ if kernel::build_config(facts).is_err() => Some("needs a kernel config that this host lacks"),
-        _ if is_at_least(32) && !is_at_least(34) && is_el8() => Some("goes by the number of this backported kernel"),
+        _ if kernel::build_config(facts).is_err() => Some("needs the kernel's config file, and this host has none"),
+        _ if is_at_least(32) && !is_at_least(34) && is_el8() => {
+            Some("rejects this kernel by its version number, despite its backports")
+        }
         _ => None,
     }
 }

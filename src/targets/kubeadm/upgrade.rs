@@ -28,7 +28,7 @@ impl Upgrade for Kubeadm {
         let Some(manager) = manager(facts)? else {
             let mut actions = Vec::new();
             for name in ["kubeadm", "kubelet"] {
-                let download = download(facts, name, to).ok_or(Error::usage("--to needs a whole version"))?;
+                let download = download(facts, name, to).ok_or(Error::usage("--to needs a full version"))?;
                 actions.extend(install::aside(facts, download, upgrading.fetched(name), 0o755));
             }
             actions.push(Action::Copy { from: upgrading.fetched("kubeadm"), to: place(facts, "kubeadm")? });
@@ -37,7 +37,7 @@ impl Upgrade for Kubeadm {
         let cache = |version: &Version, is_installed| {
             let command = manager.download(&[manager.at("kubelet", version)], is_installed);
             let command =
-                command.ok_or(Error::usage(format!("{} has no earlier version to go back to", manager.program())))?;
+                command.ok_or(Error::usage(format!("{} has no earlier version to roll back to", manager.program())))?;
             Known::Ok(
                 repository(facts, manager, version).into_iter().chain([Step::ForGood(Action::Run(Task::new(command)))]),
             )
@@ -99,7 +99,8 @@ fn place(facts: &Facts, name: &str) -> Known<String> {
 fn manager(facts: &Facts) -> Known<Option<Manager>> {
     match packages::owner(facts, &place(facts, "kubelet")?)? {
         Some(_) if facts.settings.installing.offline.is_some() => Err(Error::usage(
-            "the kubelet comes from a package, and a bundle has none: pass --package-repository and --image-archive instead",
+            "the kubelet comes from a package, and a bundle contains no packages: pass --package-repository and \
+             --image-archive instead",
         )),
         owner => Ok(owner),
     }

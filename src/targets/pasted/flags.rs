@@ -25,8 +25,8 @@ impl Value {
             "" => Err(refusal(of, "is empty. Was a variable not set?")),
             text if self.is_open || placeholder::is_in(text) => Err(refusal(
                 of,
-                "holds a variable, a command or a placeholder, and nothing fills that in here. \
-                Put the real value in its place, in single quotes if it has a `$`",
+                "holds a variable, a command or a placeholder, which nodeready does not expand. Put the real value in \
+                 its place, in single quotes if it has a `$`",
             )),
             text => Ok(text),
         }
@@ -73,7 +73,7 @@ impl Arguments {
         // Errors name the flag, so it must not be a value that has lost its space.
         match is_a_flag(flag) {
             true => Ok(Some(Argument::Flag(flag.to_owned()))),
-            false => Err(Error::usage("a word of the pasted command starts with a dash, but is no flag")),
+            false => Err(Error::usage("a word of the pasted command starts with a dash, but is not a valid flag")),
         }
     }
 

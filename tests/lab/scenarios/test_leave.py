@@ -139,7 +139,7 @@ def test_leave_keeps_a_volumes_data_and_the_name_joins_again() -> None:
 
     cluster.kubectl(*BUDGET.split())
     held = nodeready.run("leave", *leave, "--timeout", "3s")
-    assert (held.code, "disruption budget" in held.document["error"]) == (4, True)
+    assert (held.code, "PodDisruptionBudget" in held.document["error"]) == (4, True)
     assert guest.run("systemctl", "is-active", "kubelet") == "active\n"
     cluster.kubectl("delete", "poddisruptionbudget", "app")
 

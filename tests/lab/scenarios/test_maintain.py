@@ -78,7 +78,7 @@ def test_fix_is_made_on_a_drained_node_unless_a_pod_may_not_go() -> None:
 
     held = nodeready.run("maintain", *DRAIN, "--timeout", "3s")
 
-    assert (held.code, "disruption budget" in held.document["error"]) == (4, True)
+    assert (held.code, "PodDisruptionBudget" in held.document["error"]) == (4, True)
     assert state() == (False, [])
     cluster.kubectl("delete", "pdb", "web")
     [old] = cluster.get("pods", "--selector=app=web")["items"]

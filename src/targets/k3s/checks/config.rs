@@ -4,15 +4,15 @@ use crate::targets::k3s::startup;
 
 pub const CHECK: Check = Check {
     id: "kubelet.k3s-config",
-    title: "k3s takes its flags, config.yaml, its drop-ins and registries.yaml",
+    title: "k3s accepts its flags, config.yaml, its drop-ins and registries.yaml",
     scope: Scope { targets: |target| target.name == "k3s", ..Scope::EVERY_NODE },
     worst: Status::Fail,
     needs: &[],
-    explain: "k3s reads /etc/rancher/k3s/config.yaml, config.yaml.d and registries.yaml before all else, and exits if one of them is not \
-        YAML. Its service then restarts without end. Until the file is mended, the checks that need k3s's \
-        settings are unknown.\n\
-        The usual causes are a tab, an open quote or bracket, and the fence of a pasted code block. It also exits \
-        over a flag that it does not have, a label such as node-role.kubernetes.io/worker, and a malformed taint or address.",
+    explain: "k3s reads /etc/rancher/k3s/config.yaml, config.yaml.d and registries.yaml at startup, and exits if one \
+        of them is not valid YAML. Its service then restarts in a loop. Until the file is fixed, the checks that need \
+        k3s's settings are unknown.\n\
+        The usual causes are a tab, an open quote or bracket, and the backticks around a pasted code block. It also \
+        exits on an unknown flag, a label such as node-role.kubernetes.io/worker, and a malformed taint or address.",
     run: Run::Read(run),
 };
 

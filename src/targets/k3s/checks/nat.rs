@@ -7,15 +7,16 @@ use crate::targets::k3s::{config, discovery};
 
 pub const CHECK: Check = Check {
     id: "net.nat",
-    title: "Behind NAT, the node has an external address and a backend that can cross it",
+    title: "Behind NAT, the node has an external address and a flannel backend that works through NAT",
     scope: Scope { targets: |target| target.name == "k3s", ..Scope::PODS },
     worst: Status::Fail,
     needs: &["cluster.reachable", "cluster.ca", "cluster.token"],
-    explain: "An agent behind NAT joins and turns Ready, since it dials out. But the other nodes send its pods' traffic to its \
-        private address, where nothing arrives, so DNS and every Service time out from its pods. It counts as behind NAT \
-        when it reaches each server from a private address, and each server has a public one.\n\
+    explain: "An agent behind NAT joins and turns Ready, since it opens the connection to the server itself. But the \
+        other nodes send its pods' traffic to its private address, where nothing arrives, so DNS and every Service \
+        time out from its pods. A host counts as behind NAT when it reaches each server from a private address, and \
+        each server has a public one.\n\
         The agent needs `node-external-ip`, and the servers need `flannel-external-ip` with `flannel-backend: \
-        wireguard-native`, since VXLAN is in the clear and needs a forwarded port. A VPN between the nodes does as well.",
+        wireguard-native`, since VXLAN is unencrypted and needs a forwarded port. A VPN between the nodes also works.",
     run: Run::Read(run),
 };
 
@@ -32,7 +33,7 @@ fn is_private(address: IpAddr) -> bool {
 
 fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     if machine::is_image(facts) {
-        return Ok(Finding::skip("a clone will have its own address"));
+        return Ok(Finding::skip("this is an image, and each clone will have its own address"));
     }
     let (Some(server), Some(flannel)) = (cluster::server(facts)?, &*wanted.flannel) else {
         return Ok(Finding::skip("there is no server to ask, or k3s's flannel is off"));
@@ -47,7 +48,7 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
         ["vpn-auth", "vpn-auth-file", "flannel-iface"].iter().any(|key| config::value(facts, key).is_some());
     let is_behind_nat = routes.iter().all(|(ours, theirs)| is_private(*ours) && !is_private(*theirs));
     let Some((ours, theirs)) = routes.first().filter(|_| is_behind_nat && !uses_a_vpn) else {
-        return Ok(View::pass("no NAT shows between this host and the servers").into());
+        return Ok(View::pass("no NAT was detected between this host and the servers").into());
     };
     let evidence = Evidence::new("the route to the server", format!("goes from {ours} to {theirs}"));
     let (given, is_member) = (facts.settings.node_external_ip.as_deref(), kubelet::is_member(facts)?);
@@ -66,7 +67,7 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
         advice.push("give the servers `flannel-backend: wireguard-native` and `flannel-external-ip: true`");
     }
     let finding = Finding::from(View::combined(views, "the host is behind NAT, and set up for it").citing([evidence]));
-    let fix = Fix::new("set node-external-ip, which counts from k3s's next start", changes);
+    let fix = Fix::new("set node-external-ip, which takes effect when k3s next starts", changes);
     Ok(Finding { advice: (!advice.is_empty()).then(|| advice.join(", and ")), ..finding }.fix(fix))
 }
 

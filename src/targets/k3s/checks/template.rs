@@ -15,17 +15,17 @@ const SOUND_RUNTIMES: releases::Since = &[(25, 16), (26, 11), (27, 8), (28, 4)];
 
 pub const CHECK: Check = Check {
     id: "containerd.k3s-template",
-    title: "A custom containerd template builds on base, and is the one that k3s reads",
+    title: "A custom containerd template extends k3s's base template, and is the one that k3s reads",
     scope: Scope { targets: |target| target.name == "k3s", ..Scope::RUNTIME },
     worst: Status::Fail,
     needs: &["kubelet.installed"],
-    explain: "k3s writes containerd's config at each start, from config-v3.toml.tmpl, else config.toml.tmpl, else its own \
-        template. An edit to config.toml is lost, and a template beside a newer one is never read. A template that was \
-        copied whole from a guide freezes that day's settings: it lacks the cgroup driver, CNI folder and registries \
-        that this k3s would set.\n\
-        By hand: keep one template, start it with `{{ template \"base\" . }}`, and add only tables that the base lacks. \
-        Repeating one of its tables stops containerd. From 1.33.10, 1.34.6 and 1.35.3, a file in config-v3.toml.d beside \
-        the template can set the keys of those tables.",
+    explain: "k3s writes containerd's config at each start, from config-v3.toml.tmpl, else config.toml.tmpl, else its \
+        own template. An edit to config.toml is lost, and config.toml.tmpl is ignored if k3s reads \
+        config-v3.toml.tmpl. A template that was copied whole from a guide keeps that guide's settings for good: it \
+        misses the cgroup driver, CNI folder and registries that this k3s would set.\n\
+        By hand: keep one template, start it with `{{ template \"base\" . }}`, and add only tables that the base \
+        template does not have. Repeating one of its tables stops containerd. From 1.33.10, 1.34.6 and 1.35.3, a file \
+        in config-v3.toml.d beside the template can set the keys of those tables.",
     run: Run::Read(run),
 };
 
@@ -35,7 +35,7 @@ fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
     }
     let (read, unread) = templates::find(facts)?;
     let instead = match &read {
-        Some(read) => format!("{} lies beside it", path::name(&read.path)),
+        Some(read) => format!("{} takes precedence", path::name(&read.path)),
         None => "this k3s has containerd 1".to_owned(),
     };
     let never_read = |template: &Template| View::warn(format!("k3s never reads {}, since {instead}", template.path));
@@ -45,13 +45,13 @@ fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
         read.as_ref().filter(|_| own.as_ref().is_some_and(View::is_fault)).map(|template| rebase(facts, template));
     views.extend(own);
     views.extend(unread_drop_ins(facts)?);
-    let fine = if read.is_some() { "the template builds on k3s's own" } else { "k3s uses its own template" };
+    let fine = if read.is_some() { "the template extends k3s's base template" } else { "k3s uses its own template" };
     let finding = Finding::from(View::combined(views, fine));
     let advice =
         "keep one template, which starts with `{{ template \"base\" . }}` and adds only new tables; then restart k3s";
     Ok(match fix {
         Some(Ok(fix)) => finding.fix(fix),
-        Some(Err(why)) => finding.advise(format!("{why}, so by hand: {advice}")),
+        Some(Err(why)) => finding.advise(format!("{why}. Edit the template by hand: {advice}")),
         None => finding.advise(advice),
     })
 }
@@ -59,7 +59,9 @@ fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
 fn rebase(facts: &Facts, template: &Template) -> Known<Fix> {
     let inputs = inputs::gather(facts, &Edited::new())?;
     if !inputs.runtimes.is_empty() && !inputs.has(SOUND_RUNTIMES) {
-        return Err(Error::failed("this k3s's own template is wrong for further runtimes: upgrade it first"));
+        return Err(Error::failed(
+            "the base template of this k3s version configures extra runtimes wrongly, so upgrade k3s first",
+        ));
     }
     let mut base = rebasing::base(facts, &inputs, template.version)?;
     let own = |base: &Rebase, text: &str| base.own_settings(text).map_err(|why| why.in_file(&template.path));
@@ -70,15 +72,21 @@ fn rebase(facts: &Facts, template: &Template) -> Known<Fix> {
     let edit = Edit::Rebase(base.clone());
     let is_bare = own(&base, &edit.apply(&template.path, &template.text)?)?.is_empty();
     let (summary, change) = match inputs.has(releases::BASE_TEMPLATE) {
-        true => ("have it build on k3s's own", Change::edit(&template.path, edit)),
-        false if is_bare && !defaults_to_nvidia => ("remove it", Change::Remove { path: template.path.clone() }),
-        false => return Err(Error::failed("this k3s is too old to build on: upgrade it first")),
+        true => ("rewrite the template to extend k3s's base template", Change::edit(&template.path, edit)),
+        false if is_bare && !defaults_to_nvidia => {
+            ("remove the template", Change::Remove { path: template.path.clone() })
+        }
+        false => {
+            return Err(Error::failed("this k3s version is too old to have a base template, so upgrade k3s first"));
+        }
     };
     let mut changes = vec![change];
     if defaults_to_nvidia {
         let is_found = inputs.runtimes.iter().any(|found| found.name == "nvidia");
         let default = config::nvidia_as_default(facts).filter(|_| is_found);
-        changes.push(default.ok_or(Error::failed("it makes nvidia the default, which this k3s cannot do by itself"))?);
+        changes.push(default.ok_or(Error::failed(
+            "the template makes nvidia the default runtime, which this k3s version cannot do without it",
+        ))?);
     }
     let hazard =
         containers::pods_run(facts).then_some("the cgroup driver may change under running pods; drain the node first");
@@ -88,7 +96,7 @@ fn rebase(facts: &Facts, template: &Template) -> Known<Fix> {
 fn judge(facts: &Facts, template: &Template) -> Known<View> {
     let config = containerd::config_however_broken(facts).ok();
     if let Some(LoadError::Template { why, evidence }) = config.as_ref().and_then(|config| config.load_error.as_ref()) {
-        let summary = format!("k3s cannot fill in the template, and will not start: {why}");
+        let summary = format!("k3s cannot render the containerd template, and will not start: {why}");
         return Ok(View::fail(summary).citing([evidence.clone()]));
     }
     let Some(base_line) = template.base_line() else {
@@ -96,15 +104,20 @@ fn judge(facts: &Facts, template: &Template) -> Known<View> {
             true => View::fail(format!(
                 "the template does not set grpc.address to {SOCKET}, where k3s waits for containerd"
             )),
-            false => View::warn("the template replaces k3s's own, so it misses whatever this k3s would set"),
+            false => View::warn(
+                "the custom containerd template replaces k3s's base template, so it misses the settings that this k3s \
+                 version would write",
+            ),
         };
         return Ok(view.citing([Evidence::new(&template.path, "has no {{ template \"base\" . }}")]));
     };
     let evidence = repeats(facts, template, config.as_deref())?;
     Ok(match evidence.is_empty() {
         true => View::pass("").citing([Evidence::at(&template.path, base_line, "{{ template \"base\" . }}")]),
-        false => View::fail("the template repeats a table or key of the base, so containerd cannot load its config")
-            .citing(evidence),
+        false => View::fail(
+            "the template repeats a table or key of k3s's base template, so containerd cannot load its config",
+        )
+        .citing(evidence),
     })
 }
 
@@ -161,7 +174,7 @@ mod tests {
     #[test]
     fn it_must_build_on_the_base_without_repeating_it() {
         CHECK.on(Fixture::ready_for_k3s()).is(Status::Pass, "its own");
-        CHECK.on(with("config", &format!("{BASE}[metrics]\n"))).is(Status::Pass, "builds on");
+        CHECK.on(with("config", &format!("{BASE}[metrics]\n"))).is(Status::Pass, "extends k3s's base");
         CHECK.on(with("config", "version = 2\n")).is(Status::Warn, "replaces");
         let repeating = format!("{BASE}[{CRI}.containerd.runtimes.'runc'.options]\n");
         CHECK.on(with("config", &repeating)).is(Status::Fail, "config.toml.tmpl:2");
@@ -178,7 +191,7 @@ mod tests {
         assert!(fixed.with_facts("", |facts| config::value(facts, "default-runtime")).is_some());
         CHECK.on(with("config", &guide)).is(Status::Warn, "nvidia the default").has_no_fix();
         let own = format!("[{CRI}]\nenable_selinux = true\n");
-        CHECK.on(with("config", &own)).is(Status::Warn, "tmpl:2: it sets enable_selinux").has_no_fix();
+        CHECK.on(with("config", &own)).is(Status::Warn, "tmpl:2: this line sets enable_selinux").has_no_fix();
     }
 
     #[test]
@@ -190,7 +203,7 @@ mod tests {
             with("config", &text).file(GENERATED, &text)
         };
         CHECK.on(copy("")).is(Status::Warn, "replaces").fixed();
-        CHECK.on(copy("m.example/")).is(Status::Warn, "it sets sandbox_image").has_no_fix();
+        CHECK.on(copy("m.example/")).is(Status::Warn, "this line sets sandbox_image").has_no_fix();
         let cluster = Cluster::new();
         let host = cluster.serving_k3s(copy("m.example/"), serde_json::json!({"SystemDefaultRegistry": "m.example"}));
         CHECK.with(host, &cluster.k3s_settings()).is(Status::Warn, "replaces").risks(Risk::Restart);
@@ -205,7 +218,7 @@ mod tests {
         let flannel = "/var/lib/rancher/k3s/agent/etc/cni/net.d/10-flannel.conflist";
         let template = format!("{BASE}[{CRI}.cni]\nbin_dir = '/opt/own'\n");
         let host = || with("config", &template).file(GENERATED, "version = 2\n");
-        CHECK.on(host()).is(Status::Pass, "builds on");
+        CHECK.on(host()).is(Status::Pass, "extends k3s's base");
         CHECK.on(host().file(flannel, "{}")).is(Status::Fail, "tmpl:2");
     }
 
@@ -263,7 +276,7 @@ mod tests {
     #[test]
     fn which_one_is_read_depends_on_the_release() {
         CHECK.on(at("1.31.5", with("config-v3", BASE))).is(Status::Warn, "has containerd 1");
-        CHECK.on(with("config-v3", BASE).file(TEMPLATE, BASE)).is(Status::Warn, "lies beside it");
+        CHECK.on(with("config-v3", BASE).file(TEMPLATE, BASE)).is(Status::Warn, "takes precedence");
         CHECK.with(Fixture::empty(), "profile = 'k3s'").is(Status::Unknown, "not installed");
     }
 }

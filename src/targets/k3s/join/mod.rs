@@ -54,12 +54,13 @@ impl Join for K3s {
             if !is_the_same {
                 let place = set.evidence.place();
                 return Err(Error::usage(format!(
-                    "{place} sets {key} to something else, and k3s would go by that: remove it there"
+                    "{place} sets {key} to a different value, which would take precedence: remove it there"
                 )));
             }
         }
         let downloads = wanted.version.as_ref().and_then(|version| install::downloads(facts, &version.value));
-        let unknown = "no k3s version is installed, given or told by the server: pass the server's, such as --kubernetes-version 1.33.4+k3s1";
+        let unknown = "k3s is not installed, and the server does not report its version: pass the server's version, \
+            such as --kubernetes-version 1.33.4+k3s1";
         if downloads.is_some() || programs::find(facts, "k3s").is_some() { Ok(()) } else { Err(Error::usage(unknown)) }
     }
 
@@ -95,7 +96,7 @@ fn configuration(facts: &Facts) -> Known<Change> {
 fn installer(facts: &Facts) -> Known<Delegation> {
     let version = kubelet::version(facts)?;
     let [.., script] =
-        install::downloads(facts, &version).ok_or(Error::absent("the installed k3s is not a release"))?;
+        install::downloads(facts, &version).ok_or(Error::absent("the installed k3s is not an official release"))?;
     let input = download::document(&downloads::location(facts, &script.path))?;
     let binary = programs::find(facts, "k3s").ok_or(Error::absent("k3s is not installed"))?;
     let (proxies, is_offline) = (proxies::intended(facts), facts.settings.installing.offline.is_some());

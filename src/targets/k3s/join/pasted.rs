@@ -91,7 +91,7 @@ pub fn read_installer(pasted: &mut Pasted, mut call: Call) -> Known<()> {
         |word: &Value| ["--server", "-server", "-s"].contains(&word.text.split('=').next().unwrap_or_default());
     if command.is_none() && call.variable("K3S_URL").is_none() && call.words.iter().any(names_a_server) {
         return Err(Error::usage(
-            "of that line, k3s's installer would make a server: put `agent` or `server` before its flags",
+            "with that command, k3s's installer would set up a server: put `agent` or `server` before its flags",
         ));
     }
     read(pasted, call, command.as_deref())
@@ -114,7 +114,7 @@ fn split_exec(exec: &str) -> Option<Vec<String>> {
 fn read(pasted: &mut Pasted, call: Call, command: Option<&str>) -> Known<()> {
     pasted.set("target", "k3s")?;
     if pasted.is_init && command == Some("agent") {
-        return Err(Error::usage("an agent starts no cluster: run `nodeready join`"));
+        return Err(Error::usage("a k3s agent cannot start a cluster: run `nodeready join`"));
     }
     if let Some(command) = command {
         pasted.set("role", if command == "agent" { "worker" } else { "control-plane" })?;
@@ -157,8 +157,8 @@ fn read_variable(pasted: &mut Pasted, call: &Call, name: &str, value: &Value, is
         (Some("CHANNEL"), _) if value.text == "stable" || call.variable("INSTALL_K3S_VERSION").is_some() => Ok(()),
         (Some("CHANNEL"), _) => Err(refusal(
             name,
-            "cannot be carried over: no channel is looked up. Leave it out, and pass the server's version with \
-            --kubernetes-version",
+            "cannot be carried over: nodeready does not look up release channels. Leave it out, and pass the server's \
+             version with --kubernetes-version",
         )),
         (Some("SKIP_START" | "SKIP_ENABLE"), _) if value.text != "true" => Ok(()),
         (Some(how), _) if HOW_TO_INSTALL.contains(&how) => Ok(()),

@@ -18,12 +18,15 @@ pub fn judge_default(facts: &Facts) -> Known<Option<Finding>> {
         true if name.is_empty() || templates::detected_runtimes(facts)?.iter().any(|found| found.name == name) => {
             return Ok(None);
         }
-        true => (format!("it does not find its default runtime, {name}"), format!("install the program of {name}")),
+        true => (
+            format!("it does not find its default runtime, {name}"),
+            format!("install the binary of the {name} runtime"),
+        ),
         // A server skips the keys of config.yaml that it does not know, and an agent stops at them.
         false if kubelet::service(facts) == "k3s" && setting.evidence.path.starts_with("/etc/rancher/") => {
             return Ok(None);
         }
-        false => ("this release has no default-runtime".to_owned(), "upgrade k3s".to_owned()),
+        false => ("this release has no default-runtime option".to_owned(), "upgrade k3s".to_owned()),
     };
     let now = View::or_unknown(containerd::running_cri(facts).map(|_| View::pass("k3s is still running")));
     let later = View::fail(format!("k3s will not start: {why}")).citing([setting.evidence]);
@@ -32,8 +35,9 @@ pub fn judge_default(facts: &Facts) -> Known<Option<Finding>> {
 
 pub fn refuses_nvidia(wanted: &Wanted) -> Option<String> {
     let version = &wanted.version.as_ref()?.value;
-    (version.suffix == "+k3s1" && BROKEN_K3S.contains(&(version.minor, version.patch?)))
-        .then(|| format!("k3s {version} does not start where {} is installed; its +k3s2 does", Toolkit::RUNTIME))
+    (version.suffix == "+k3s1" && BROKEN_K3S.contains(&(version.minor, version.patch?))).then(|| {
+        format!("k3s {version} does not start when {} is installed; the +k3s2 release fixes that", Toolkit::RUNTIME)
+    })
 }
 
 /// k3s writes the handler anew at each start, so this judges the template and k3s's settings, not the last config.
@@ -43,14 +47,14 @@ pub fn judge_nvidia(facts: &Facts, wanted: &Wanted, finding: Finding) -> Known<F
     }
     let template = templates::find(facts)?.0;
     if let Some(template) = template.filter(|one| one.base_line().is_none() && !one.text.contains("ExtraRuntimes")) {
-        let advice = format!("have {} build on k3s's own template, which finds the runtime", template.path);
+        let advice = format!("edit {} to extend k3s's base template, which detects the NVIDIA runtime", template.path);
         return Ok(Finding { cause: Some("containerd.k3s-template"), ..finding }.advise(advice));
     }
     let (set, mut changes) = (config::setting(facts, "default-runtime")?, Vec::new());
     let later = match set {
         _ if !facts.settings.gpus.is_default_runtime => View::pass("k3s finds NVIDIA's runtime when it starts"),
         Some(set) if set.values.last().is_some_and(|name| name == HANDLER) => {
-            View::pass("k3s makes nvidia the default").citing([set.evidence])
+            View::pass("k3s makes nvidia the default runtime").citing([set.evidence])
         }
         _ => {
             let is_a_flag = set.as_ref().is_some_and(|set| set.is_flag);
@@ -60,10 +64,13 @@ pub fn judge_nvidia(facts: &Facts, wanted: &Wanted, finding: Finding) -> Known<F
     };
     let finding = Finding { after_reboot: Some(later.clone()), cause: None, ..finding };
     Ok(match (later.is_fault(), changes.is_empty()) {
-        (true, true) => finding.advise("give k3s `default-runtime: nvidia`, which takes 1.28.5 or a backport"),
+        (true, true) => finding.advise("set `default-runtime: nvidia` for k3s, which needs k3s 1.28.5 or a backport"),
         (true, false) => finding.fix(setting::then_restart(facts, "set default-runtime: nvidia", changes, false)),
-        (false, _) => {
-            finding.fix(setting::restart(facts, "restart k3s, which then finds it".to_owned(), changes, false))
-        }
+        (false, _) => finding.fix(setting::restart(
+            facts,
+            "restart k3s, which then detects the NVIDIA runtime".to_owned(),
+            changes,
+            false,
+        )),
     })
 }

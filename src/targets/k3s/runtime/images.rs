@@ -44,11 +44,11 @@ pub fn judge(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
         changes.push(Change::edit(format!("{folder}/nodeready.txt"), Edit::List(image.to_string())));
     }
     let view = match changes.is_empty() {
-        true => View::pass("k3s has what it needs to fill its store"),
-        false => View::new(Status::fault(is_offline), "k3s's images folder lacks some of the images")
-            .citing([Evidence::new(&folder, "is where k3s looks")]),
+        true => View::pass("k3s will import or pull the required images when it starts"),
+        false => View::new(Status::fault(is_offline), "some required images are missing from k3s's images folder")
+            .citing([Evidence::new(&folder, "is where k3s imports images from")]),
     };
-    Ok(Finding::from(view).fix(Fix::new(format!("put them into {folder}"), changes)))
+    Ok(Finding::from(view).fix(Fix::new(format!("add the missing images to {folder}"), changes)))
 }
 
 /// Unless its images folder has an archive, k3s pulls this before any pod starts.

@@ -37,7 +37,7 @@ pub fn endpoints(facts: &Facts, registry: &str) -> Known<Vec<Endpoint>> {
     }
     let mirror = if has_own_file { mirror } else { &config["mirrors"]["*"] };
     if mirror["rewrite"].is_object() {
-        return Err(Error::failed(format!("{file} rewrites the names of images, which only k3s can follow")));
+        return Err(Error::failed(format!("{file} has rewrite rules for image names, which only k3s can apply")));
     }
     let complete = |endpoint: Endpoint, tls: Option<&serde_json::Value>| {
         let own = config_of(endpoint.host());
@@ -66,7 +66,9 @@ pub fn configure(facts: &Facts, asked: &Asked) -> Result<Fix, String> {
     let file = file(facts);
     let is_operators = |text: &str| !text.starts_with(HEADER) && !text.trim().is_empty();
     if matches!(facts.node(&facts.canonical(&file)?)?, Node::File(content) if is_operators(&content.text)) {
-        return Err(format!("add them to {file}, which is yours, then restart k3s"));
+        return Err(format!(
+            "nodeready did not write {file}, so add the registry settings to it by hand, then restart k3s"
+        ));
     }
     let (mut config, mut carried) = (json!({"mirrors": {}, "configs": {}}), Vec::new());
     for (registry, endpoints) in asked {

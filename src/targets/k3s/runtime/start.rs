@@ -21,7 +21,9 @@ fn obstacle(facts: &Facts, edited: &Edited) -> Option<String> {
     let config = containerd::config_with(facts, edited).ok()?;
     match config_errors::find(&config).into_iter().find(|error| error.severity >= Severity::BreaksCri) {
         Some(error) => Some(error.summary),
-        None => lacks_socket(facts, &config).then(|| "the template does not set k3s's socket".to_owned()),
+        None => {
+            lacks_socket(facts, &config).then(|| "the template does not set k3s's socket as grpc.address".to_owned())
+        }
     }
 }
 

@@ -26,10 +26,12 @@ impl Join for Kubeadm {
             let no_token = format!("no token is given: pass --token-file or set NODEREADY_TOKEN, {paste}");
             settings.token.as_ref().ok_or(Error::usage(no_token))?;
             if settings.pins.is_empty() && !settings.skip_ca_verification {
-                return Err(Error::usage(format!("no CA pin is given: pass --ca-cert-hash, {paste}")));
+                return Err(Error::usage(format!("no CA certificate hash is given: pass --ca-cert-hash, {paste}")));
             }
         } else if settings.server.is_some() {
-            return Err(Error::usage("a discovery file names its own server: give one or the other"));
+            return Err(Error::usage(
+                "a discovery file already names the server: pass either --discovery-file or --server",
+            ));
         }
         validate_node(settings)
     }
@@ -37,9 +39,9 @@ impl Join for Kubeadm {
     /// A token that a command fetches is not known yet, so it passes.
     fn validate_token(&self, settings: &Settings) -> Known<()> {
         match settings.token.as_ref().filter(|token| token.command().is_none()) {
-            Some(token) if !cluster::is_bootstrap_token(token.get()?.expose()) => {
-                Err(Error::usage("the token is not kubeadm's: expected 6 letters or digits, a dot, and 16 more"))
-            }
+            Some(token) if !cluster::is_bootstrap_token(token.get()?.expose()) => Err(Error::usage(
+                "the token is not a kubeadm bootstrap token: expected 6 letters or digits, a dot, and 16 more",
+            )),
             _ => Ok(()),
         }
     }
@@ -75,13 +77,17 @@ impl Join for Kubeadm {
 pub fn validate_node(settings: &Settings) -> Known<()> {
     let is_unusable = |key: &Secret| settings.role == Role::Worker || !digest::is_sha256(key.expose());
     if settings.certificate_key.as_ref().is_some_and(is_unusable) {
-        return Err(Error::usage("a certificate key is 64 hexadecimal digits, and is for --role control-plane"));
+        return Err(Error::usage(
+            "a certificate key must be 64 hexadecimal digits, and is only for --role control-plane",
+        ));
     }
     if !settings.k3s_args.is_empty() || settings.node_external_ip.is_some() {
-        return Err(Error::usage("k3s-arg and node-external-ip are for k3s"));
+        return Err(Error::usage("k3s-arg and node-external-ip are only for k3s"));
     }
     if settings.ignore_preflight.iter().any(|name| name.eq_ignore_ascii_case("all")) {
-        return Err(Error::usage("kubeadm's preflight is never ignored whole: name the checks to ignore"));
+        return Err(Error::usage(
+            "ignoring all of kubeadm's preflight checks is not supported: name the checks to ignore",
+        ));
     }
     Ok(())
 }
@@ -106,5 +112,8 @@ fn what_is_missing_is_named() {
     assert!(error("").contains("--server"));
     assert!(error("server = 'a'").contains("--token-file"));
     assert!(error("server = 'a'\ntoken = 'b'").contains("--ca-cert-hash"));
-    assert!(error(&(Cluster::new().settings() + "ignore-preflight = 'All'")).contains("never ignored whole"));
+    assert!(
+        error(&(Cluster::new().settings() + "ignore-preflight = 'All'"))
+            .contains("ignoring all of kubeadm's preflight")
+    );
 }
