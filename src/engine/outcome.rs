@@ -3,12 +3,13 @@
 use super::Work;
 use super::{Assessed, Engine};
 use crate::apply::Failure;
-use crate::facts::kernel;
+use crate::facts::{Facts, kernel, programs};
 use crate::findings::scope::Admission;
 use crate::findings::{Finding, Status, Summary};
 use crate::node::containerd::{self, CriSettings};
 use crate::node::{Wanted, gpu, kubelet};
 use crate::plan::{Change, Fix, Planned};
+use crate::targets;
 use crate::values::{Error, ErrorKind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,6 +54,8 @@ pub struct Outcome {
     pub wanted: Wanted,
     pub host_name: Option<String>,
     pub is_member: bool,
+    /// Also where that cannot be told, or the host has joined with another target than the wanted one.
+    pub may_be_member: bool,
     pub is_running_system: bool,
     pub is_snapshot: bool,
     /// `None` where no GPU check applies.
@@ -85,6 +88,12 @@ pub struct Outcome {
     pub unfinished: Option<String>,
 }
 
+fn may_be_member(facts: &Facts) -> bool {
+    let mut installed = targets::ALL.iter().filter(|target| programs::find(facts, target.table().name).is_some());
+    kubelet::has_been_admitted(facts) != Ok(false)
+        || installed.any(|target| facts.has(&target.kubelet_kubeconfig(facts)) == Ok(true))
+}
+
 impl Outcome {
     pub(super) fn new(engine: &Engine, mode: Mode, findings: Vec<Assessed>) -> Self {
         let shows = |summary| {
@@ -103,6 +112,7 @@ impl Outcome {
             wanted: engine.wanted.clone(),
             host_name: kernel::host_name(&engine.facts),
             is_member: kubelet::is_member(&engine.facts) == Ok(true),
+            may_be_member: may_be_member(&engine.facts),
             is_running_system: engine.facts.is_running_system(),
             is_snapshot: engine.host.is_snapshot(),
             strict: engine.settings.strict,

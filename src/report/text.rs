@@ -89,9 +89,11 @@ fn judge(outcome: &Outcome) -> (&'static str, Status, String) {
             ready(format!("nothing that was checked keeps {host} from being upgraded"))
         }
         (Exit::Done, _) if outcome.is_member => ready(format!("{host} is a member of a {target} cluster")),
+        (Exit::Done, _) if outcome.may_be_member => ready(format!("{host} passes the checks for {target}")),
         (Exit::Done, _) => ready(format!("nothing that was checked keeps {host} from joining with {target}")),
         (_, Some(why)) if outcome.is_member => not_ready(format!("{host}: {why}")),
-        (_, None) if outcome.is_member => not_ready(format!("{host} will not be ready after a reboot")),
+        (_, Some(why)) if outcome.may_be_member => not_ready(format!("{host} is not ready for {target}: {why}")),
+        (_, None) if outcome.may_be_member => not_ready(format!("{host} will not be ready after a reboot")),
         (_, Some(why)) => not_ready(format!("{host} cannot join with {target}: {why}")),
         (_, None) => not_ready(format!("{host} cannot join with {target}: it will not be ready after a reboot")),
     }

@@ -121,3 +121,15 @@ fn a_sites_profile_adds_needs_and_its_reason_to_skip_is_shown() {
         assert!(said.stdout.contains(words), "{words}: {}", said.stdout);
     }
 }
+
+#[test]
+fn a_member_is_not_told_whether_it_can_join_whichever_target_is_wanted() {
+    let tree = Tree::stock();
+    tree.write("etc/kubernetes/kubelet.conf", "\n");
+    for (profile, start) in
+        [("kubeadm", "NOT READY  this host: "), ("k3s", "NOT READY  this host is not ready for k3s")]
+    {
+        let text = tree.run(&format!("check --quiet --profile {profile}")).stdout;
+        assert!(text.starts_with(start) && !text.contains("join"), "{text}");
+    }
+}
