@@ -1,11 +1,12 @@
 //! The questions on a terminal. They go to standard error, so the report can still be piped.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 
 use super::Stop;
 use crate::engine::{Answer, Assessed, Exit, Operator, Outcome};
 use crate::facts::Facts;
 use crate::host::terminal;
+use crate::plan::Step;
 use crate::report::{catalogue, questions};
 use crate::settings::{Entry, Server, Source};
 use crate::targets;
@@ -15,6 +16,7 @@ use crate::values::{Error, Known};
 #[derive(Default)]
 pub struct Prompts {
     has_begun: Cell<bool>,
+    shown: RefCell<Vec<Step>>,
 }
 
 impl Prompts {
@@ -32,7 +34,7 @@ impl Prompts {
 impl Operator for Prompts {
     fn choose(&self, preview: &Outcome, one: &Assessed, place: (usize, usize), is_usual: bool) -> Answer {
         self.begin(preview);
-        terminal::eprint(&questions::fix(preview, one, place));
+        terminal::eprint(&questions::fix(preview, one, place, &mut self.shown.borrow_mut()));
         loop {
             let question = "Apply? (y)es, (s)kip, (e)xplain, (a)ll safe ones, (q)uit";
             let Some(answer) = terminal::ask(question, Some(if is_usual { "y" } else { "s" })) else {

@@ -3,6 +3,7 @@
 use super::page::{BOLD, Page};
 use super::{findings, text};
 use crate::engine::{Assessed, Outcome};
+use crate::plan::{Planned, Step};
 use crate::values::text::{and_list, count};
 
 /// The verdict, and the faults that have no fix to ask about.
@@ -16,12 +17,13 @@ pub fn opening(preview: &Outcome) -> String {
     page.0
 }
 
-pub fn fix(preview: &Outcome, one: &Assessed, (place, total): (usize, usize)) -> String {
+/// `shown` collects the writes that the questions have shown so far.
+pub fn fix(preview: &Outcome, one: &Assessed, (place, total): (usize, usize), shown: &mut Vec<Step>) -> String {
     let mut page = Page("\n".to_owned());
     page.line(0, BOLD, &format!("Fix {place} of {total}"));
     findings::fault(&mut page, preview, one);
     page.gap();
-    page.plan(&one.steps);
+    steps(&mut page, preview, one, shown);
     let follows = |other: &&Assessed| other.causes(&preview.findings).any(|cause| cause.check.id == one.check.id);
     let waiting: Vec<_> = preview.findings.iter().filter(follows).map(|other| other.check.id).collect();
     if !waiting.is_empty() {
@@ -32,6 +34,33 @@ pub fn fix(preview: &Outcome, one: &Assessed, (place, total): (usize, usize)) ->
     }
     page.gap();
     page.0
+}
+
+/// A file that several fixes edit is shown once, with all their changes, at the first question about it.
+fn steps(page: &mut Page, preview: &Outcome, one: &Assessed, shown: &mut Vec<Step>) {
+    let (mut new, mut notes) = (Vec::new(), Vec::new());
+    for own in &one.steps {
+        let Some(path) = own.step.path() else {
+            new.push(own.clone());
+            continue;
+        };
+        let is_merged = |other: &&Planned| preview.fixed.contains(&one.check.id) && other.step.path() == Some(path);
+        let merged = preview.steps.iter().find(is_merged).unwrap_or(own);
+        if shown.contains(&merged.step) {
+            notes.push(format!("This fix's change to {path} was shown above."));
+            continue;
+        }
+        if merged.step != own.step {
+            let others = and_list(merged.checks.iter().filter(|id| id.as_str() != one.check.id));
+            notes.push(format!(
+                "The diff includes the changes for {others}. Those of a fix that you skip are not made."
+            ));
+        }
+        shown.push(merged.step.clone());
+        new.push(merged.clone());
+    }
+    page.plan(&new);
+    notes.iter().for_each(|note| page.paragraph(2, note));
 }
 
 pub fn join(preview: &Outcome) -> String {

@@ -79,3 +79,17 @@ fn a_destructive_fix_is_not_preselected() {
         assert_eq!(tree.read("etc/modprobe.d/a.conf") == ban, stays);
     }
 }
+
+#[test]
+fn a_file_that_two_fixes_edit_is_shown_once_and_gets_only_the_accepted_change() {
+    let (tree, fix) = (Tree::stock(), "fix --only containerd.cgroup-driver --only containerd.sandbox-image");
+    let plan = tree.run(&format!("{fix} --dry-run")).stdout;
+    let screens = converse(tree.command(fix), &["y\r", "s\r"]);
+    for text in [plan, screens[..2].concat()] {
+        for part in ["edit /etc/containerd/config.toml", "+SystemdCgroup = true", "+sandbox_image"] {
+            assert_eq!(text.matches(part).count(), 1, "{part}: {text}");
+        }
+    }
+    assert!(screens[0].contains("changes for containerd.sandbox-image") && screens[1].contains("was shown above"));
+    assert!(tree.read(CONFIG).contains("SystemdCgroup") && !tree.read(CONFIG).contains("sandbox_image"));
+}
