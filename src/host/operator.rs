@@ -57,6 +57,12 @@ pub fn files_at(path: &str, ending: &str) -> Known<Vec<String>> {
     if files.is_empty() { Err(Error::absent(format!("{path} has no {ending} files"))) } else { Ok(files) }
 }
 
+/// The folders directly in `path`. There are none if it cannot be listed.
+pub fn folders_in(path: &str) -> Vec<String> {
+    let entries = files_at(path, "").unwrap_or_default().into_iter();
+    entries.filter(|entry| Path::new(entry).is_dir()).collect()
+}
+
 /// What the operator's command prints. It gets the caller's environment, and its standard error is ours.
 pub fn secret_from(program: &str, args: &[String]) -> Known<Secret> {
     let stderr = std::io::stderr().as_fd().try_clone_to_owned().map_err(|error| cause(&error))?;

@@ -13,6 +13,10 @@ pub fn line(event: &Event) -> String {
     page.0
 }
 
+pub fn note(message: &str) -> String {
+    format!("{DIM}note:{DIM:#} {}\n", crate::values::text::printable(message))
+}
+
 /// Not wrapped, so that an editor or a script finds the file and line at its start.
 pub fn error(message: &str) -> String {
     format!("{RED}error:{RED:#} {}\n", crate::values::text::printable(message))

@@ -105,3 +105,15 @@ fn a_reports_text_stays_text() {
     assert!(!(page + &summary(&folder, "--color never").stdout).contains(['\u{1b}', '\u{202e}']));
     assert_eq!(Tree::stock().run("check --format html").code, 2);
 }
+
+#[test]
+fn a_selection_of_checks_is_refused_and_an_unread_subfolder_is_named() {
+    let (report, folder) = (json!({"schema": 1, "ready": true, "findings": []}), Tree::empty());
+    folder.write("a.json", &named(&report, "a"));
+    folder.write("rack/b.json", &named(&report, "b"));
+    let said = summary(&folder, "--only host.swap");
+    assert!(said.code == 2 && said.stderr.contains("takes no --only") && said.stdout.is_empty(), "{}", said.stderr);
+    let said = summary(&folder, "");
+    assert!(said.code == 0 && said.stderr.contains("/rack is not read"), "{}", said.stderr);
+    assert_eq!(run(nodeready("summary").arg(folder.path("")).arg(folder.path("rack"))).stderr, "");
+}
