@@ -89,7 +89,7 @@ pub fn take<'a>(
                 reverted.done.push(step.to_string());
             }
             (Err(why), Some(what)) => reverted.left.push(format!("{what}: {why}")),
-            (Err(why), None) => reverted.errors.push(format!("cannot {step}: {why}")),
+            (Err(why), None) => reverted.errors.push(step.failure(why)),
         }
     }
     reverted

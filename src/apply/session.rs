@@ -70,7 +70,7 @@ impl<'a> Session<'a> {
                 let number = self.steps.len();
                 if let Err(why) = self.record_and_take(planned, &mut originals) {
                     let rolled_back = self.roll_back(first, self.steps.len() > number, &originals);
-                    return Err(Failure { error: format!("cannot {}: {why}", planned.step), rolled_back });
+                    return Err(Failure { error: planned.step.failure(why), rolled_back });
                 }
             }
         }
@@ -83,7 +83,7 @@ impl<'a> Session<'a> {
         let planned = Planned { checks: Vec::new(), step: Step::Do { action, undo: Vec::new() } };
         self.record(&planned, None)?;
         self.take(&planned.step).or_else(|why| {
-            self.void(vec![self.steps.len() - 1]).and(Err(why.context(format!("cannot {}", planned.step))))
+            self.void(vec![self.steps.len() - 1]).and(Err(why.reworded(|why| planned.step.failure(why))))
         })
     }
 

@@ -45,6 +45,17 @@ impl Step {
         after.content().is_none_or(|file| file.mode.is_some()) && (is_private(before) || is_private(after))
     }
 
+    /// Says that it failed, and why. A program's error names the command already, which is then not repeated.
+    pub fn failure(&self, why: impl fmt::Display) -> String {
+        let why = why.to_string();
+        let Some(Action::Run(task)) = self.action() else { return format!("cannot {self}: {why}") };
+        if why.starts_with(&format!("`{}", task.command.join(" "))) {
+            return why;
+        }
+        let not_started = task.command.first().and_then(|program| why.strip_prefix(&format!("cannot run {program}: ")));
+        format!("cannot {self}: {}", not_started.unwrap_or(&why))
+    }
+
     /// Its order within a round. A stage may depend on those before it.
     pub(super) fn stage(&self) -> u8 {
         let Self::Do { action, .. } = self else { return 1 };
@@ -94,4 +105,13 @@ impl fmt::Display for Step {
             Self::Write { path, .. } => write!(f, "edit {path}"),
         }
     }
+}
+
+#[test]
+fn a_failure_names_a_tasks_command_once() {
+    let step = Step::Do { action: Action::Run(super::Task::new(["ufw", "reload"])), undo: Vec::new() };
+    assert_eq!(step.failure("`ufw reload` exited with 1: no"), "`ufw reload` exited with 1: no");
+    assert_eq!(step.failure("cannot run ufw: denied"), "cannot run `ufw reload`: denied");
+    assert_eq!(step.failure("interrupted"), "cannot run `ufw reload`: interrupted");
+    assert_eq!(Step::Do { action: Action::Reload, undo: Vec::new() }.failure("no"), "cannot reload systemd: no");
 }
