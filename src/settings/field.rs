@@ -71,7 +71,7 @@ macro_rules! from_str {
 pub(super) use from_str;
 
 from_str!(bool: Kind::Bool);
-from_str!(String, u16, std::num::NonZeroU16, IpAddr, Image, Version, ForHost, Port, Ranges, Skip, Sysctl);
+from_str!(String, u16, std::num::NonZeroU16, IpAddr, Image, ForHost, Port, Ranges, Skip, Sysctl);
 
 impl<T: Value> Value for Sourced<T> {
     const KIND: Kind = T::KIND;
@@ -84,6 +84,12 @@ impl<T: Value> Value for Sourced<T> {
 impl Value for Duration {
     fn read(item: &Item) -> Known<Self> {
         item.parse().map(|Span(span)| span)
+    }
+}
+
+impl Value for Version {
+    fn read(item: &Item) -> Known<Self> {
+        item.version()
     }
 }
 

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use super::field::{Field, Value};
 use super::layer::{Entry, Source};
 use super::setting::{ALL, Kind, Setting};
-use crate::values::{Error, Known, text};
+use crate::values::{Error, Known, Version, text};
 
 /// The entries that the operator gave. They may hold a token, so they are never printed.
 #[derive(Default)]
@@ -86,12 +86,21 @@ pub(super) struct Item<'a> {
 
 impl Item<'_> {
     pub fn parse<T: FromStr<Err: ToString>>(&self) -> Known<T> {
+        self.text.parse().map_err(|why: T::Err| self.invalid(&why.to_string()))
+    }
+
+    /// The example in its error is the setting's default, if that is a version.
+    pub fn version(&self) -> Known<Version> {
+        let example = self.setting.default.or(self.setting.otherwise).and_then(Version::find);
+        let expected = example.map(|example| format!("expected a version such as {example}"));
+        self.text.parse::<Version>().map_err(|why| self.invalid(&expected.unwrap_or(why)))
+    }
+
+    fn invalid(&self, why: &str) -> Error {
         let Self { setting: Setting { key, secret, .. }, text, source } = *self;
         // In a pasted command, a secret may have slipped into any flag's place.
         let is_hidden = *secret || *source == Source::Pasted;
-        text.parse().map_err(|why: T::Err| {
-            let shown = if is_hidden { String::new() } else { format!(" `{}`", text::redact(text)) };
-            Error::usage(format!("{source}: invalid {key}{shown}: {}", why.to_string()))
-        })
+        let shown = if is_hidden { String::new() } else { format!(" `{}`", text::redact(text)) };
+        Error::usage(format!("{source}: invalid {key}{shown}: {why}"))
     }
 }

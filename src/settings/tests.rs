@@ -107,3 +107,13 @@ fn keys_are_unique_and_declarations_name_only_known_ones() {
         assert!(setting.after.iter().chain(&setting.conflicts_with).all(|key| Setting::named(key).is_some()));
     }
 }
+
+#[test]
+fn a_bad_version_gets_an_example_of_the_same_program() {
+    for (key, example) in
+        [("gpu-toolkit", "1.20.0"), ("containerd", "2.0.11"), ("runc", "1.3.3"), ("kubernetes", "1.34.3")]
+    {
+        let error = error(&format!("{key}-version = 'latest'"));
+        assert!(error.ends_with(&format!("expected a version such as {example}")), "{error}");
+    }
+}
