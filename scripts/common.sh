@@ -46,6 +46,18 @@ use_tools() {
   PATH=$tools/bin:$PATH
 }
 
+# Puts conda-forge's actionlint on PATH. That needs micromamba.
+use_actionlint() {
+  local version=1.7.12
+  local prefix=$target/actionlint-$version
+  if [[ ! -x $prefix/bin/actionlint ]]; then
+    say "Installing actionlint"
+    micromamba create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge \
+      "actionlint=$version" >&2
+  fi
+  PATH=$PATH:$prefix/bin
+}
+
 # Prints why the lab cannot run here; nothing where it can.
 lab_obstacle() {
   if [[ $EUID -ne 0 ]]; then echo "it needs root"
