@@ -1,8 +1,10 @@
 from collections.abc import Generator, Iterator
+from pathlib import Path
 
 import pytest
 
 from lab import cluster, commands, files, guest, k3s, nodeready, session, tokens
+from lab.cache import REPOSITORY
 from lab.commands import LabError
 
 
@@ -70,6 +72,15 @@ def bare(_saved_bare: None) -> None:
     """
     guest.restore("bare")
     cluster.forget_nodes()
+
+
+@pytest.fixture(scope="module")
+def dist(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    """What scripts/package makes of the binary under test."""
+    folder = tmp_path_factory.mktemp("dist")
+    binary = f"NODEREADY_BINARY={nodeready.binary()}"
+    commands.run("env", binary, REPOSITORY / "scripts/package", folder)
+    return folder
 
 
 @pytest.fixture(scope="module")

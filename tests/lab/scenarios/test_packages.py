@@ -5,18 +5,16 @@ from pathlib import Path
 
 import pytest
 
-from lab import commands, guest, nodeready, session
-from lab.cache import REPOSITORY
+from lab import cluster, commands, guest, nodeready, session, tokens
+from lab.cache import CACHE, REPOSITORY
+from lab.disks import HOSTNAME
 
 pytestmark = pytest.mark.extended
 
 
-@pytest.fixture(scope="module")
-def dist(tmp_path_factory: pytest.TempPathFactory) -> Path:
-    folder = tmp_path_factory.mktemp("dist")
-    binary = f"NODEREADY_BINARY={nodeready.binary()}"
-    commands.run("env", binary, REPOSITORY / "scripts/package", folder)
-    return folder
+def assert_joins(program: str) -> None:
+    guest.run(program, "join", "--yes", "--", *tokens.join_command(tokens.issue()))
+    assert cluster.is_ready(HOSTNAME)
 
 
 def test_deb_gives_a_binary_that_needs_nothing_else(dist: Path) -> None:
@@ -31,6 +29,28 @@ def test_deb_gives_a_binary_that_needs_nothing_else(dist: Path) -> None:
     assert "sysctl.d" in guest.run("nodeready", "explain", "sysctl.ip-forward")
     assert "NODEREADY JOIN" in guest.run("zcat", "/usr/share/man/man1/nodeready.1.gz")
     guest.run("bash", "-ec", ". /usr/share/bash-completion/completions/nodeready")
+
+
+def test_deb_joins_a_host(dist: Path) -> None:
+    session.fresh_guest("trixie")
+    guest.write("/tmp/nodeready.deb", next(dist.glob("*.deb")).read_bytes())
+    guest.run("dpkg", "--install", "/tmp/nodeready.deb")
+
+    assert_joins("/usr/bin/nodeready")
+
+
+def test_cargo_install_from_git_joins_a_host(tmp_path: Path) -> None:
+    """Builds the last commit, from outside the checkout, so .cargo/config.toml is not read."""
+    commands.run(
+        *("env", f"--chdir={tmp_path}", "AWS_LC_SYS_NO_JITTER_ENTROPY=1"),
+        *("cargo", "install", "--locked", "--git", REPOSITORY.as_uri(), "nodeready"),
+        *("--root", tmp_path, "--target-dir", CACHE / "cargo-install"),
+        timeout=3600,
+    )
+    session.fresh_guest("trixie")
+    guest.write(nodeready.PROGRAM, (tmp_path / "bin/nodeready").read_bytes(), mode="755")
+
+    assert_joins(nodeready.PROGRAM)
 
 
 def test_rpm_holds_the_binary(dist: Path) -> None:
