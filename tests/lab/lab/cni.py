@@ -33,16 +33,21 @@ exec "$@"
 
 
 def install() -> None:
-    container = {
+    manifest = daemon_set("cni", "kube-system", installer(POD_SUBNET))
+    cluster.kubectl("create", "-f-", stdin=json.dumps(manifest))
+
+
+def installer(pods: str) -> cluster.Object:
+    """The container that installs the plugins, and a config with this range."""
+    return {
         "name": "install",
         "image": registry.reference(images.CNI),
         "command": ["/bin/busybox", "sh", "-ec", INSTALL, "install", *images.IDLE],
         "env": [
-            {"name": "CONFIG", "value": json.dumps(CONFIG)},
+            {"name": "CONFIG", "value": json.dumps(CONFIG).replace(POD_SUBNET, pods)},
             {"name": "CONFIG_FILE", "value": CONFIG_FILE},
         ],
     }
-    cluster.kubectl("create", "-f-", stdin=json.dumps(daemon_set("cni", "kube-system", container)))
 
 
 def daemon_set(name: str, namespace: str, container: cluster.Object, **more: str) -> cluster.Object:

@@ -102,11 +102,44 @@ def get(*words: str) -> Object:
     return found
 
 
+def network_manifest(ranges: dict[machines.Machine, str]) -> str:
+    """A CNI add-on: a DaemonSet for each of these guests, which gives it a bridge on its range."""
+    items = []
+    for machine, pods in ranges.items():
+        item = cni.daemon_set(f"cni-{machine.hostname}", "kube-system", cni.installer(pods))
+        on_this_node = {"kubernetes.io/hostname": machine.hostname}
+        item["spec"]["template"]["spec"]["nodeSelector"] = on_this_node
+        items.append(item)
+    return json.dumps({"apiVersion": "v1", "kind": "List", "items": items})
+
+
+def pod_range() -> str:
+    """That of the current guest's Node."""
+    name = machines.current().hostname
+    pods: str = wait_for("a range", lambda: get("node", name)["spec"].get("podCIDR"), 300)
+    return pods
+
+
+def route(pods: str, machine: machines.Machine) -> None:
+    run(*network.inside("ip", "route", "replace", pods, "via", machine.address))
+
+
 def give_a_network() -> None:
     """To the current guest: a bridge on its own range, to which the lab routes."""
-    machine = machines.current()
-    pods = wait_for("a range", lambda: get("node", machine.hostname)["spec"].get("podCIDR"), 300)
+    pods = pod_range()
     guest.shell("mkdir -p /opt/cni/bin; cp /usr/lib/cni/* /opt/cni/bin")
     guest.write(cni.CONFIG_FILE, json.dumps(cni.CONFIG).replace(cni.POD_SUBNET, pods))
-    run(*network.inside("ip", "route", "replace", pods, "via", machine.address))
+    _route_and_wait(pods)
+
+
+def apply_a_network() -> None:
+    """The same through a DaemonSet, for a guest that does not have Debian's CNI plugins."""
+    pods = pod_range()
+    run(*_command("apply", "-f-"), stdin=network_manifest({machines.current(): pods}))
+    _route_and_wait(pods)
+
+
+def _route_and_wait(pods: str) -> None:
+    machine = machines.current()
+    route(pods, machine)
     kubectl("wait", "--for=condition=Ready", f"node/{machine.hostname}", "--timeout=300s")

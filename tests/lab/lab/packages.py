@@ -43,6 +43,29 @@ def replace_debians_sources() -> None:
     guest.write("/etc/apt/sources.list", f"deb [signed-by={key}] {files.URL}/debian/ /\n")
 
 
+def kubectl_repository() -> files.Files:
+    """Upstream has kubectl beside kubeadm. Only the tutorial needs it, so here it lies apart."""
+    return {f"tools/{file.name}": file for file in _kubectl().iterdir()}
+
+
+def add_kubectl_source() -> None:
+    key = "/usr/share/keyrings/lab-tools.asc"
+    guest.write(key, (_kubectl() / "Release.key").read_bytes())
+    source = f"deb [signed-by={key}] {files.URL}/tools/ /\n"
+    guest.write("/etc/apt/sources.list.d/lab-tools.list", source)
+
+
+def _kubectl() -> Path:
+    program = software.kubernetes("kubectl")
+
+    def build(folder: Path) -> None:
+        run("install", "-D", program, folder / "kubectl/usr/bin/kubectl")
+        pack(folder / "kubectl", {"Version": KUBERNETES_VERSION})
+        publish(folder)
+
+    return cached("apt-kubectl", build, program, KUBERNETES_VERSION)
+
+
 def debians_version(package: str) -> str:
     return _query("--show", "--showformat=${Version}", package)
 

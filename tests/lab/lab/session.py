@@ -83,6 +83,11 @@ def bare_guest(first: str = "") -> None:
     The script `first` runs while they are still there.
     """
     fresh_guest("trixie")
+    make_bare(first)
+
+
+def make_bare(first: str = "") -> None:
+    """Turns the current guest, a stock one, into such a guest."""
     guest.shell(f"""
         {first}
         systemctl disable --now kubelet

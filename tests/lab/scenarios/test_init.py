@@ -1,12 +1,25 @@
-"""`init` on a stock guest, and a second one that joins it. The scenarios go in order."""
+"""docs/tutorial.md: `init` on a bare guest, and a second that joins. The scenarios go in order."""
 
 import json
 import shlex
 from collections.abc import Iterator
+from pathlib import Path
 
 import pytest
 
-from lab import guest, images, k3s, machines, nodeready, own_cluster, registry, session, software
+from lab import (
+    files,
+    guest,
+    images,
+    k3s,
+    machines,
+    nodeready,
+    own_cluster,
+    registry,
+    session,
+    software,
+    tutorial,
+)
 from lab.commands import wait_for
 from lab.k3s_stand_in import StandIn
 from lab.machines import FIRST, SECOND
@@ -17,10 +30,10 @@ INIT = ["--yes", "--", "kubeadm", "init", "--config", own_cluster.CONFIG]
 
 
 @pytest.mark.skipif(k3s.IS_REAL, reason="the lab's real server would be a second cluster")
-@pytest.mark.usefixtures("_k3s_release")
 def test_first_k3s_server() -> None:
     k3s.fresh_guest()
-    with StandIn().running() as server:
+    # The fixture `_k3s_release` would hold the file server's port until the module ends.
+    with files.serving(k3s.release()), StandIn().running() as server:
         guest.write(f"{k3s.PAYLOAD}/cluster", f"{k3s.URL} {server.token()}\n", mode="600")
         words = [*k3s.FROM_THE_LAB, "--kubernetes-version", k3s.version(), "--", "k3s", "server"]
 
@@ -34,20 +47,23 @@ def test_first_k3s_server() -> None:
 
 
 @pytest.fixture(scope="module")
-def started() -> Iterator[nodeready.Report]:
+def reader(dist: Path) -> Iterator[tutorial.Reader]:
+    """One who has followed the tutorial until `init` has ended."""
     own_cluster.push_images(software.KUBERNETES)
-    session.fresh_guest("trixie")
-    own_cluster.prepare_guest()
-    nodeready.push()
+    deb, reader = next(dist.glob("*.deb")), tutorial.Reader()
+    session.bare_guest()
     guest.write(own_cluster.CONFIG, own_cluster.config(software.KUBERNETES))
-    report = nodeready.run("init", *INIT)
-    assert report.code == 0
-    own_cluster.adopt()
-    with session.second_guest():
-        with machines.on(SECOND):
-            own_cluster.prepare_guest()
-            nodeready.push()
-        yield report
+    tutorial.prepare_guest(deb, {"kubeadm-config": own_cluster.CONFIG})
+    with files.serving(tutorial.served()):
+        reader.follow_through("Start the cluster")
+        own_cluster.adopt()
+        with session.second_guest():
+            with machines.on(SECOND):
+                session.make_bare()
+                tutorial.prepare_guest(deb, {})
+            for machine, pods in tutorial.POD_RANGES.items():
+                own_cluster.route(pods, machine)
+            yield reader
 
 
 def join_line() -> list[str]:
@@ -72,13 +88,13 @@ def assert_a_pod_on_the_second_reaches_a_service_on_the_first(name: str) -> None
     own_cluster.kubectl("delete", "pod", name)
 
 
-def test_init_asks_for_a_cni_and_keeps_the_token(started: nodeready.Report) -> None:
-    operation = started.document["operation"]
+def test_init_asks_for_a_cni_and_keeps_the_token(reader: tutorial.Reader) -> None:
+    operation = nodeready.run("init", *INIT).document["operation"]
     assert "CNI" in operation["notes"][0]
     assert operation["join_command"].endswith("--token-file FILE")
-    assert join_line()[-1] not in started.stdout + started.stderr + guest.run("journalctl")
-    own_cluster.give_a_network()
-    own_cluster.kubectl("rollout", "status", "deployment/coredns", "--namespace=kube-system")
+    assert operation["join_command"] in " ".join(reader.output.split())
+    assert join_line()[-1] not in reader.output + guest.run("journalctl")
+    reader.follow_through("Install a pod network")
 
     check = nodeready.run("check", "--wait", "3m")
 
@@ -86,21 +102,24 @@ def test_init_asks_for_a_cni_and_keeps_the_token(started: nodeready.Report) -> N
     assert check.status("storage.etcd-latency") != "unknown"
 
 
-@pytest.mark.usefixtures("started")
-def test_worker_joins_by_the_printed_line() -> None:
-    line = join_line()
-    with machines.on(SECOND):
-        assert nodeready.run("join", "--yes", "--wait", "registered", *line).code == 0
-        own_cluster.give_a_network()
+def test_worker_joins_by_the_printed_line(reader: tutorial.Reader) -> None:
+    reader.follow_through("Run a pod")
 
+    assert reader.remaining == []
+    assert own_cluster.get("pod", "hello")["spec"]["nodeName"] == SECOND.hostname
+    own_cluster.kubectl("delete", "pod", "hello")
+    with machines.on(SECOND):
+        assert own_cluster.pod_range() == tutorial.POD_RANGES[SECOND]
         assert_a_pod_on_the_second_reaches_a_service_on_the_first("worker")
 
         assert nodeready.run("check", "--rehearse").status("rehearsal.cni") == "pass"
         guest.write("/root/admin.conf", own_cluster.KUBECONFIG.read_text(), mode="600")
         assert nodeready.run("leave", "--yes", "--kubeconfig", "/root/admin.conf").code == 0
+    # The Node gets another range when it joins again.
+    own_cluster.kubectl("delete", "daemonset", f"cni-{SECOND.hostname}", "--namespace=kube-system")
 
 
-@pytest.mark.usefixtures("started")
+@pytest.mark.usefixtures("reader")
 def test_second_control_plane_node_joins_and_leaves() -> None:
     upload = ["init", "phase", "upload-certs", "--upload-certs", "--config", own_cluster.CONFIG]
     line, key = join_line(), guest.run("kubeadm", *upload).split()[-1]
@@ -108,7 +127,7 @@ def test_second_control_plane_node_joins_and_leaves() -> None:
         guest.write("/run/key", key, mode="600")
         line += ["--control-plane", "--certificate-key-file", "/run/key", "--wait", "registered"]
         assert nodeready.run("join", "--yes", *line).code == 0
-        own_cluster.give_a_network()
+        own_cluster.apply_a_network()
         assert_a_pod_on_the_second_reaches_a_service_on_the_first("control-plane")
     leave = ["--yes", "--control-plane", "--kubeconfig", "/etc/kubernetes/admin.conf"]
     # Were that etcd stopped, both API servers would start anew, which two cores cannot carry.
