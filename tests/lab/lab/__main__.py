@@ -6,7 +6,7 @@ import shlex
 import sys
 from typing import NoReturn
 
-from lab import cluster, demo, disks, guest, network, nodeready, qemu, session, tokens
+from lab import cluster, demo, disks, guest, network, nodeready, picture, qemu, session, tokens
 from lab.commands import LabError, Word
 
 
@@ -26,6 +26,7 @@ def parser() -> argparse.ArgumentParser:
     add("restore", help="go back to a saved guest; the cluster does not").add_argument("name")
     add("reboot", help="reboot the guest, and wait for it")
     add("demo", help="tell the story of a stock host, in a lab of its own")
+    add("picture", help="make docs/report.svg from a real report, in a lab of its own")
     add("down", help="stop everything, also what a crashed run left")
     return root
 
@@ -34,7 +35,8 @@ def main(words: list[str]) -> None:
     # argparse would take the flags of ssh and kubectl for its own.
     passes_on = words[:1] in (["ssh"], ["kubectl"])
     arguments = parser().parse_args(words[:1] if passes_on else words)
-    if arguments.command not in ("prepare", "up", "down", "demo") and not network.exists():
+    needs_the_lab = arguments.command not in ("prepare", "up", "down", "demo", "picture")
+    if needs_the_lab and not network.exists():
         raise LabError("the lab is down: run `scripts/lab up`")
     on_guest = arguments.command in ("push", "ssh", "save", "restore", "reboot")
     if on_guest and not guest.is_running():
@@ -49,6 +51,8 @@ def main(words: list[str]) -> None:
             print(shlex.join(tokens.join_command(tokens.issue())))
         case "demo":
             demo.tell()
+        case "picture":
+            picture.take()
         case _:
             with session.exclusive():
                 _change(arguments)
