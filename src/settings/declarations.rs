@@ -42,14 +42,14 @@ settings! {
         /// Check the [guardrails](#guardrails).
         pub guardrails: bool = "guardrails",
         /// Also start a test pod sandbox and send traffic over a temporary bridge, then remove both. Needs root.
-        /// See [rehearsals](rehearsals.md).
+        /// See [rehearsals](checks.md#rehearsals).
         pub rehearse: bool = "rehearse" { flag: (Check, NO_VALUE) },
         /// Report only what would block an upgrade to this Kubernetes version, or break after it.
-        /// See [before an upgrade](golden-images.md#before-an-upgrade).
+        /// See [before an upgrade](maintaining.md#before-an-upgrade).
         pub upgrade_to: Option<Sourced<Version>> =
             "upgrade-to" { flag: (Check, "VERSION"), conflicts_with: "rehearse" },
         /// Prepare an image for cloning: write no machine id, name, address or reservation, and require no GPU.
-        /// See [golden images](golden-images.md). It is implied in a root with no `proc/`.
+        /// See [golden images](fixing.md#golden-images). It is implied in a root with no `proc/`.
         pub image_build: bool = "image-build" { flag: (ImageBuild, NO_VALUE) },
 
         /// Also apply fixes of this risk class (restart, reboot), or this check's fix at any risk. Can be repeated.
@@ -247,7 +247,7 @@ settings! {
         /// The nodes' architecture, such as amd64 or arm64.
         pub architecture: Option<Name> = "arch" { flag: (Bundle, "ARCH"), otherwise: "this machine's" },
         /// Install everything from this bundle (see `nodeready bundle`), and contact only the cluster.
-        /// See [air gaps](air-gap.md).
+        /// See [air gaps](installing.md#air-gapped-nodes).
         pub offline: Option<Location> = "offline" {
             flag: (Sources, "DIR"), after: "image-archive", carry: Carry::Location, snapshot: Snapshot::Omit
         },
@@ -290,7 +290,7 @@ settings! {
         },
         /// The release of the NVIDIA Container Toolkit to put in a bundle.
         pub toolkit_version: Option<Version> = "gpu-toolkit-version" { otherwise: "1.20.0" },
-        /// An image with glibc, such as Debian's, for [rehearsal.gpu](rehearsals.md). It is pulled like any other.
+        /// An image with glibc, such as Debian's, for [rehearsal.gpu](checks.md#rehearsals). It is pulled like any other.
         pub rehearsal_image: Option<Image> = "gpu-rehearsal-image",
         /// How long to wait for NVML. Without nvidia-persistenced, it needs a second or two to wake each GPU.
         pub deadline: Duration = "gpu-timeout" { default: "25s" },
