@@ -46,7 +46,9 @@ pub fn roots(outcome: &Outcome) -> Vec<&Assessed> {
     // Where the cluster will not have the host, nothing else matters yet.
     let is_refusal =
         |root: &Assessed| root.check.scope.admission != Admission::Unrelated && !root.check.scope.needs_ready_node;
-    roots.sort_by_key(|root| std::cmp::Reverse((harm(root), is_refusal(root), consequences(outcome, root).count())));
+    roots.sort_by_cached_key(|root| {
+        std::cmp::Reverse((harm(root), is_refusal(root), consequences(outcome, root).count()))
+    });
     roots
 }
 

@@ -21,7 +21,19 @@ pub fn to_text(bytes: &[u8]) -> String {
     text
 }
 
+/// The same, without a copy for ordinary text.
+pub fn into_text(bytes: Vec<u8>) -> String {
+    match String::from_utf8(bytes) {
+        Ok(text) if !may_hold(&text) => text,
+        Ok(text) => to_text(text.as_bytes()),
+        Err(error) => to_text(error.as_bytes()),
+    }
+}
+
 pub fn from_text(text: &str) -> Vec<u8> {
+    if !may_hold(text) {
+        return text.into();
+    }
     let mut bytes = Vec::with_capacity(text.len());
     for c in text.chars() {
         match held(c) {
@@ -33,7 +45,7 @@ pub fn from_text(text: &str) -> Vec<u8> {
 }
 
 pub fn name_to_text(name: impl AsRef<OsStr>) -> String {
-    to_text(name.as_ref().as_bytes())
+    into_text(name.as_ref().as_bytes().to_vec())
 }
 
 pub fn name_from_text(text: &str) -> OsString {
@@ -54,9 +66,13 @@ fn held(c: char) -> Option<u8> {
     u8::try_from(u32::from(c).checked_sub(BASE)?).ok().filter(|byte| !byte.is_ascii())
 }
 
+/// Each held character starts with this byte, which ordinary text never has.
+fn may_hold(text: &str) -> bool {
+    memchr::memchr(0xf4, text.as_bytes()).is_some()
+}
+
 fn replace_held(text: &str, by: impl Fn(char, u8) -> String) -> std::borrow::Cow<'_, str> {
-    // Each of them starts with this byte, which ordinary text never has.
-    if !text.as_bytes().contains(&0xf4) {
+    if !may_hold(text) {
         return text.into();
     }
     text.chars().map(|c| held(c).map_or(c.to_string(), |byte| by(c, byte))).collect::<String>().into()

@@ -11,9 +11,13 @@ pub const MASK: &str = "hidden";
 pub const MASK_IN_BASE64: &str = "aGlkZGVuOmhpZGRlbg==";
 pub const QUOTES: [char; 2] = ['"', '\''];
 /// A key that ends in one of these holds a credential.
-const SECRET_KEYS: &str = "password passwd pass passphrase secret token auth authorization credential credentials psk \
-    key-data secret-key secret_key api-key api_key apikey access-key access_key private-key private_key privatekey \
-    preshared-key presharedkey authkey joinkey certificate-key certificatekey";
+#[rustfmt::skip]
+const SECRET_KEYS: &[&str] = &[
+    "password", "passwd", "pass", "passphrase", "secret", "token", "auth", "authorization", "credential", "credentials",
+    "psk", "key-data", "secret-key", "secret_key", "api-key", "api_key", "apikey", "access-key", "access_key",
+    "private-key", "private_key", "privatekey", "preshared-key", "presharedkey", "authkey", "joinkey",
+    "certificate-key", "certificatekey",
+];
 
 /// For a program to read. Line numbers stay as they are. `text::redact` is the same for people.
 pub fn text(text: &str) -> String {
@@ -21,6 +25,30 @@ pub fn text(text: &str) -> String {
 }
 
 pub(super) fn with(mask: &str, text: &str) -> String {
+    if may_hold_a_secret(text) { each_kind(mask, text) } else { text.to_owned() }
+}
+
+/// One quick pass, which nearly all text fails. It has to pass whatever `each_kind` would change.
+fn may_hold_a_secret(text: &str) -> bool {
+    let (bytes, mut start) = (text.as_bytes(), 0);
+    for (at, byte) in bytes.iter().chain(b" ").enumerate() {
+        if byte.is_ascii_alphanumeric() || *byte == b'-' || *byte == b'_' {
+            continue;
+        }
+        let (word, is_after_a_dot) = (&bytes[start..at], start > 0 && bytes[start - 1] == b'.');
+        let is_a_token = word.len() == 16 && is_after_a_dot;
+        if is_a_token
+            || matches!(byte, b'@' | b'?')
+            || word.len() > 2 && (word.starts_with(b"KEY") || ends_in_a_secret_key(word))
+        {
+            return true;
+        }
+        start = at + 1;
+    }
+    bytes.len() > 67 && memchr::memmem::find(bytes, b"K10").is_some()
+}
+
+fn each_kind(mask: &str, text: &str) -> String {
     let text = values(mask, &private_keys(mask, text));
     let is_break = |c: char| c.is_whitespace() || QUOTES.contains(&c) || "=,\\\0".contains(c);
     let without_a_token = |word: &str| {
@@ -54,10 +82,15 @@ pub fn opening_quote(text: &str) -> Option<&'static str> {
 }
 
 fn names_a_secret(key: &str) -> bool {
-    let ends_in = |word: &str| {
-        key.len().checked_sub(word.len()).is_some_and(|at| key.as_bytes()[at..].eq_ignore_ascii_case(word.as_bytes()))
+    ends_in_a_secret_key(key.as_bytes())
+}
+
+fn ends_in_a_secret_key(key: &[u8]) -> bool {
+    let ends_in = |word: &&str| {
+        key.len().checked_sub(word.len()).is_some_and(|at| key[at..].eq_ignore_ascii_case(word.as_bytes()))
     };
-    SECRET_KEYS.split_ascii_whitespace().any(ends_in)
+    let last = key.last().map(u8::to_ascii_lowercase).filter(u8::is_ascii_alphabetic);
+    last.is_some() && SECRET_KEYS.iter().filter(|word| word.as_bytes().last().copied() == last).any(ends_in)
 }
 
 /// Whether a value has been replaced already: by the mask with a number or without, or by those in base64.
@@ -279,4 +312,20 @@ mod tests {
             prop_assert_eq!(text(&file).matches('\n').count(), file.matches('\n').count());
         }
     }
+}
+
+#[test]
+fn the_quick_pass_misses_nothing() {
+    let token = format!("K10{}::node:x", "é".repeat(32));
+    let pieces =
+        ["abcdef", ".", "0123456789abcdef", "password", "Key-Data", "--", "=", ": ", " ", "\n", "\"", "@", "?", "://"];
+    let pieces = [&pieces[..], &["-----BEGIN ", "PRIVATE KEY", "-----END", "a", "é", ",", "\\", &token]].concat();
+    let (mut random, mut changed) = (fastrand::Rng::with_seed(1), 0);
+    for _ in 0..20_000 {
+        let text: String = (0..random.usize(..7)).map(|_| pieces[random.usize(..pieces.len())]).collect();
+        let masked = each_kind(HIDDEN, &text);
+        assert_eq!(with(HIDDEN, &text), masked, "{text:?}");
+        changed += usize::from(masked != text);
+    }
+    assert!(changed > 500, "{changed}");
 }

@@ -30,6 +30,12 @@ pub fn matches(pattern: &str, path: &str) -> bool {
     if !pattern.contains(['*', '?', '[']) {
         return pattern == path;
     }
+    // Most patterns have one star, and most paths differ before it or after it.
+    let (first, last) =
+        (pattern.find(['*', '?', '[']).unwrap_or(0), pattern.rfind(['*', '?', ']']).map_or(0, |at| at + 1));
+    if !path.starts_with(&pattern[..first]) || !pattern.contains("**") && !path.ends_with(&pattern[last..]) {
+        return false;
+    }
     let options = glob::MatchOptions { require_literal_separator: true, ..glob::MatchOptions::new() };
     glob::Pattern::new(pattern).is_ok_and(|pattern| pattern.matches_with(path, options))
 }

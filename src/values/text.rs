@@ -23,6 +23,24 @@ pub fn printable(text: &str) -> String {
     line
 }
 
+/// `str::find` takes long to set up for each search, which counts where there are millions of short ones.
+pub fn find(text: &str, piece: &str) -> Option<usize> {
+    let Some(first) = piece.bytes().next() else { return Some(0) };
+    memchr::memchr_iter(first, text.as_bytes()).find(|at| text.as_bytes()[*at..].starts_with(piece.as_bytes()))
+}
+
+/// As `str::split_once`, by [`find`].
+pub fn split_once<'a>(text: &'a str, piece: &str) -> Option<(&'a str, &'a str)> {
+    find(text, piece).map(|at| (&text[..at], &text[at + piece.len()..]))
+}
+
+/// Where each line lies, without its `\n`. For files of many thousands of lines.
+pub fn line_ranges(text: &str) -> impl Iterator<Item = std::ops::Range<usize>> {
+    let mut start = 0;
+    let ends = memchr::memchr_iter(b'\n', text.as_bytes()).chain([text.len()]);
+    ends.map(move |end| std::mem::replace(&mut start, end + 1)..end)
+}
+
 /// Whether a list of words, separated by spaces, has this one.
 pub fn lists(list: &str, word: &str) -> bool {
     list.split_ascii_whitespace().any(|own| own == word)

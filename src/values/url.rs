@@ -21,7 +21,7 @@ const SEPARATORS: [char; 4] = ['/', '?', '&', '='];
 /// The text, with the path and the query of each URL in it hidden.
 pub fn hide_paths(text: &str) -> String {
     let (mut kept, mut rest) = (String::new(), text);
-    while let Some((before, after)) = rest.split_once("://") {
+    while let Some((before, after)) = super::text::split_once(rest, "://") {
         let word = after.split(|c: char| c.is_whitespace() || "\"'\0".contains(c)).next().unwrap_or_default();
         let next_url = ["https://", "http://"].into_iter().filter_map(|scheme| word.find(scheme)).min();
         let address = &word[..next_url.unwrap_or(word.len())];

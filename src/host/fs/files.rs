@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
+use std::path::Path;
 
 use jiff::Timestamp;
 use nix::fcntl::OFlag;
@@ -25,7 +26,13 @@ pub struct Stat {
 impl Host {
     /// A file's bytes, or `None` where there is no such file.
     pub fn read(&self, path: &str) -> Known<Option<Vec<u8>>> {
-        found(path, self.resolve(path, true).and_then(|resolved| self.bytes(path, &resolved)))
+        let read = |file: fs::Metadata| read_sized(open_at_once(&self.outside(path))?, file.len());
+        match self.metadata_at_once(path) {
+            Some(file) if file.as_ref().map_or(true, fs::Metadata::is_file) => {
+                found(path, trace::io("read", path, || file.and_then(read)))
+            }
+            _ => found(path, self.resolve(path, true).and_then(|resolved| self.bytes(path, &resolved))),
+        }
     }
 
     /// The first bytes of a file that may be large.
@@ -61,7 +68,7 @@ impl Host {
     }
 
     pub fn text(&self, path: &str) -> Known<Option<String>> {
-        Ok(self.read(path)?.map(|bytes| bytes::to_text(&bytes)))
+        Ok(self.read(path)?.map(bytes::into_text))
     }
 
     /// What may be shown of a file that has been read. `None` where nothing may, or there is no such file.
@@ -79,15 +86,21 @@ impl Host {
                 Ok(entries.iter().map(|entry| bytes::name_to_text(entry.file_name())).collect())
             })
         };
-        let mut names =
-            found(folder, trace::io("list", folder, || self.resolve(folder, true).and_then(list)))?.unwrap_or_default();
+        let resolve = || match self.metadata_at_once(folder) {
+            Some(there) => there.map(|_| folder.to_owned()),
+            None => self.resolve(folder, true),
+        };
+        let mut names = found(folder, trace::io("list", folder, || resolve().and_then(list)))?.unwrap_or_default();
         names.sort_by_cached_key(|name| bytes::from_text(name));
         Ok(names)
     }
 
     pub fn stat(&self, path: &str) -> Known<Option<Stat>> {
-        let entry = found(path, self.resolve(path, true).and_then(|resolved| self.entry(&resolved)))?;
-        Ok(entry.map(|Entry { kind, mode, bytes, modified, .. }| Stat {
+        let entry = match self.metadata_at_once(path) {
+            Some(metadata) => metadata.and_then(|metadata| entry_of(&self.outside(path), &metadata)),
+            None => self.resolve(path, true).and_then(|resolved| self.entry(&resolved)),
+        };
+        Ok(found(path, entry)?.map(|Entry { kind, mode, bytes, modified, .. }| Stat {
             is_dir: kind == Kind::Folder,
             is_executable: kind == Kind::File && mode & 0o111 != 0,
             bytes,
@@ -143,32 +156,45 @@ impl Host {
     pub(super) fn entry(&self, resolved: &str) -> io::Result<Entry> {
         self.recorder.entry(resolved, || {
             let place = self.outside(resolved);
-            let metadata = fs::symlink_metadata(&place)?;
-            let kind = match metadata.file_type() {
-                kind if kind.is_symlink() => Kind::Link(bytes::name_to_text(fs::read_link(place)?)),
-                kind if kind.is_dir() => Kind::Folder,
-                kind if kind.is_file() => Kind::File,
-                _ => Kind::Other,
-            };
-            let modified = metadata.modified().ok().and_then(|time| time.try_into().ok()).unwrap_or_default();
-            let owner = (metadata.uid(), metadata.gid());
-            Ok(Entry { kind, mode: metadata.mode() & 0o7777, bytes: metadata.len(), modified, owner })
+            entry_of(&place, &fs::symlink_metadata(&place)?)
         })
     }
 }
 
+fn entry_of(place: &Path, metadata: &fs::Metadata) -> io::Result<Entry> {
+    let kind = match metadata.file_type() {
+        kind if kind.is_symlink() => Kind::Link(bytes::name_to_text(fs::read_link(place)?)),
+        kind if kind.is_dir() => Kind::Folder,
+        kind if kind.is_file() => Kind::File,
+        _ => Kind::Other,
+    };
+    let modified = metadata.modified().ok().and_then(|time| time.try_into().ok()).unwrap_or_default();
+    let owner = (metadata.uid(), metadata.gid());
+    Ok(Entry { kind, mode: metadata.mode() & 0o7777, bytes: metadata.len(), modified, owner })
+}
+
 /// Refuses FIFOs and devices, which could hang a read or act on being opened.
-pub fn open_plain_file(path: &std::path::Path) -> io::Result<File> {
+pub fn open_plain_file(path: &Path) -> io::Result<File> {
     if !fs::metadata(path)?.is_file() {
         return Err(not_plain());
     }
+    open_at_once(path)
+}
+
+fn open_at_once(path: &Path) -> io::Result<File> {
     File::options().read(true).custom_flags(OFlag::O_NONBLOCK.bits()).open(path)
 }
 
 pub fn read_limited(file: File) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    let fits = file.metadata()?.len() <= MAX_FILE_BYTES
-        && file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)? as u64 <= MAX_FILE_BYTES;
+    let size = file.metadata()?.len();
+    read_sized(file, size)
+}
+
+fn read_sized(file: File, size: u64) -> io::Result<Vec<u8>> {
+    // The kernel's files have no size. With room to spare, most take one call.
+    let mut bytes = Vec::with_capacity(size.min(MAX_FILE_BYTES) as usize + 1024);
+    let fits =
+        size <= MAX_FILE_BYTES && file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)? as u64 <= MAX_FILE_BYTES;
     if fits { Ok(bytes) } else { Err(io::Error::other(format!("larger than {} megabytes", MAX_FILE_BYTES >> 20))) }
 }
 

@@ -2,6 +2,7 @@
 //! that can be left behind.
 
 use std::collections::HashMap;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, OnceLock};
 use std::time::Duration;
@@ -27,7 +28,12 @@ static MOUNTS: LazyLock<HashMap<PathBuf, OnceLock<bool>>> = LazyLock::new(|| {
 });
 
 pub(super) fn is_in_a_remote_mount(place: &Path) -> bool {
-    place.ancestors().any(|place| MOUNTS.contains_key(place))
+    let bytes = place.as_os_str().as_bytes();
+    // Comparing bytes is much quicker than comparing paths, and rules out nearly all.
+    let is_plain = !bytes.windows(2).any(|pair| pair == b"//" || pair == b"/.");
+    MOUNTS
+        .keys()
+        .any(|mount| (!is_plain || bytes.starts_with(mount.as_os_str().as_bytes())) && place.starts_with(mount))
 }
 
 /// Fails if `place` is a mount that hangs.

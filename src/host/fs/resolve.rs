@@ -68,6 +68,27 @@ impl Host {
         if let Kind::Link(target) = self.entry(resolved).ok()?.kind { Some(target) } else { None }
     }
 
+    /// On the live host the kernel may follow the links itself, where they cannot lead into a mount that hangs: within
+    /// the root file system, and within the kernel's own. `None` for every other path, and for a snapshot that is taken.
+    pub(super) fn metadata_at_once(&self, path: &str) -> Option<io::Result<fs::Metadata>> {
+        if !self.live || !matches!(self.recorder, Recorder::None) || path.contains("..") || path.ends_with(['/', '.']) {
+            return None;
+        }
+        let place = Some(self.outside(path)).filter(|place| !hung_mounts::is_in_a_remote_mount(place))?;
+        if ["/sys/", "/proc/sys/", "/proc/net/"].iter().any(|kernel| path.starts_with(kernel)) {
+            return Some(fs::metadata(place));
+        }
+        if path.starts_with("/proc/") || path.starts_with("/run/") {
+            return None;
+        }
+        let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_CLOEXEC).resolve(ResolveFlag::RESOLVE_NO_XDEV);
+        match openat2(AT_FDCWD, &place, how) {
+            Ok(found) => Some(fs::File::from(found).metadata()),
+            Err(Errno::ENOENT) => Some(Err(Errno::ENOENT.into())),
+            Err(_) => None,
+        }
+    }
+
     /// The fast path: most paths have no link in them, and from Linux 5.6 on one openat2(2) shows that.
     fn without_links(&self, path: &str, follow_last: bool) -> Option<String> {
         if !matches!(self.recorder, Recorder::None) || path.contains("..") {
