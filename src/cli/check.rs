@@ -37,7 +37,7 @@ pub struct Args {
 pub fn run(common: &Common, args: &Args) -> Result<Exit, Stop> {
     let own = [args.own.entries(), args.image.entries(), args.lock.entries()].concat();
     let flags = [common.entries(), args.cluster.entries(), args.sources.entries(), own].concat();
-    let host = common.host()?;
+    let host = common.host()?.for_a_report();
     let (settings, flags) = args.join.settings(common, &host, flags)?;
     let mut engine = Engine::new(&host, &settings)?;
     if args.publish {

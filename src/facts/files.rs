@@ -66,6 +66,11 @@ impl Facts<'_> {
         self.remember("booted", || self.host.list("/proc").is_ok_and(|names| !names.is_empty()))
     }
 
+    /// Fails in an image.
+    pub fn require_a_kernel(&self) -> Known<()> {
+        self.remember("has a kernel", || self.kernel_file("/proc/cmdline").map(drop))
+    }
+
     /// A file under /proc or /sys that every running host has.
     pub fn kernel_file(&self, path: &str) -> Known<String> {
         let missing =
@@ -110,8 +115,8 @@ impl Facts<'_> {
         for folder in folders {
             for name in self.host.list(&folder)? {
                 let file = path::join(&folder, &name);
-                let is_folder = matches!(self.host.stat(&file), Ok(Some(stat)) if stat.is_dir);
-                if name.ends_with(suffix) && !name.starts_with('.') && !is_folder {
+                let is_folder = || matches!(self.host.stat(&file), Ok(Some(stat)) if stat.is_dir);
+                if name.ends_with(suffix) && !name.starts_with('.') && !files.contains_key(&name) && !is_folder() {
                     files.entry(name).or_insert(file);
                 }
             }

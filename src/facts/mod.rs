@@ -19,12 +19,19 @@ pub use system::{distribution, env_file, machine, programs};
 
 use std::any::{Any, TypeId};
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
-use crate::host::{Host, Tracked};
+use crate::host::{Host, Tracked, locked};
 use crate::settings::Settings;
 
 type Memory = HashMap<(TypeId, String), Arc<dyn Any + Send + Sync>>;
+
+/// Starts the key of a fact that is slow to read, and that rests on files alone, whatever the settings.
+pub const OF_FILES: &str = "files: ";
+
+/// Facts that a later round need not gather again.
+#[derive(Clone, Default)]
+pub struct Kept(Memory);
 
 pub struct Facts<'a> {
     pub host: &'a Host,
@@ -48,6 +55,22 @@ impl<'a> Facts<'a> {
         Self { retries_a_join, ..Self::new(self.host, self.settings) }
     }
 
+    /// The facts whose keys start like this.
+    pub fn kept(&self, start: &str) -> Kept {
+        let memory = locked(&self.memory);
+        Kept(
+            memory
+                .iter()
+                .filter(|((_, key), _)| key.starts_with(start))
+                .map(|(key, own)| (key.clone(), own.clone()))
+                .collect(),
+        )
+    }
+
+    pub fn knowing(self, Kept(memory): Kept) -> Self {
+        Self { memory: memory.into(), ..self }
+    }
+
     /// Whether the host has processes and a kernel to ask: this machine or a snapshot of one, but no tree.
     pub fn is_running_system(&self) -> bool {
         self.host.is_running_system()
@@ -56,7 +79,7 @@ impl<'a> Facts<'a> {
     /// Gathers a fact once, however many checks ask for it at the same time.
     pub fn remember<T: Clone + Send + Sync + 'static>(&self, key: &str, gather: impl FnOnce() -> T) -> T {
         let cell = {
-            let mut memory = self.memory.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut memory = locked(&self.memory);
             let key = (TypeId::of::<T>(), key.to_owned());
             Arc::clone(memory.entry(key).or_insert_with(|| Arc::new(OnceLock::<Tracked<T>>::new())))
         };

@@ -18,12 +18,13 @@ pub fn manager(facts: &Facts) -> Option<Manager> {
     packages::manager(facts).filter(|_| facts.settings.installing.from != Some(InstallFrom::Download))
 }
 
-/// The risk comes from simulating the transaction. `check` is the id that `--allow` may name to accept a higher one.
+/// In a plan, the risk comes from simulating the transaction. `check` is the id that `--allow` may name to accept
+/// a higher one.
 pub fn packages(facts: &Facts, check: &str, manager: Manager, packages: Vec<String>, hold: &[&str]) -> Fix {
     if packages.is_empty() {
         return Fix::new("", []);
     }
-    let effects = packages::transaction(facts, manager, &packages).unwrap_or_default();
+    let effects = packages::planned_transaction(facts, manager, &packages).and_then(Result::ok).unwrap_or_default();
     let reason = |verb: &str, names: &[String]| (!names.is_empty()).then(|| format!("it {verb} {}", and_list(names)));
     let on_a_member =
         (kubelet::is_member(facts) == Ok(true)).then_some("a package's scripts may restart what pods use");
@@ -47,7 +48,7 @@ pub fn with_packages(facts: &Facts, check: &str, finding: Finding, names: Vec<St
     let is_worth_a_try = |manager: &Manager| {
         finding.status() == Status::Fail
             || !facts.is_running_system()
-            || packages::transaction(facts, *manager, &names).is_ok()
+            || packages::planned_transaction(facts, *manager, &names).is_none_or(|effects| effects.is_ok())
     };
     match online_manager(facts).filter(|_| finding.status().is_fault()).filter(is_worth_a_try) {
         Some(manager) => finding.fix(packages(facts, check, manager, names, &[])),
@@ -147,7 +148,7 @@ pub fn into_folder(facts: &Facts, downloads: impl IntoIterator<Item = Download>,
             changes.extend(in_folder(facts, &real, Action::Install { source, sums, unpack, files, mode }));
         }
     }
-    Fix::new(format!("install {} into {folder}, by checksum", and_list(names)), changes)
+    Fix::new(format!("download {} into {folder}, and verify the checksums", and_list(names)), changes)
 }
 
 /// Saves a download that is one file under another name, unless that is there.
@@ -177,7 +178,7 @@ pub fn service(facts: &Facts, name: &str, unit: &str) -> Fix {
     if !changes.is_empty() {
         changes.push(Change::link(format!("/etc/systemd/system/multi-user.target.wants/{name}.service"), path));
     }
-    Fix::new(format!("give {name} a service"), changes)
+    Fix::new(format!("add a systemd unit for {name}"), changes)
 }
 
 /// Under `--root` nothing can be installed, and so nothing is written that would depend on it.

@@ -3,6 +3,7 @@
 pub mod bolt;
 pub mod boot_menu;
 pub mod cited_lines;
+pub mod dbus;
 pub mod environment_file;
 pub mod fstab;
 pub mod go_template;
@@ -16,6 +17,7 @@ pub mod kubelet_config;
 pub mod kubelet_flags;
 pub mod lines;
 pub mod log_record;
+pub mod module_list;
 pub mod multipath;
 pub mod nftables;
 pub mod proc_net;

@@ -16,7 +16,6 @@ pub mod nvml;
 pub mod operator;
 mod snapshot;
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
@@ -56,7 +55,8 @@ pub struct Host {
     root: PathBuf,
     live: bool,
     recorder: Recorder,
-    cache: Mutex<HashMap<String, String>>,
+    only_reports: bool,
+    self_reports: exec::self_reports::SelfReports,
     shapes: Mutex<snapshot::shapes::Shapes>,
     /// Recorded answers, from a snapshot or a test. A query that has one is not run.
     replayed: Answers,
@@ -68,7 +68,8 @@ impl Host {
             root: "/".into(),
             live: true,
             recorder: Recorder::None,
-            cache: Mutex::default(),
+            only_reports: false,
+            self_reports: Default::default(),
             shapes: Mutex::default(),
             replayed: Answers::default(),
         }
@@ -130,6 +131,18 @@ impl Host {
         })
     }
 
+    /// Where `shortcut` knows the live host's answer, the query is not run. A snapshot records either alike.
+    pub fn ask_unless_known<Q: Query>(
+        &self,
+        query: &Q,
+        shortcut: impl FnOnce() -> Option<Q::Answer>,
+    ) -> Known<Q::Answer> {
+        match self.live.then(|| Tracked::during(shortcut).unchecked()).flatten() {
+            Some(known) => self.recorded_excerpt(&recording_key(query), || Ok(known), |answer| query.excerpt(answer)),
+            None => self.ask(query),
+        }
+    }
+
     /// Stores the result of `work` in a snapshot under `name`. A replay returns that result, and never runs `work`.
     pub fn recorded<T: Serialize + DeserializeOwned>(&self, name: &str, work: impl FnOnce() -> Known<T>) -> Known<T> {
         self.recorded_excerpt(name, work, |_| ())
@@ -154,10 +167,13 @@ impl Host {
         result
     }
 
-    /// Caches an answer for the whole run. An error is not cached.
-    pub fn once(&self, key: String, ask: impl FnOnce() -> Known<String>) -> Known<String> {
-        let known = locked(&self.cache).get(&key).cloned();
-        known.map_or_else(|| ask().inspect(|answer| drop(locked(&self.cache).insert(key, answer.clone()))), Ok)
+    /// For a run that plans no change. It takes a package's word for its program, and simulates no transaction.
+    pub fn for_a_report(self) -> Self {
+        Self { only_reports: true, ..self }
+    }
+
+    pub fn only_reports(&self) -> bool {
+        self.only_reports
     }
 
     /// The same host and recording, but nothing more is run or asked.

@@ -39,9 +39,9 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
         });
     }
     let rules = |backend| iptables::rules(facts, "iptables", backend);
-    if let (Ok(own), Ok(others)) = (rules(selected), rules(other))
+    if let Ok(others) = rules(other)
         && others.any
-        && !own.any
+        && rules(selected).is_ok_and(|own| !own.any)
     {
         let view = View::warn(format!("iptables uses the {selected} backend, but the host's rules are in {other}"));
         let finding = switch(facts, view.citing([evidence, others.evidence]), other);

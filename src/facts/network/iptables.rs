@@ -95,7 +95,7 @@ pub fn complaint(facts: &Facts, program: &str) -> Option<String> {
     let is_harmless =
         facts.is_running_system() && backend_in_use(facts, "iptables", Backend::Nft).is_ok_and(|(in_use, _)| in_use);
     // Without root, the nft form cannot open its socket.
-    let why = is_harmless.then(|| programs::output(facts, program, &["--version"]))?.err()?;
+    let why = is_harmless.then(|| programs::said_of_itself(facts, program, &["--version"]))?.err()?;
     why.is(ErrorKind::Failed).then(|| why.into())
 }
 
@@ -161,8 +161,8 @@ pub fn forwarding_is_filtered(facts: &Facts) -> bool {
     ["firewalld", "ufw", "nftables", "docker"].iter().any(starts) || drops(Backend::Nft) || drops(Backend::Legacy)
 }
 
-fn backend_in_use(facts: &Facts, command: &str, backend: Backend) -> Known<(bool, Evidence)> {
-    facts.kernel_file("/proc/cmdline")?;
+pub(super) fn backend_in_use(facts: &Facts, command: &str, backend: Backend) -> Known<(bool, Evidence)> {
+    facts.require_a_kernel()?;
     if backend == Backend::Legacy {
         let path = format!("/proc/net/{}_tables_names", command.trim_end_matches("tables"));
         let tables = facts.host.text(&path)?.unwrap_or_default().replace('\n', " ");

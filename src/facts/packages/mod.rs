@@ -245,9 +245,14 @@ pub fn transaction(facts: &Facts, manager: Manager, packages: &[String]) -> Know
     Ok(manager.effects(&if declined { output.stdout } else { manager.stdout(&program, output)? }))
 }
 
+/// `None` where no change is planned: a simulation takes seconds, and more memory than all checks.
+pub fn planned_transaction(facts: &Facts, manager: Manager, packages: &[String]) -> Option<Known<Effects>> {
+    (!facts.host.only_reports()).then(|| transaction(facts, manager, packages))
+}
+
 /// Whether the package lists are there, and do not have this package.
 pub fn is_not_offered(facts: &Facts, manager: Manager, package: &str) -> bool {
-    let Err(why) = transaction(facts, manager, &[package.to_owned()]) else { return false };
+    let Some(Err(why)) = planned_transaction(facts, manager, &[package.to_owned()]) else { return false };
     match manager {
         // apt says the same before its first update.
         Manager::Apt => {

@@ -159,11 +159,7 @@ pub fn activity(facts: &Facts, name: &str) -> Known<Activity> {
     };
     match init(facts) {
         Init::Systemd => {
-            let state = programs::output(
-                facts,
-                "systemctl",
-                &["show", "--property=ActiveState,SubState", &format!("{name}.service")],
-            )?;
+            let state = show(facts, name, &["ActiveState", "SubState"])?;
             let running = state.lines().any(|line| line == "ActiveState=active" || line == "ActiveState=reloading");
             activity(running, format!("systemctl show {name}"), &state.replace('\n', " "))
         }
@@ -191,9 +187,22 @@ pub fn processes(facts: &Facts) -> Known<Vec<String>> {
     facts.remember("processes", || facts.host.ask(&Processes {}))
 }
 
+/// As `systemctl show` prints them.
+fn show(facts: &Facts, service: &str, properties: &[&str]) -> Known<String> {
+    /// A connection costs systemd far more than a call, so all that checks use is asked at once.
+    const PROPERTIES: &[&str] = &["ActiveState", "SubState", "MainPID"];
+    let (unit, flag) = (format!("{service}.service"), format!("--property={}", properties.join(",")));
+    let asked = || {
+        let all = facts.remember(&format!("state of {unit}"), || facts.host.unit_properties(&unit, PROPERTIES))?;
+        let is_asked = |line: &&str| properties.iter().any(|name| line.starts_with(name));
+        Some(all.split_inclusive('\n').filter(is_asked).collect())
+    };
+    programs::output_unless_known(facts, "systemctl", &["show", &flag, &unit], asked)
+}
+
 /// Its folder in /proc.
 fn main_process(facts: &Facts, service: &str) -> Known<String> {
-    let shown = programs::output(facts, "systemctl", &["show", "--property=MainPID", &format!("{service}.service")])?;
+    let shown = show(facts, service, &["MainPID"])?;
     Ok(format!("/proc/{}", shown.trim().trim_start_matches("MainPID=")))
 }
 

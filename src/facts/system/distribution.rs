@@ -87,8 +87,8 @@ pub fn detect(facts: &Facts) -> &'static Distribution {
 
 pub fn os_release(facts: &Facts, key: &str) -> String {
     let files = ["/etc/os-release", "/usr/lib/os-release"];
-    let found = files.iter().find_map(|file| env_file::variable(facts, file, key).ok()?);
-    found.map(|found| found.value).unwrap_or_default()
+    let read = || Some(files.iter().find_map(|file| env_file::variable(facts, file, key).ok()?)?.value);
+    facts.remember(&format!("os-release {key}"), read).unwrap_or_default()
 }
 
 #[test]

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::rpm;
-use crate::facts::Facts;
-use crate::host::{Program, note_unread};
+use crate::facts::{Facts, OF_FILES};
+use crate::host::{Output, Program, note_unread};
 use crate::values::{Error, Known, Version, path};
 
 /// The packages that hold a program, where they are not just its name.
@@ -16,6 +16,9 @@ const PACKAGES: &[(&str, &[&str])] = &[
     ("nv-fabricmanager", &["nvidia-fabricmanager", "nvidia-fabricmanager-[0-9]*"]),
     ("nvidia-imex", &["nvidia-imex", "nvidia-imex-[0-9]*"]),
 ];
+
+/// These need no library but the C library, so one that is installed runs.
+const SELF_CONTAINED: [&str; 3] = ["containerd", "kubeadm", "kubelet"];
 
 /// Where a program is, given its name or its path.
 pub fn find(facts: &Facts, name: &str) -> Option<String> {
@@ -29,9 +32,20 @@ pub fn find_in(facts: &Facts, name: &str, search_path: &str) -> Option<String> {
 
 /// What a program prints, if it succeeds.
 pub fn output(facts: &Facts, program: &str, args: &[&str]) -> Known<String> {
+    output_unless_known(facts, program, args, || None)
+}
+
+/// The program is not started where `shortcut` knows what it would print.
+pub fn output_unless_known(
+    facts: &Facts,
+    program: &str,
+    args: &[&str],
+    shortcut: impl FnOnce() -> Option<String>,
+) -> Known<String> {
+    let shortcut = || shortcut().map(|stdout| Output { code: Some(0), stdout, ..Output::default() });
     facts.remember(&format!("{program} {args:?}"), || {
         let program = Program::new(program, args.iter().copied());
-        match program.stdout(facts.host.ask(&program)?) {
+        match program.stdout(facts.host.ask_unless_known(&program, shortcut)?) {
             // Programs have no common way to say that they need root.
             Err(why) if !facts.host.is_privileged() => {
                 Err(Error::denied(format!("{why} (run it with sudo)"))).inspect_err(note_unread)
@@ -41,16 +55,24 @@ pub fn output(facts: &Facts, program: &str, args: &[&str]) -> Known<String> {
     })
 }
 
-/// Like `output`, for what depends only on the program's file. It is cached across rounds until that changes.
+/// Like `output`, for what depends only on the program's file. It is not asked again until that changes.
 pub fn said_of_itself(facts: &Facts, program: &str, args: &[&str]) -> Known<String> {
-    let file = facts.host.stat(program)?.filter(|_| facts.host.is_this_machine());
-    let Some(file) = file else { return output(facts, program, args) };
-    facts.host.once(format!("{program} {args:?} {} {}", file.modified, file.bytes), || output(facts, program, args))
+    // This fails on a mount that hangs.
+    facts.host.stat(program)?;
+    let known = facts.host.self_report(program, args);
+    match known {
+        Some(_) => output_unless_known(facts, program, args, || known),
+        None => facts.host.noting_self_report(program, args, || output(facts, program, args)),
+    }
 }
 
 /// The version that a program prints, or under `--root` the one in the package database.
 pub fn version_of(facts: &Facts, program: &str) -> Known<Version> {
     let args: &[&str] = if path::name(program) == "kubeadm" { &["version", "-o", "short"] } else { &["--version"] };
+    if let Some(version) = untouched_package(facts, program).filter(|_| facts.host.self_report(program, args).is_none())
+    {
+        return Ok(version);
+    }
     match said_of_itself(facts, program, args) {
         Ok(output) => Version::find(&output).ok_or_else(|| Error::failed(format!("{program} prints no version"))),
         Err(why) if facts.is_running_system() => Err(why),
@@ -59,18 +81,37 @@ pub fn version_of(facts: &Facts, program: &str) -> Known<Version> {
     }
 }
 
+/// A report takes dpkg's word for a file that is as it was installed. A run that changes the host tries the program.
+fn untouched_package(facts: &Facts, program: &str) -> Option<Version> {
+    let name = [path::name(program)];
+    if !facts.host.only_reports() || !SELF_CONTAINED.contains(&name[0]) {
+        return None;
+    }
+    facts.remember(&format!("packaged {program}"), || {
+        let is_untouched = |package: &&str| facts.host.is_as_dpkg_installed_it(program, package);
+        (facts.exists(program) && packages_with(&name).iter().any(is_untouched))
+            .then(|| packaged_version(facts, program))?
+    })
+}
+
+fn packages_with<'a>(name: &'a [&'a str; 1]) -> &'a [&'a str] {
+    PACKAGES.iter().find(|(program, _)| *program == name[0]).map_or(name, |(_, packages)| packages)
+}
+
 pub fn packaged_version(facts: &Facts, program: &str) -> Option<Version> {
     // What lies in /usr/local or /opt was put there by hand, whatever package is installed too.
     if !["/usr/bin", "/usr/sbin", "/bin", "/sbin"].contains(&path::parent(program)) {
         return None;
     }
     let name = [path::name(program)];
-    let packages = PACKAGES.iter().find(|(program, _)| *program == name[0]).map_or(&name[..], |(_, packages)| packages);
     let installed = self::packages(facts);
-    let version = packages.iter().find_map(|package| match installed.is_empty() && !facts.is_running_system() {
-        true => rpm::version(facts, package),
-        false => installed.iter().find(|(name, _)| path::matches(package, name)).map(|(_, version)| version.clone()),
-    })?;
+    let version =
+        packages_with(&name).iter().find_map(|package| match installed.is_empty() && !facts.is_running_system() {
+            true => rpm::version(facts, package),
+            false => {
+                installed.iter().find(|(name, _)| path::matches(package, name)).map(|(_, version)| version.clone())
+            }
+        })?;
     // Without the epoch in front and the distribution's revision behind.
     let upstream: Version = version.split_once(':').map_or(&version[..], |(_, rest)| rest).parse().ok()?;
     Some(Version { suffix: String::new(), ..upstream })
@@ -96,12 +137,14 @@ pub fn is_held(facts: &Facts, package: &str) -> bool {
 }
 
 fn packages(facts: &Facts) -> Arc<HashMap<String, String>> {
-    facts.remember("packages", || {
+    facts.remember(&format!("{OF_FILES}packages"), || {
         let mut packages = HashMap::new();
         for (database, name, version) in
             [("/var/lib/dpkg/status", "Package:", "Version:"), ("/lib/apk/db/installed", "P:", "V:")]
         {
-            for record in facts.host.text(database).ok().flatten().unwrap_or_default().split("\n\n") {
+            let (text, mut start) = (facts.host.text(database).ok().flatten().unwrap_or_default(), 0);
+            for end in memchr::memmem::find_iter(text.as_bytes(), "\n\n").chain([text.len()]) {
+                let record = &text[std::mem::replace(&mut start, end)..end];
                 let field =
                     |key| record.lines().find_map(|line| line.strip_prefix(key)).map(|value| value.trim().to_owned());
                 if field("Status:").is_none_or(|status| status.ends_with(" installed")) {

@@ -1,6 +1,7 @@
 //! Packet filter rules, of iptables and of nftables alike, and what they do to one packet.
 
 pub mod iptables;
+pub mod netlink;
 pub mod nft;
 mod packet;
 #[cfg(test)]

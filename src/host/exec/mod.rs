@@ -2,4 +2,6 @@
 
 pub mod lines;
 pub mod program;
+pub mod self_reports;
+mod systemd;
 pub mod watchdog;

@@ -7,7 +7,9 @@ use std::time::Duration;
 use fastrand::Rng;
 use nix::sched::{CloneFlags, setns, unshare};
 
+use crate::facts::firewall::rulesets::nf_tables_drops_nothing;
 use crate::formats::ruleset::{Address, Packet, Path, Ruleset, iptables, nft};
+use crate::host::Host;
 
 const RULESETS: u64 = 120;
 const PORTS: [u16; 2] = [8472, 10250];
@@ -133,7 +135,13 @@ fn real_packets_fare_as_the_walk_says() {
         (Path::Forward, [&pod, &peer], ["10.42.0.2", "10.0.0.1"], ["cni0", "eth0"]),
         (Path::Forward, [&peer, &pod], ["10.0.0.1", "10.42.0.2"], ["eth0", "cni0"]),
     ];
-    let mut fates = [0, 0];
+    let (mut fates, mut harmless, other) = ([0, 0], 0, Namespace::new());
+    other.run("ipset create nodes hash:ip", "");
+    let drops_nothing = |own: &Namespace| own.enter(|| nf_tables_drops_nothing(&Host::live()));
+    let may_drop = |rules: &str| {
+        let rules = rules.replace("a -j DROP", "").replace("\"drop\"", "").to_lowercase();
+        ["drop", "reject", "vmap"].iter().any(|word| rules.contains(word))
+    };
     for seed in 0..RULESETS {
         let mut rng = Rng::with_seed(seed);
         let (syntax, port) = (seed as usize % 2, PORTS[rng.usize(..2)]);
@@ -141,6 +149,18 @@ fn real_packets_fare_as_the_walk_says() {
         host.run("nft flush ruleset", "");
         host.run(["iptables-nft-restore", "nft -f -"][syntax], &written);
         let listed = host.run(["iptables-nft-save", "nft list ruleset"][syntax], "");
+        assert_eq!(drops_nothing(&host), !may_drop(&written), "seed {seed}\n{written}");
+        // Few of these drop nothing, so each is also tried with its drops made harmless, all or all but the first.
+        for spared in [0, 1] {
+            let words = [["DROP", "REJECT", "ACCEPT"], ["drop", "reject", "accept"]][syntax];
+            let at = written.find(words[0]).map_or(0, |at| (at + words[0].len()) * spared);
+            let eased =
+                written[..at].to_owned() + &written[at..].replace(words[0], words[2]).replace(words[1], words[2]);
+            other.run("nft flush ruleset", "");
+            other.run(["iptables-nft-restore", "nft -f -"][syntax], &eased);
+            assert_eq!(drops_nothing(&other), !may_drop(&eased), "seed {seed}\n{eased}");
+            harmless += usize::from(!may_drop(&eased));
+        }
         let read = |text: &str| if syntax == 0 { iptables::read(text, "ip", &sets) } else { nft::read(text.lines()) };
         for ((path, [from, to], addresses, links), protocol) in
             ways.iter().flat_map(|way| ["tcp", "udp"].map(|own| (way, own)))
@@ -174,4 +194,5 @@ fn real_packets_fare_as_the_walk_says() {
         }
     }
     assert!(fates.iter().all(|count| *count > RULESETS * 2), "dropped and passed: {fates:?}");
+    assert!(harmless > RULESETS as usize / 2, "only {harmless} drop nothing");
 }

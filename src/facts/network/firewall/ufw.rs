@@ -7,8 +7,10 @@ use crate::values::{Evidence, Known};
 
 /// The line that turns it on.
 pub fn is_on(facts: &Facts) -> Known<Option<Evidence>> {
-    let switch = env_file::variable(facts, "/etc/ufw/ufw.conf", "ENABLED")?.filter(|switch| switch.is_on());
-    Ok(if services::starts_at_boot(facts, "ufw")?.is_some() { switch.map(|switch| switch.evidence) } else { None })
+    facts.remember("ufw is on", || {
+        let switch = env_file::variable(facts, "/etc/ufw/ufw.conf", "ENABLED")?.filter(|switch| switch.is_on());
+        Ok(if services::starts_at_boot(facts, "ufw")?.is_some() { switch.map(|switch| switch.evidence) } else { None })
+    })
 }
 
 pub fn openings(facts: &Facts) -> Known<Openings> {
