@@ -1,6 +1,7 @@
 use super::Stop;
 use super::flags::{Cluster, Common, Sources};
 use crate::engine::{Engine, Exit, Mode};
+use crate::facts::{Facts, OF_FILES};
 use crate::host::operator;
 use crate::node::{capacity, outline};
 use crate::report::snapshot;
@@ -32,11 +33,12 @@ pub fn run(common: &Common, args: &Args) -> Result<Exit, Stop> {
     let outcome = engine.check(Mode::Check);
     // Run only so that the snapshot records what `capacity` and `compare` read.
     drop((capacity::predict(&engine.facts), outline::of_host(&engine.facts, &engine.wanted)));
+    let known = engine.facts.kept(OF_FILES);
     drop(engine);
     let host = host.files_only();
     for profiles in FURTHER_PROFILES {
         let settings = Settings::from_flags(&[Entry::new("profile", *profiles, Source::Assumed)])?;
-        Engine::new(&host, &settings)?.check(Mode::Check);
+        Engine::with_facts(Facts::new(&host, &settings).knowing(known.clone()))?.check(Mode::Check);
     }
     let archive = host.packed(&secrets).map_err(Stop::failed)?;
     operator::write(&args.file, &archive, Some(0o600)).map_err(Stop::failed)?;

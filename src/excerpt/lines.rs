@@ -4,8 +4,9 @@ use std::net::IpAddr;
 
 use super::Sought;
 use super::words::{self, lists};
-use crate::values::digest;
+use crate::formats::proc_net;
 use crate::values::masking::{MASK, MASK_IN_BASE64};
+use crate::values::{digest, text};
 
 const MOUNT_OPTIONS: &str = "defaults sw ro rw auto noauto nofail x-systemd.automount bind rbind exec noexec user users \
     nosuid nodev noatime relatime shared rshared discard _netdev";
@@ -62,7 +63,19 @@ pub(super) fn kernel_table(line: &str) -> Option<String> {
     }
 }
 
-/// The only excerpt that moves lines, since an empty one would end a record. No finding cites these lines.
+/// Without the spaces that pad each line.
+pub(super) fn routes(text: &str) -> String {
+    let lines = text::line_ranges(text).flat_map(|range| [text[range].trim_ascii_end(), "\n"]);
+    lines.collect()
+}
+
+/// Of fib_trie, checks use only the host's own addresses. No finding cites these lines.
+pub(super) fn own_addresses(trie: &str) -> String {
+    let leaves = proc_net::local_addresses(trie).map(|address| format!("|-- {address}\n   /32 host LOCAL\n"));
+    ["Local:\n".to_owned()].into_iter().chain(leaves).collect()
+}
+
+/// This moves lines too, since an empty one would end a record. No finding cites these lines.
 pub(super) fn packages(text: &str) -> String {
     let is_kept = |line: &&str| {
         line.is_empty() || line.split_once(':').is_some_and(|(key, _)| lists("Package Status Version P V", key))
@@ -72,6 +85,11 @@ pub(super) fn packages(text: &str) -> String {
 
 pub(super) fn hosts(line: &str, sought: &Sought) -> Option<String> {
     let is_sought = |name: &str| name == "localhost" || sought.contains(&name.to_lowercase());
+    // A list of blocked sites has a million lines, none of which is kept.
+    let may_be = |word: &str| {
+        word == "localhost" || !word.is_ascii() || sought.iter().any(|name| name.eq_ignore_ascii_case(word))
+    };
+    line.split_ascii_whitespace().any(may_be).then_some(())?;
     let kept = words::each(line, |word| (is_sought(word) || word.parse::<IpAddr>().is_ok()).then(|| word.to_owned()));
     kept.split_whitespace().any(is_sought).then_some(kept)
 }

@@ -18,6 +18,7 @@ mod tests;
 mod toml_text;
 mod words;
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::io::{Read, Write};
 
@@ -42,8 +43,12 @@ pub fn text(shape: Shape, file: &str, sought: &Sought) -> String {
     if shape == Shape::Whole || file.chars().all(|c| c == '\0' || c.is_whitespace()) {
         return file.to_owned();
     }
+    // These come from the kernel, and hold nothing but numbers and the names of links.
+    if matches!(shape, Shape::Routes | Shape::Addresses) {
+        return format!("{}\n", shape.cut(file, sought).trim_end_matches('\n'));
+    }
     let body = file.trim_start_matches('\u{feff}');
-    let plain = body.replace("\r\n", "\n");
+    let plain: Cow<str> = if body.contains('\r') { body.replace("\r\n", "\n").into() } else { body.into() };
     let kept = masking::text(&shape.cut(&plain, sought));
     let kept = match (header(&plain), kept.split_once('\n')) {
         (Some(header), Some(("", rest))) => format!("{header}\n{rest}"),
@@ -54,7 +59,7 @@ pub fn text(shape: Shape, file: &str, sought: &Sought) -> String {
     // GRUB fills its block to a fixed size, and an edit needs that room.
     let filling = if body.starts_with(GRUB_BLOCK) { body.len().saturating_sub(kept.len()) } else { 0 };
     let kept = kept + &"#".repeat(filling);
-    let uses_crlf = plain.len() + plain.matches('\n').count() == body.len() && plain.len() < body.len();
+    let uses_crlf = plain.len() < body.len() && plain.len() + plain.matches('\n').count() == body.len();
     file[..file.len() - body.len()].to_owned() + &if uses_crlf { kept.replace('\n', "\r\n") } else { kept }
 }
 

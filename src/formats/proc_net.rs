@@ -4,9 +4,9 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ipnet::IpNet;
 
-use super::cited_lines::Line;
 use crate::values::Evidence;
 
+pub const ROUTES: [&str; 2] = ["/proc/net/route", "/proc/net/ipv6_route"];
 const RTF_GATEWAY: u32 = 0x2;
 const RTF_REJECT: u32 = 0x200;
 
@@ -16,7 +16,14 @@ pub struct Route {
     pub link: String,
     pub has_gateway: bool,
     pub metric: u32,
-    pub evidence: Evidence,
+    line: usize,
+}
+
+impl Route {
+    pub fn evidence(&self) -> Evidence {
+        let file = if self.to.addr().is_ipv4() { ROUTES[0] } else { ROUTES[1] };
+        Evidence::at(file, self.line, format!("{} dev {}", self.to, self.link))
+    }
 }
 
 fn hex(field: &str) -> Option<u32> {
@@ -27,8 +34,10 @@ pub fn ipv6(field: &str) -> Option<IpAddr> {
     Some(Ipv6Addr::from(u128::from_str_radix(field, 16).ok()?).into())
 }
 
-pub fn route(line: &Line) -> Option<Route> {
-    let (link, to, flags, metric) = match line.text.split_whitespace().collect::<Vec<_>>()[..] {
+pub fn route(line: usize, text: &str) -> Option<Route> {
+    let mut fields = Vec::with_capacity(11);
+    fields.extend(text.trim_ascii_end().split_ascii_whitespace());
+    let (link, to, flags, metric) = match fields[..] {
         [link, to, _, flags, _, _, metric, mask, _, _, _] => {
             let address = Ipv4Addr::from(hex(to)?.to_ne_bytes());
             (link, IpNet::new(address.into(), hex(mask)?.count_ones() as u8), hex(flags)?, metric.parse().ok()?)
@@ -39,8 +48,15 @@ pub fn route(line: &Line) -> Option<Route> {
         _ => return None,
     };
     let to = to.ok().filter(|_| flags & RTF_REJECT == 0 && link != "lo" && link != "*")?;
-    let evidence = Evidence { text: format!("{to} dev {link}"), ..line.evidence.clone() };
-    Some(Route { to, link: link.to_owned(), has_gateway: flags & RTF_GATEWAY != 0, metric, evidence })
+    Some(Route { to, link: link.to_owned(), has_gateway: flags & RTF_GATEWAY != 0, metric, line })
+}
+
+/// The host's own IPv4 addresses in fib_trie, where a leaf's routes follow the line with its address.
+pub fn local_addresses(trie: &str) -> impl Iterator<Item = IpAddr> {
+    memchr::memmem::find_iter(trie.as_bytes(), "/32 host LOCAL").filter_map(|at| {
+        let leaf = trie[..at].lines().rev().find_map(|line| line.trim().strip_prefix("|-- "))?;
+        leaf.parse().ok()
+    })
 }
 
 /// Words of 32 bits, each in the machine's own byte order.

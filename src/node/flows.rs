@@ -55,8 +55,9 @@ fn packet(path: Path, is_ipv6: bool, addresses: [Address; 2], links: [Option<Str
 
 /// The link by which the host reaches an address.
 fn link_to(facts: &Facts, address: IpAddr) -> Option<String> {
-    let routes = routes::all(facts).ok()?.into_iter().filter(|route| route.to.contains(&address));
-    routes.max_by_key(|route| (route.to.prefix_len(), std::cmp::Reverse(route.metric))).map(|route| route.link)
+    let all = routes::all(facts).ok()?;
+    let routes = all.iter().filter(|route| route.to.contains(&address));
+    routes.max_by_key(|route| (route.to.prefix_len(), std::cmp::Reverse(route.metric))).map(|route| route.link.clone())
 }
 
 /// The API server, and our address towards it if that is known. `None` where it is this host, or behind a proxy.

@@ -36,10 +36,12 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
         (true, false) => Status::Unknown,
         (are_assumed, _) => Status::fault(breaks && !are_assumed),
     };
-    let mut routes = routes::all(facts)?;
+    let all = routes::all(facts)?;
+    let near = all.iter().filter(|route| wanted.ranges.iter().any(|range| overlap(range, &route.to)));
     // A member's routes through a gateway may be the CNI's, to the pods of other nodes.
-    routes
-        .retain(|route| route.to.prefix_len() > 0 && !is_a_clusters(&route.link) && !(is_member && route.has_gateway));
+    let routes: Vec<_> = near
+        .filter(|route| route.to.prefix_len() > 0 && !is_a_clusters(&route.link) && !(is_member && route.has_gateway))
+        .collect();
     let files = [kubelet::pods_resolv_conf(facts).value, RESOLV_CONF.to_owned()];
     let resolvers: Vec<_> =
         files.iter().filter_map(|file| resolver::read(facts, file).ok()?).flat_map(|found| found.servers).collect();
@@ -51,11 +53,11 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
             views.push(View::new(status(true), format!("the cluster's ranges {other} and {range} overlap")));
         }
         // A wider route through a gateway just loses to the cluster's own.
-        let clashes = |route: &&Route| range.contains(&route.to) || !route.has_gateway && route.to.contains(range);
+        let clashes = |route: &&&Route| range.contains(&route.to) || !route.has_gateway && route.to.contains(range);
         for route in routes.iter().filter(clashes) {
             let status = status(is_routed && range.contains(&route.to) && !is_member);
             let summary = format!("the cluster's range {range} overlaps {} on {}", route.to, route.link);
-            views.push(View::new(status, summary).citing([route.evidence.clone()]));
+            views.push(View::new(status, summary).citing([route.evidence()]));
         }
         // A member may use the cluster's own DNS on purpose.
         for (address, line) in resolvers.iter().filter(|(address, _)| !is_member && range.contains(address)) {
@@ -76,7 +78,7 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
                 "the Service range overlaps {} on {}, which holds the cluster's DNS, {address}",
                 route.to, route.link
             );
-            views.push(View::warn(summary).citing([route.evidence.clone()]));
+            views.push(View::warn(summary).citing([route.evidence()]));
         }
     }
     if *wanted.ipv6

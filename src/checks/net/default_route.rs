@@ -77,11 +77,11 @@ fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
         Some(route) if given.is_empty() && state(&route).is_some_and(|state| state.ends_with("down")) => {
             let view = View::fail(format!("the default route is on {}, which is down", route.link));
             return Ok(
-                Finding::from(view.citing([route.evidence])).advise("bring that interface up, or move the route")
+                Finding::from(view.citing([route.evidence()])).advise("bring that interface up, or move the route")
             );
         }
         _ if own.is_empty() => View::fail("the host has only loopback and link-local addresses"),
-        Some(route) => View::pass(format!("the default route is on {}", route.link)).citing([route.evidence]),
+        Some(route) => View::pass(format!("the default route is on {}", route.link)).citing([route.evidence()]),
         None => View::new(Status::fault(given.is_empty()), "the host has no default route")
             .citing([Evidence::new("/proc/net/route", "has no default route")]),
     };
@@ -113,7 +113,7 @@ fn behind_the_hypervisors_nat(facts: &Facts, default: &Route, own: &[IpAddr]) ->
         let view = View::warn(format!(
             "the node would take {shared}, the address that the hypervisor's NAT gives every guest"
         ));
-        Finding::from(view.citing([default.evidence.clone()]))
+        Finding::from(view.citing([default.evidence()]))
             .advise(format!("pass --node-ip {other}, and configure the CNI to use that address's interface too"))
     })
 }

@@ -13,10 +13,10 @@ pub const CHECK: Check = Check {
         them only /etc/hosts and DNS are used. A search domain can then send them to another machine. A node name \
         that does not resolve costs a DNS timeout at each sudo, and a warning from kubeadm.\n\
         By hand: put `127.0.0.1 localhost` and `127.0.1.1 NAME` into /etc/hosts.",
-    run: Run::Read(run),
+    run: Run::Early(run),
 };
 
-fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
+fn run(facts: &Facts) -> Known<Finding> {
     let (mut views, mut lines) = (Vec::new(), Vec::new());
     let mut lacking = |name: &str, address: &str| {
         lines.push(format!("{address} {name}"));

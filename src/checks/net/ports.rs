@@ -9,7 +9,7 @@ use crate::settings::Port;
 pub const CHECK: Check = Check {
     id: "net.ports",
     title: "The node's ports are free",
-    scope: Scope::EVERY_NODE,
+    scope: Scope { prefetch: Some(|facts| drop(crate::facts::network::ports::listeners(facts))), ..Scope::EVERY_NODE },
     worst: Status::Fail,
     needs: &["kubelet.leftovers"],
     explain: "The kubelet, kube-proxy, k3s and a control plane each need their ports. The usual holder is another Kubernetes \

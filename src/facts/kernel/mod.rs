@@ -12,8 +12,8 @@ pub mod swap;
 use std::io::Read;
 use std::sync::Arc;
 
-use super::Facts;
-use crate::values::{Error, Evidence, Known};
+use super::{Facts, OF_FILES};
+use crate::values::{Error, Evidence, Known, bytes};
 
 pub use crate::formats::kernel_config::{Built, KernelConfig};
 
@@ -76,7 +76,7 @@ pub fn is_at_least(facts: &Facts, major: u64, minor: u64) -> Known<bool> {
 }
 
 pub fn build_config(facts: &Facts) -> Known<Arc<KernelConfig>> {
-    facts.remember("kernel config", || match read_build_config(facts, "/proc/config.gz") {
+    facts.remember(&format!("{OF_FILES}kernel config"), || match read_build_config(facts, "/proc/config.gz") {
         Ok(Some(config)) => Ok(Arc::new(config)),
         packed => build_config_of(facts, &release(facts)?).map(Arc::new).map_err(|why| packed.err().unwrap_or(why)),
     })
@@ -114,7 +114,7 @@ fn read_build_config(facts: &Facts, path: &str) -> Known<Option<KernelConfig>> {
         }
     }
     // An empty or cut-off file would make every symbol look unset.
-    let config = KernelConfig::parse(path, &String::from_utf8_lossy(&bytes));
+    let config = KernelConfig::parse(path, bytes::into_text(bytes));
     match config.built("NET") {
         Built::In => Ok(Some(config)),
         _ => Err(Error::failed(format!("{path} is not a whole kernel config"))),

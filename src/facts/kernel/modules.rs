@@ -1,11 +1,12 @@
 //! Kernel modules: whether one is there, can be loaded, and will be after a reboot.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::{Built, modprobe};
-use crate::facts::Facts;
 use crate::facts::services::containers;
+use crate::facts::{Facts, OF_FILES};
+use crate::formats::module_list::ModuleList;
 use crate::values::{Error, Evidence, Known, path};
 
 pub use super::modprobe::Bar;
@@ -90,9 +91,8 @@ impl Module {
 struct Index {
     folder: String,
     exists: bool,
-    built_in: HashSet<String>,
-    /// The files that each needs, as modules.dep lists them: few of its thousands of lines are ever looked at.
-    dependencies: HashMap<String, String>,
+    built_in: ModuleList,
+    dependencies: ModuleList,
 }
 
 /// A module's name from its name or file. Dashes count as underscores.
@@ -109,10 +109,10 @@ fn look_up(facts: &Facts, name: &str) -> Known<Module> {
     let index = index(facts)?;
     let loaded = loaded(facts);
     let name = normal_name(name);
-    let renamed = OLD_NAMES.iter().find(|(new, old)| *new == name && index.dependencies.contains_key(*old));
+    let renamed = OLD_NAMES.iter().find(|(new, old)| *new == name && index.dependencies.has(old));
     let name = renamed.map_or(name, |(_, old)| (*old).to_owned());
     let (presence, evidence) = presence(facts, &name, &index)?;
-    let files = index.dependencies.get(&name).into_iter().flat_map(|files| files.split_whitespace());
+    let files = index.dependencies.needs(&name).into_iter().flat_map(|files| files.split_whitespace());
     let needed: Vec<_> = [name.clone()].into_iter().chain(files.map(normal_name)).collect();
     let mut bars = Vec::from_iter(modprobe::alias_bar(facts, &name)?);
     for module in &needed {
@@ -133,8 +133,9 @@ fn look_up(facts: &Facts, name: &str) -> Known<Module> {
 
 /// The installed modules whose names pass a test, sorted.
 pub fn named(facts: &Facts, release: &str, test: impl Fn(&str) -> bool) -> Known<Vec<String>> {
-    let mut names: Vec<_> = index_of(facts, release)?.dependencies.keys().filter(|name| test(name)).cloned().collect();
+    let mut names: Vec<_> = index_of(facts, release)?.dependencies.names().filter(|name| test(name)).collect();
     names.sort();
+    names.dedup();
     Ok(names)
 }
 
@@ -161,10 +162,10 @@ pub fn loaded(facts: &Facts) -> Arc<HashMap<String, u32>> {
 
 fn presence(facts: &Facts, name: &str, index: &Index) -> Known<(Presence, Evidence)> {
     let listing = |file: &str, text: &str| Evidence::new(format!("{}/{file}", index.folder), format!("{name} {text}"));
-    if index.built_in.contains(name) {
+    if index.built_in.has(name) {
         return Ok((Presence::BuiltIn, listing("modules.builtin", "is built in")));
     }
-    if index.dependencies.contains_key(name) {
+    if index.dependencies.has(name) {
         return Ok((Presence::Installed, listing("modules.dep", "is installed")));
     }
     if !loaded(facts).contains_key(name)
@@ -211,7 +212,7 @@ fn sign_of(facts: &Facts, name: &str) -> Option<Evidence> {
 /// Whether another kernel has a module that the running one has.
 pub fn is_in(facts: &Facts, release: &str, name: &str) -> Known<bool> {
     let (index, name) = (index_of(facts, release)?, normal_name(name));
-    let has = |name: &str| index.built_in.contains(name) || index.dependencies.contains_key(name);
+    let has = |name: &str| index.built_in.has(name) || index.dependencies.has(name);
     Ok(has(&name) || OLD_NAMES.iter().any(|(new, old)| *old == name && has(new)))
 }
 
@@ -220,21 +221,17 @@ fn index(facts: &Facts) -> Known<Arc<Index>> {
 }
 
 fn index_of(facts: &Facts, release: &str) -> Known<Arc<Index>> {
-    facts.remember(release, || {
+    facts.remember(&format!("{OF_FILES}modules of {release}"), || {
         let folder = format!("{}/{release}", super::modules_base(facts));
         let built_in = facts.host.text(&format!("{folder}/modules.builtin"))?.unwrap_or_default();
         let Some(dependencies) = facts.host.text(&format!("{folder}/modules.dep"))? else {
             return Ok(Arc::new(Index { folder, ..Index::default() }));
         };
-        let entry = |line: &str| {
-            let (module, needs) = line.split_once(':')?;
-            Some((normal_name(module), needs.to_owned()))
-        };
         Ok(Arc::new(Index {
             folder,
             exists: true,
-            built_in: built_in.lines().map(normal_name).collect(),
-            dependencies: dependencies.lines().filter_map(entry).collect(),
+            built_in: ModuleList::built_in(built_in),
+            dependencies: ModuleList::dependencies(dependencies),
         }))
     })
 }

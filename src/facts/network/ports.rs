@@ -18,14 +18,18 @@ pub struct Listener {
 }
 
 pub fn listeners(facts: &Facts) -> Known<Vec<Listener>> {
-    facts.kernel_file("/proc/net/tcp")?;
+    facts.remember("listeners", || read_listeners(facts))
+}
+
+fn read_listeners(facts: &Facts) -> Known<Vec<Listener>> {
     let mut listeners = Vec::new();
     // The states are TCP's LISTEN, and CLOSE, which is what an unconnected UDP socket shows.
     let (tcp, udp) = ((Protocol::Tcp, "0A"), (Protocol::Udp, "07"));
     for (file, (protocol, listening)) in [("tcp", tcp), ("tcp6", tcp), ("udp", udp), ("udp6", udp)] {
         let file = format!("/proc/net/{file}");
         // A busy host has hundreds of thousands of connections, so those are skipped without being parsed.
-        let table = facts.host.text(&file)?.unwrap_or_default();
+        let table =
+            if file.ends_with("tcp") { facts.kernel_file(&file)? } else { facts.host.text(&file)?.unwrap_or_default() };
         listeners.extend(text::numbered(&table).filter_map(|(number, line)| {
             let mut fields = line.split_ascii_whitespace();
             let (address, port) = fields.nth(1)?.split_once(':').filter(|_| fields.nth(1) == Some(listening))?;

@@ -4,9 +4,9 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use crate::excerpt::Shape;
-use crate::facts::Facts;
+use crate::facts::{Facts, OF_FILES};
 use crate::host::Program;
-use crate::values::{Evidence, Known};
+use crate::values::{Evidence, Known, text};
 
 pub const HOSTS: &str = "/etc/hosts";
 pub const RESOLV_CONF: &str = "/etc/resolv.conf";
@@ -56,11 +56,14 @@ pub fn read(facts: &Facts, file: &str) -> Known<Option<Resolvers>> {
 
 pub fn hosts_entry(facts: &Facts, name: &str) -> Known<Option<Evidence>> {
     facts.host.seek(&name.to_lowercase());
-    let names = |text: &str| {
-        let entry = text.split('#').next().unwrap_or_default();
+    let names = |line: &str| {
+        let entry = line.split('#').next().filter(|_| !line.trim_start().starts_with(';')).unwrap_or_default();
         entry.split_whitespace().skip(1).any(|own| own.eq_ignore_ascii_case(name))
     };
-    Ok(facts.lines(HOSTS)?.into_iter().find(|line| names(&line.text)).map(|line| line.evidence))
+    facts.remember(&format!("{OF_FILES}hosts entry {name}"), || {
+        let hosts = facts.host.text(HOSTS)?.unwrap_or_default();
+        Ok(text::numbered(&hosts).find(|(_, line)| names(line)).map(|(number, line)| Evidence::at(HOSTS, number, line)))
+    })
 }
 
 /// Whether a name resolves through NSS. An error if there is no answer within two seconds.

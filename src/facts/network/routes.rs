@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
+use std::sync::Arc;
 
-use crate::facts::Facts;
 use crate::facts::files::Line;
 use crate::facts::system::programs;
-use crate::formats::proc_net::{ipv6, route};
-use crate::values::{Evidence, Known, path};
+use crate::facts::{Facts, OF_FILES};
+use crate::formats::proc_net::{ROUTES, ipv6, local_addresses, route};
+use crate::values::{Evidence, Known, path, text};
 
 pub use crate::formats::proc_net::Route;
 
@@ -35,36 +36,36 @@ pub fn is_a_clusters(link: &str) -> bool {
     CLUSTER_LINKS.iter().chain(POD_LINKS).any(|pattern| path::matches(pattern, link))
 }
 
-pub fn all(facts: &Facts) -> Known<Vec<Route>> {
-    facts.remember("routes", || {
-        facts.kernel_file("/proc/net/route")?;
-        let lines = [facts.lines("/proc/net/route")?, facts.lines("/proc/net/ipv6_route")?];
-        Ok(lines.iter().flatten().filter_map(route).collect())
+pub fn all(facts: &Facts) -> Known<Arc<Vec<Route>>> {
+    facts.remember(&format!("{OF_FILES}routes"), || {
+        let tables = [facts.kernel_file(ROUTES[0])?, facts.host.text(ROUTES[1])?.unwrap_or_default()];
+        let lines = tables.iter().flat_map(|table| text::numbered(table));
+        Ok(Arc::new(lines.filter_map(|(number, line)| route(number, line)).collect()))
     })
 }
 
 /// The default route with the lowest metric, IPv4 before IPv6.
 pub fn default(facts: &Facts) -> Known<Option<Route>> {
-    let defaults = all(facts)?.into_iter().filter(|route| route.to.prefix_len() == 0);
-    Ok(defaults.min_by_key(|route| (route.to.addr().is_ipv6(), route.metric)))
+    let all = all(facts)?;
+    let defaults = all.iter().filter(|route| route.to.prefix_len() == 0);
+    Ok(defaults.min_by_key(|route| (route.to.addr().is_ipv6(), route.metric)).cloned())
 }
 
 /// The links with an IPv4 route that are neither a cluster's nor Docker's.
 pub fn uplinks(facts: &Facts) -> Known<Vec<String>> {
-    let is_own =
-        |route: &Route| route.to.addr().is_ipv4() && !is_a_clusters(&route.link) && !route.link.starts_with("docker");
-    let links: BTreeSet<_> = all(facts)?.into_iter().filter(is_own).map(|route| route.link).collect();
-    Ok(links.into_iter().collect())
+    let all = all(facts)?;
+    let links: BTreeSet<_> = all.iter().filter(|route| route.to.addr().is_ipv4()).map(|route| &route.link).collect();
+    Ok(links.into_iter().filter(|link| !is_a_clusters(link) && !link.starts_with("docker")).cloned().collect())
 }
 
 /// The host's addresses, without loopback and link-local ones.
 pub fn addresses(facts: &Facts) -> Known<Vec<IpAddr>> {
+    facts.remember(&format!("{OF_FILES}addresses"), || read_addresses(facts))
+}
+
+fn read_addresses(facts: &Facts) -> Known<Vec<IpAddr>> {
     let trie = facts.kernel_file("/proc/net/fib_trie")?;
-    let (mut addresses, mut leaf) = (Vec::<IpAddr>::new(), None);
-    for line in trie.lines().map(str::trim) {
-        leaf = line.strip_prefix("|-- ").map_or(leaf, |address| address.parse().ok());
-        addresses.extend(leaf.filter(|leaf: &IpAddr| line == "/32 host LOCAL" && !leaf.is_loopback()));
-    }
+    let mut addresses: Vec<_> = local_addresses(&trie).filter(|address| !address.is_loopback()).collect();
     let global = |line: &Line| match line.text.split_whitespace().collect::<Vec<_>>()[..] {
         [address, _, _, "00", ..] => ipv6(address),
         _ => None,
@@ -76,7 +77,7 @@ pub fn addresses(facts: &Facts) -> Known<Vec<IpAddr>> {
 }
 
 pub fn links(facts: &Facts) -> Known<Vec<String>> {
-    facts.kernel_file("/proc/cmdline")?;
+    facts.require_a_kernel()?;
     facts.host.list("/sys/class/net")
 }
 

@@ -12,7 +12,7 @@ use serde_json::Value;
 use self::recording::{Entry, Kind, Recorder, Recording};
 use crate::excerpt;
 use crate::host::{Host, cause, clock, locked};
-use crate::values::bytes::{from_text, to_text};
+use crate::values::bytes::{from_text, into_text};
 use crate::values::{Error, Known, Secret, masking, path, url};
 
 const FORMAT: u32 = 1;
@@ -71,7 +71,7 @@ impl Host {
         let shapes = locked(&self.shapes);
         let files = recording.files.iter().filter_map(|(path, bytes)| {
             let shape = *shapes.read.get(path)?;
-            let text = || from_text(&scrub(excerpt::text(shape, &to_text(bytes), &shapes.sought)));
+            let text = || from_text(&scrub(excerpt::text(shape, &into_text(bytes.clone()), &shapes.sought)));
             Some((format!("{FILES}{path}"), excerpt::binary(shape, bytes).unwrap_or_else(text)))
         });
         let pack = || {
@@ -92,7 +92,7 @@ impl Host {
             return Err(Error::failed(format!("it would unpack to over {size} MiB; the largest file is {largest}")));
         }
         read(Ok(&plain[..])).map_err(|why| why.context("it would not open"))?;
-        let mut packed = GzEncoder::new(Vec::new(), Compression::default());
+        let mut packed = GzEncoder::new(Vec::new(), Compression::fast());
         packed.write_all(&plain).and_then(|()| packed.finish()).map_err(|error| cause(&error))
     }
 }

@@ -55,7 +55,7 @@ fn stale_addresses(facts: &Facts, network: &Network) -> Known<Option<(View, Fix)
             })
         };
         let address = own.iter().find(|address| route.to.contains(*address) && !is_elsewhere(*address))?;
-        Some((IpNet::new(*address, route.to.prefix_len()).ok()?, route.evidence.clone()))
+        Some((IpNet::new(*address, route.to.prefix_len()).ok()?, route.evidence()))
     };
     let (right, stale): (Vec<_>, Vec<_>) =
         on_bridge.filter_map(address).partition(|(address, _)| address.trunc() == *subnet);

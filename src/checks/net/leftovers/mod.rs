@@ -21,10 +21,10 @@ pub const CHECK: Check = Check {
         host-local keeps its leases.\n\
         By hand: `ip link delete` each interface, and remove the files from /etc/cni/net.d. The fix keeps copies of \
         the files for `undo`; a deleted interface cannot be restored.",
-    run: Run::Read(run),
+    run: Run::Early(run),
 };
 
-fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
+fn run(facts: &Facts) -> Known<Finding> {
     if kubelet::has_been_admitted(facts)? {
         return member::judge(facts);
     }
