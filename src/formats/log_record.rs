@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 
+use crate::values::text::split_once;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Level {
     Info,
@@ -39,10 +41,11 @@ impl<'a> Record<'a> {
 
 /// `Mar 10 09:15:00 host kubelet[1]: text`, with any form of the time.
 fn without_the_journal(line: &str) -> (&str, &str) {
-    let prefixed = line.split_once(": ").and_then(|(front, text)| {
+    let prefixed = split_once(line, ": ").and_then(|(front, text)| {
         let (before, name) = front.rsplit_once(' ').unwrap_or(("", front));
         let program = name.strip_suffix(']').and_then(|name| name.split_once('[')).map(|(program, _)| program);
-        let is_plain = before.len() < 120 && !before.contains(['"', '=']) && klog(before).is_none();
+        let is_plain =
+            before.len() < 120 && memchr::memchr2(b'"', b'=', before.as_bytes()).is_none() && klog(before).is_none();
         Some((program.or((name == "kernel").then_some(name)).filter(|_| is_plain)?, text))
     });
     prefixed.unwrap_or(("", line))
@@ -54,12 +57,13 @@ fn header(text: &str) -> Option<(Level, &str)> {
         Some((Level::Fatal, klog(&text[start.len()..]).map_or(text, |(_, body)| body)))
     };
     let event = || {
-        let (_, message) = text.split_once(" kubelet").filter(|_| text.starts_with("Warning "))?;
+        let (_, message) = text.strip_prefix("Warning").filter(|rest| rest.starts_with(' '))?.split_once(" kubelet")?;
         Some((Level::Error, message.trim_start_matches(|c: char| !c.is_whitespace()).trim_start()))
     };
     // capnslog, of etcd 3.3 and Rook: `2026-03-10 09:15:00.011348 E | package: text`.
     let capnslog = || {
-        let (front, body) = text.split_once(" | ").filter(|(front, _)| front.len() == 28 && front.starts_with('2'))?;
+        let (front, body) =
+            text.starts_with('2').then(|| split_once(text, " | "))?.filter(|(front, _)| front.len() == 28)?;
         let (_, body) = body.split_once(": ")?;
         klog(body).or(Some((named(front.get(27..)?)?, body)))
     };
@@ -72,7 +76,7 @@ fn klog(text: &str) -> Option<(Level, &str)> {
         [level, b'0' | b'1', _, _, _, b' ', _, _, b':', ..] => named(str::from_utf8(&[*level]).ok()?)?,
         _ => return None,
     };
-    Some((level, text.split_once("] ")?.1))
+    Some((level, split_once(text, "] ")?.1))
 }
 
 fn logfmt(text: &str) -> Option<(Level, &str)> {
@@ -86,12 +90,12 @@ fn logfmt(text: &str) -> Option<(Level, &str)> {
         return Some((level, text));
     }
     if text.starts_with("time=") || text.starts_with("level=") {
-        let (level, body) = text.split_once("level=")?.1.split_once(' ')?;
+        let (level, body) = split_once(text, "level=")?.1.split_once(' ')?;
         return Some((named(level)?, body));
     }
     // logrus on a terminal.
     let level = text.get(..5)?.strip_suffix('[').filter(|name| ["INFO", "WARN", "ERRO", "FATA"].contains(name))?;
-    Some((named(level)?, text.split_once("] ")?.1))
+    Some((named(level)?, split_once(text, "] ")?.1))
 }
 
 fn named(level: &str) -> Option<Level> {
@@ -106,14 +110,16 @@ fn named(level: &str) -> Option<Level> {
 
 /// A body's message and its error as one chain, without the logger's quotes and its other fields.
 pub fn chain(body: &str) -> String {
-    if let Ok(entry @ Value::Object(_)) = body.parse() {
+    if body.trim_start().starts_with('{')
+        && let Ok(entry @ Value::Object(_)) = body.parse()
+    {
         return ["msg", "err", "error"].iter().filter_map(|key| entry[key].as_str()).collect::<Vec<_>>().join(": ");
     }
     let Some(quoted) = body.strip_prefix("msg=").or(body.starts_with('"').then_some(body)) else {
         return body.to_owned();
     };
     let (message, rest) = value(quoted);
-    match [" err=", " error="].iter().find_map(|key| rest.split_once(key)) {
+    match [" err=", " error="].iter().find_map(|key| split_once(rest, key)) {
         Some((_, error)) => format!("{message}: {}", value(error).0),
         None => message,
     }
@@ -129,15 +135,17 @@ fn value(text: &str) -> (String, &str) {
         let (own, rest) = text.split_at(text.find(' ').unwrap_or(text.len()));
         return (own.to_owned(), rest);
     };
-    let (mut own, mut chars) = (String::new(), quoted.chars());
-    while let Some(next) = chars.next().filter(|next| *next != '"') {
-        own.extend(if next == '\\' {
-            chars.next().map(|escaped| if escaped == 'n' { '\n' } else { escaped })
-        } else {
-            Some(next)
-        });
+    let (mut own, mut rest) = (String::with_capacity(quoted.len()), quoted);
+    while let Some(at) = memchr::memchr2(b'"', b'\\', rest.as_bytes()) {
+        own += &rest[..at];
+        let mut after = rest[at + 1..].chars();
+        if rest.as_bytes()[at] == b'"' {
+            return (own, after.as_str());
+        }
+        own.extend(after.next().map(|escaped| if escaped == 'n' { '\n' } else { escaped }));
+        rest = after.as_str();
     }
-    (own, chars.as_str())
+    (own + rest, "")
 }
 
 #[test]

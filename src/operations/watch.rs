@@ -19,7 +19,7 @@ impl Watch {
         let (mut reader, lines, found) =
             (Reader::new(Some(is_member))?, logs::follow(facts, service)?, Arc::new(OnceLock::new()));
         let watch = Self { found: Arc::clone(&found), _kill_on_drop: lines.kill_on_drop() };
-        reader.open(&format!("the log of {service}"));
+        reader.open(&format!("{}{service}", logs::LOG_OF));
         let read = move || {
             lines.each(|line| {
                 reader.read(line);

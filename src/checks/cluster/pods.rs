@@ -1,4 +1,5 @@
 use crate::findings::prelude::*;
+use crate::host::Tracked;
 use crate::node::logs::{self, StuckPod};
 use crate::node::{cluster, kubelet};
 
@@ -13,7 +14,7 @@ pub const CHECK: Check = Check {
         asks the cluster whether they are still waiting. A pod's own faults do not count: a wrong image name, a \
         missing ConfigMap, a crash.\n\
         By hand: `kubectl describe pod`, and `nodeready diagnose` on the node.",
-    run: Run::Read(run),
+    run: Run::Early(run),
 };
 
 /// Once or twice is a race, as with a CNI that is still starting.
@@ -22,11 +23,14 @@ const TRIES: u32 = 3;
 const USUAL: [&str; 6] =
     ["containerd.cri", "net.cni-plugins", "net.leftovers", "storage.space", "images.registry", "net.resolv-conf"];
 
-fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
+fn run(facts: &Facts) -> Known<Finding> {
     if !kubelet::is_member(facts)? {
         return Ok(Finding::skip("the host has not joined a cluster"));
     }
-    let mut stuck = logs::stuck_pods(facts)?;
+    // The log is read only if a pod is not ready, or the cluster cannot say.
+    let pods = Tracked::during(|| cluster::pods(facts)).unchecked();
+    let all_run = facts.host.is_this_machine() && pods.is_ok_and(|pods| pods.iter().all(|pod| pod.is_ready));
+    let mut stuck = logs::stuck_pods(facts, all_run)?;
     stuck.retain(|pod| pod.tries >= TRIES);
     let pods = if stuck.is_empty() { Vec::new() } else { cluster::pods(facts)? };
     let waits = |own: &StuckPod| {

@@ -67,11 +67,11 @@ impl Lines {
                     lines.skip_until(b'\n')?;
                 }
                 // In a log that Windows has saved as UTF-16, every other byte is zero.
-                if line.contains(&0) {
+                if memchr::memchr(0, &line).is_some() {
                     line.retain(|byte| *byte != 0 && *byte < 0xfe);
                 }
                 let text = str::from_utf8(&line).map_or_else(|_| String::from_utf8_lossy(&line), Into::into);
-                if !take(text.trim_start_matches('\u{feff}').trim_end()) {
+                if !take(text.strip_prefix('\u{feff}').unwrap_or(&text).trim_end()) {
                     break;
                 }
                 line.clear();

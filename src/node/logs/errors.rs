@@ -1,6 +1,9 @@
 //! Errors that no signature knows. They are grouped by shape, and count if they are fatal or keep recurring.
 
 use std::collections::HashMap;
+use std::sync::LazyLock;
+
+use aho_corasick::AhoCorasick;
 
 use super::innermost::{self, Plain};
 use super::log_match::{Line, LogMatch};
@@ -23,25 +26,29 @@ pub enum Need {
     Container,
 }
 
+/// How errors name each, in lower case. The first that an error has counts.
+const NEEDS: &[(&str, Need)] = &[
+    ("runpodsandbox", Need::Sandbox),
+    ("createpodsandbox", Need::Sandbox),
+    ("failed to create sandbox", Need::Sandbox),
+    ("create pod sandbox", Need::Sandbox),
+    ("generate sandbox config", Need::Sandbox),
+    ("mountvolume.", Need::Volume),
+    ("mapvolume.", Need::Volume),
+    ("mount failed", Need::Volume),
+    ("pullimage", Need::Image),
+    ("errimagepull", Need::Image),
+    ("failed to pull", Need::Image),
+    ("startcontainer", Need::Container),
+    ("createcontainer", Need::Container),
+];
+
 impl Need {
     pub fn of(lower: &str) -> Option<Self> {
-        let has = |pieces: &[&str]| pieces.iter().any(|piece| lower.contains(piece));
-        Some(match () {
-            _ if has(&[
-                "runpodsandbox",
-                "createpodsandbox",
-                "failed to create sandbox",
-                "create pod sandbox",
-                "generate sandbox config",
-            ]) =>
-            {
-                Self::Sandbox
-            }
-            _ if has(&["mountvolume.", "mapvolume.", "mount failed"]) && !has(&["unmountvolume"]) => Self::Volume,
-            _ if has(&["pullimage", "errimagepull", "failed to pull"]) => Self::Image,
-            _ if has(&["startcontainer", "createcontainer"]) => Self::Container,
-            _ => return None,
-        })
+        static SIEVE: LazyLock<Option<AhoCorasick>> =
+            LazyLock::new(|| AhoCorasick::new(NEEDS.iter().map(|(piece, _)| piece)).ok());
+        let mut needs = super::found(SIEVE.as_ref()?, lower).into_iter().map(|at| NEEDS[at].1);
+        needs.find(|need| *need != Self::Volume || !lower.contains("unmountvolume"))
     }
 
     pub fn noun(self) -> &'static str {
@@ -121,7 +128,7 @@ impl Errors {
     pub fn deaths(&self) -> Vec<(&str, Logged)> {
         let standing = self.0.values().filter(|shape| !shape.seen.is_past);
         let mut all: Vec<_> = standing.filter_map(|shape| Some((shape.dead.as_deref()?, shape.logged()))).collect();
-        all.sort_by_key(|(_, death)| death.seen.first.line);
+        all.sort_by_key(|(_, death)| death.seen.number);
         all
     }
 
@@ -133,7 +140,7 @@ impl Errors {
     pub fn unknown(&self) -> Option<LogMatch> {
         let unknown =
             self.0.values().filter(|shape| shape.dead.is_some() && shape.plain.kind.is_none() && !shape.seen.is_past);
-        unknown.map(|shape| shape.seen.clone()).min_by_key(|seen| seen.first.line)
+        unknown.map(|shape| shape.seen.clone()).min_by_key(|seen| seen.number)
     }
 
     /// Those that still go on, in a log of this many lines and seconds.
@@ -145,7 +152,7 @@ impl Errors {
             dead.is_none() && !seen.is_past && (recurs || lines <= EXCERPT_LINES)
         };
         let mut all: Vec<_> = self.0.values().filter(counts).map(Shape::logged).collect();
-        all.sort_by_key(|one| (one.seen.first.line, one.summary.clone()));
+        all.sort_by_key(|one| (one.seen.number, one.summary.clone()));
         all
     }
 }

@@ -1,5 +1,9 @@
 //! Unwraps a chain of Go errors, `a: b: c`, to its innermost cause, and says that in plain words.
 
+use std::sync::LazyLock;
+
+use aho_corasick::AhoCorasick;
+
 use super::line::field;
 
 /// A chain in plain words.
@@ -140,9 +144,16 @@ const MAX_PARTS: usize = 3;
 const MAX_PART: usize = 200;
 
 pub fn plain(chain: &str) -> Plain {
+    static PIECES: LazyLock<Vec<String>> =
+        LazyLock::new(|| KINDS.iter().map(|kind| kind.piece.replace('\\', "")).collect());
+    static SIEVE: LazyLock<Option<AhoCorasick>> =
+        LazyLock::new(|| AhoCorasick::new(PIECES.iter().filter_map(|pieces| pieces.split('…').next())).ok());
     let chain = chain.replace(['\\', '"', '`'], "").replace('\n', "; ");
     let lower = chain.to_ascii_lowercase();
-    let found = KINDS.iter().find_map(|kind| Some((kind, super::end_of(&kind.piece.replace('\\', ""), &lower)?)));
+    let candidates = SIEVE.iter().flat_map(|sieve| super::found(sieve, &lower));
+    let found = candidates
+        .map(|at| (&KINDS[at], &PIECES[at]))
+        .find_map(|(kind, piece)| Some((kind, super::end_of(piece, &lower)?)));
     let Some((kind, end)) = found else { return Plain { words: last_parts(&chain, MAX_PARTS).join(": "), kind: None } };
     // The part that holds the piece is put into other words, and so is the one that says what it was about.
     let before = chain[..end].rsplit_once(": ").map_or("", |(before, _)| before);

@@ -22,7 +22,11 @@ pub fn plain(line: &str) -> Cow<'_, str> {
 
 /// The line's timestamp: as written, and as seconds that can only be compared within one log.
 pub fn time(line: &str) -> Option<(&str, i64)> {
-    let number = |from: usize, to: usize| line.get(from..to)?.trim_start().parse::<i16>().ok();
+    let number = |from: usize, to: usize| {
+        let digits = line.as_bytes().get(from..to)?.trim_ascii_start();
+        let add = |sum: i16, digit: &u8| digit.is_ascii_digit().then(|| sum * 10 + i16::from(digit - b'0'));
+        digits.iter().try_fold(0, add).filter(|_| !digits.is_empty())
+    };
     // Where the year is left out, it is taken for a leap year.
     let moment = |(year, month, day): (i16, i16, i16), at: usize| {
         let [hour, minute, second] = [at, at + 3, at + 6].map(|at| i8::try_from(number(at, at + 2)?).ok());
@@ -46,7 +50,11 @@ pub fn time(line: &str) -> Option<(&str, i64)> {
 
 /// What follows `start`, up to any of `ends`.
 pub fn field<'a>(line: &'a str, start: &str, ends: &[char]) -> Option<&'a str> {
-    line.split_once(start)?.1.split(ends).next().filter(|value| !value.is_empty() && value.len() <= 320)
+    crate::values::text::split_once(line, start)?
+        .1
+        .split(ends)
+        .next()
+        .filter(|value| !value.is_empty() && value.len() <= 320)
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! The log lines that match one signature: how many, the first of them, and whether they have stopped.
 
-use super::line;
+use super::{JOURNAL, LOG_OF, line};
+use crate::formats::log_record::Record;
 use crate::values::Evidence;
 
 /// A repeating error has stopped after this much silence. The kubelet backs off for five minutes at most.
@@ -19,6 +20,8 @@ pub struct Line<'a> {
 pub struct LogMatch {
     pub count: u64,
     pub first: Evidence,
+    /// That of the first line, by which matches are put in order.
+    pub number: usize,
     /// The times of the first and the last, as the log writes them.
     pub from: Option<String>,
     pub until: Option<String>,
@@ -35,8 +38,18 @@ impl LogMatch {
         let quote: String = super::masked(line.text).chars().take(MAX_QUOTE).collect();
         let from = line::time(line.text).map(|(text, _)| text.to_owned());
         // Not `Evidence::at`, which would hide all after a word such as "token:".
-        let first = Evidence { path: line.log.to_owned(), line: Some(line.number), text: quote };
-        Self { count: 0, first, from, until: None, times: [None; 2], is_closed: false, is_past: false }
+        let (path, number) = place(line);
+        let first = Evidence { path, line: number, text: quote };
+        Self {
+            count: 0,
+            number: line.number,
+            first,
+            from,
+            until: None,
+            times: [None; 2],
+            is_closed: false,
+            is_past: false,
+        }
     }
 
     pub(super) fn again(&mut self, line: Line) {
@@ -72,4 +85,24 @@ impl LogMatch {
         let was_closed = std::mem::replace(&mut self.is_closed, true);
         self.is_past |= !was_closed && end.zip(self.times[1]).is_some_and(|(end, last)| end - last > silence);
     }
+}
+
+/// Only a file has line numbers that anybody can look up. The journal is searched by unit and time.
+fn place(Line { log, number, text }: Line) -> (String, Option<usize>) {
+    let at =
+        |zone| line::time(text).map(|(time, _)| format!(" at {}{zone}", time.replace('T', " "))).unwrap_or_default();
+    match Record::parse(text).program {
+        "" if log == JOURNAL => (format!("{log}{}", at(" UTC")), None),
+        program if log == JOURNAL => (format!("{log} of {program}{}", at(" UTC")), None),
+        _ if log.starts_with(LOG_OF) => (format!("{log}{}", at("")), None),
+        _ => (log.to_owned(), Some(number)),
+    }
+}
+
+#[test]
+fn the_journal_is_cited_by_unit_and_time_and_a_file_by_line() {
+    let text = "2026-03-10T09:15:00+00:00 worker1 kubelet[530]: E0310 09:15:00.1 530 run.go:72] failed";
+    let place = |log| LogMatch::new(Line { log, number: 1297, text }).first.place();
+    assert_eq!(place(JOURNAL), "the journal of kubelet at 2026-03-10 09:15:00 UTC");
+    assert_eq!(place("/var/log/k3s.log"), "/var/log/k3s.log:1297");
 }

@@ -13,8 +13,6 @@ mod stuck_pods;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeSet;
-
 use aho_corasick::AhoCorasick;
 pub use log_match::LogMatch;
 pub use reader::{Reader, Reading};
@@ -25,7 +23,7 @@ pub use sources::*;
 pub use stuck_pods::StuckPod;
 
 use crate::excerpt;
-use crate::values::masking;
+use crate::values::{self, masking};
 
 /// The advice of a check whose fault only a log explains. `diagnose` itself leaves it out.
 pub const RUN_DIAGNOSE: &str = "run `nodeready diagnose`, which finds the cause in the log";
@@ -49,7 +47,7 @@ impl Logged {
 
 /// Where the last of some pieces ends, if a text has all in their order. `…` stands between them.
 fn end_of(pieces: &str, text: &str) -> Option<usize> {
-    pieces.split('…').try_fold(0, |from, piece| Some(from + text[from..].find(piece)? + piece.len()))
+    pieces.split('…').try_fold(0, |from, piece| Some(from + values::text::find(&text[from..], piece)? + piece.len()))
 }
 
 fn masked(text: &str) -> String {
@@ -57,6 +55,13 @@ fn masked(text: &str) -> String {
 }
 
 /// The numbers of a sieve's pieces that a text has, in order.
-fn found(sieve: &AhoCorasick, text: &str) -> impl Iterator<Item = usize> + use<> {
-    BTreeSet::from_iter(sieve.find_overlapping_iter(text).map(|one| one.pattern().as_usize())).into_iter()
+fn found(sieve: &AhoCorasick, text: &str) -> Vec<usize> {
+    // This search is the quicker one, and for most lines the only one.
+    let Some(first) = sieve.find(text) else { return Vec::new() };
+    let from = first.end().saturating_sub(sieve.max_pattern_len());
+    let mut all: Vec<_> =
+        sieve.find_overlapping_iter(&text.as_bytes()[from..]).map(|one| one.pattern().as_usize()).collect();
+    all.sort_unstable();
+    all.dedup();
+    all
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use aho_corasick::AhoCorasick;
+use aho_corasick::{AhoCorasick, AhoCorasickKind};
 
 use super::drivers::{self, Drivers};
 use super::errors::EXCERPT_LINES;
@@ -64,6 +64,8 @@ const SUCCESSES: &[(Option<Need>, &str)] = &[
 ];
 /// Only a kubelet that has joined logs these.
 const JOINED: &[&str] = &["started kubelet\"", "existing bootstrap client certificate"];
+/// From here on, a sieve pays that takes longer to build and more memory, and is twice as fast.
+const LONG_LOG_LINES: usize = 20_000;
 /// Of a record that has many lines.
 const MAX_RECORD_BYTES: usize = 8 << 10;
 
@@ -91,6 +93,7 @@ pub struct Reader {
     signatures: &'static [Signature],
     /// Finds the few lines that are worth a closer look. It starts with a piece of each signature.
     sieve: Option<AhoCorasick>,
+    pieces: Vec<&'static str>,
     /// By index into `signatures`, with the cause in words.
     seen: BTreeMap<usize, (String, LogMatch)>,
     /// The signatures that matched a line with which k3s exited.
@@ -123,9 +126,9 @@ impl Reader {
             .chain(signatures.iter().filter_map(|one| one.ends.as_deref()));
         let marks =
             STARTS.iter().chain(DEATHS).map(|(_, piece)| *piece).chain(SUCCESSES.iter().map(|(_, piece)| *piece));
-        let pieces = own.chain(marks).chain([drivers::PIECES, loops::PIECES, JOINED, &[RESTART]].concat());
-        let sieve = AhoCorasick::builder().ascii_case_insensitive(true).build(pieces).map_err(Error::failed)?;
-        Ok(Self { signatures, sieve: Some(sieve), is_member, ..Self::default() })
+        let pieces: Vec<_> =
+            own.chain(marks).chain([drivers::PIECES, loops::PIECES, JOINED, &[RESTART]].concat()).collect();
+        Ok(Self { signatures, sieve: Some(sieve(&pieces, None)?), pieces, is_member, ..Self::default() })
     }
 
     /// Begins another log.
@@ -153,6 +156,9 @@ impl Reader {
     pub fn read(&mut self, text: &str) {
         let text = line::plain(text);
         (self.lines, self.line_number) = (self.lines + 1, self.line_number + 1);
+        if self.lines == LONG_LOG_LINES {
+            self.sieve = sieve(&self.pieces, Some(AhoCorasickKind::DFA)).ok().or(self.sieve.take());
+        }
         self.last_time = line::time(&text).map(|(_, seconds)| seconds).or(self.last_time);
         self.first_time = self.first_time.or(self.last_time);
         let record = Record::parse(&text);
@@ -165,9 +171,11 @@ impl Reader {
             _ => self.close_record(),
         }
         let (mut known, mut dead) = (None, None);
-        if self.sieve.as_ref().is_some_and(|sieve| sieve.is_match(&*text)) {
+        let found = self.found_in(&text);
+        if !found.is_empty() {
             let log = std::mem::take(&mut self.log);
-            (known, dead) = self.look_at(Line { log: &log, number: self.line_number, text: &text }, record.body);
+            (known, dead) =
+                self.look_at(Line { log: &log, number: self.line_number, text: &text }, record.body, &found);
             self.log = log;
         }
         let is_fatal = record.level == Some(Level::Fatal) || dead.is_some() && self.open.is_none();
@@ -197,36 +205,42 @@ impl Reader {
         }
     }
 
+    /// The numbers of the pieces that a text has.
+    fn found_in(&self, text: &str) -> Vec<usize> {
+        self.sieve.as_ref().map_or(Vec::new(), |sieve| found(sieve, text))
+    }
+
     /// Gives the signature that fits, and the program that exits with this line.
-    fn look_at(&mut self, line: Line, body: &str) -> (Option<usize>, Option<&'static str>) {
+    fn look_at(&mut self, line: Line, body: &str, found: &[usize]) -> (Option<usize>, Option<&'static str>) {
         let lower = &line.text.to_ascii_lowercase();
-        let program = |marks: &[(&'static str, &str)]| {
-            marks.iter().find(|(_, piece)| lower.contains(piece)).map(|(program, _)| *program)
-        };
+        let pieces: Vec<_> = found.iter().map(|at| self.pieces[*at]).collect();
+        let has = |piece: &str| pieces.contains(&piece);
+        let program =
+            |marks: &[(&'static str, &str)]| marks.iter().find(|(_, piece)| has(piece)).map(|(program, _)| *program);
         let started = program(STARTS);
         for (at, (_, seen)) in &mut self.seen {
             let Signature { from, ends, .. } = &self.signatures[*at];
-            seen.is_past |= started == Some(from) || ends.as_ref().is_some_and(|piece| lower.contains(piece));
+            seen.is_past |= started == Some(from) || ends.as_ref().is_some_and(|piece| has(piece));
         }
         started.into_iter().for_each(|program| self.errors.end_deaths(program));
-        SUCCESSES
-            .iter()
-            .filter(|(_, piece)| lower.contains(piece))
-            .for_each(|(need, _)| self.errors.end_failures(*need));
-        self.shows_a_member |= JOINED.iter().any(|piece| lower.contains(piece));
-        self.drivers.read(line, lower);
-        self.loops.read(line, lower);
-        let is_restarted = |name: &&str| lower.contains(RESTART) && lower.contains(&format!("{name}{RESTART}"));
+        SUCCESSES.iter().filter(|(_, piece)| has(piece)).for_each(|(need, _)| self.errors.end_failures(*need));
+        self.shows_a_member |= JOINED.iter().any(|piece| has(piece));
+        if drivers::PIECES.iter().any(|piece| has(piece)) {
+            self.drivers.read(line, lower);
+        }
+        if loops::PIECES.iter().any(|piece| has(piece)) {
+            self.loops.read(line, lower);
+        }
+        let is_restarted = |name: &&str| has(RESTART) && lower.contains(&format!("{name}{RESTART}"));
         let restarted = ["kubelet", "containerd", "k3s-agent", "k3s"].into_iter().find(is_restarted);
         if let Some(service) = restarted.filter(|service| *service != "kubelet" || !self.waits_for_its_join) {
             self.restarts.entry(service).or_insert_with(|| LogMatch::new(line)).again(line);
         }
-        (self.count_signature(line, lower, body), program(DEATHS))
+        (self.count_signature(line, lower, body, found), program(DEATHS))
     }
 
-    fn count_signature(&mut self, line: Line, lower: &str, body: &str) -> Option<usize> {
-        let at = found(self.sieve.as_ref()?, lower)
-            .find(|at| self.signatures.get(*at).is_some_and(|one| one.fits(lower)))?;
+    fn count_signature(&mut self, line: Line, lower: &str, body: &str, found: &[usize]) -> Option<usize> {
+        let at = found.iter().copied().find(|at| self.signatures.get(*at).is_some_and(|one| one.fits(lower)))?;
         if !self.is_normal(at) {
             let new = || (self.signatures[at].summary(&log_record::chain(body)), LogMatch::new(line));
             self.seen.entry(at).or_insert_with(new).1.again(line);
@@ -246,7 +260,9 @@ impl Reader {
         let Some(Open { line, number, body, dead, known, .. }) = self.open.take() else { return };
         let log = std::mem::take(&mut self.log);
         let (line, lower) = (Line { log: &log, number, text: &line }, body.to_ascii_lowercase());
-        let known = known.or_else(|| body.contains('\n').then(|| self.count_signature(line, &lower, &body))?);
+        let known = known.or_else(|| {
+            body.contains('\n').then(|| self.count_signature(line, &lower, &body, &self.found_in(&lower)))?
+        });
         let is_normal = known.is_some_and(|at| self.is_normal(at));
         if let Some(dead) = &dead {
             self.fatal.extend(known.filter(|at| dead == "k3s" && self.signatures[*at].kind == Kind::Root));
@@ -299,6 +315,10 @@ impl Reader {
         }
         Reading { faults, unknown: self.errors.unknown(), stuck_pods: self.stuck_pods.all(), lines: self.lines }
     }
+}
+
+fn sieve(pieces: &[&str], kind: Option<AhoCorasickKind>) -> Known<AhoCorasick> {
+    AhoCorasick::builder().ascii_case_insensitive(true).kind(kind).build(pieces).map_err(Error::failed)
 }
 
 /// Where the log does not name it, a fatal line of logrus is taken for k3s's.

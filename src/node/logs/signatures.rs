@@ -118,8 +118,8 @@ pub fn is_harmless(lower: &str) -> bool {
     static SIEVE: LazyLock<Option<AhoCorasick>> = LazyLock::new(|| {
         AhoCorasick::new(ALL.iter().filter_map(|pieces| pieces.trim_start_matches('!').split('…').next())).ok()
     });
-    let lacks_a_sandbox = Need::of(lower) == Some(Need::Sandbox);
-    let holds = |at: usize| ALL[at].strip_prefix('!').or((!lacks_a_sandbox).then_some(ALL[at]));
+    let lacks_a_sandbox = || Need::of(lower) == Some(Need::Sandbox);
+    let holds = |at: usize| ALL[at].strip_prefix('!').or_else(|| (!lacks_a_sandbox()).then_some(ALL[at]));
     SIEVE
         .iter()
         .flat_map(|sieve| super::found(sieve, lower))

@@ -10,6 +10,8 @@ use crate::targets;
 use crate::values::{Error, Known};
 
 pub const JOURNAL: &str = "the journal";
+/// With a service's name after it, the name of a part of its log.
+pub const LOG_OF: &str = "the log of ";
 
 fn log_files(service: &str) -> [String; 2] {
     [format!("/var/log/{service}.log"), format!("/var/log/{service}/{service}.log")]
@@ -63,9 +65,13 @@ pub fn pods_by_uid(facts: &Facts) -> Vec<(String, String)> {
 }
 
 /// The pods that the kubelet has lately failed to start. It tries a volume again after 2 minutes at the latest.
-pub fn stuck_pods(facts: &Facts) -> Known<Vec<StuckPod>> {
+/// Where the cluster says that `all_run`, the log is not read.
+pub fn stuck_pods(facts: &Facts, all_run: bool) -> Known<Vec<StuckPod>> {
     const MAX_LINES: &str = "5000";
     facts.host.recorded_or("the pods that the kubelet fails to start", || {
+        if all_run {
+            return Ok(Vec::new());
+        }
         let service = kubelet::service(facts);
         let program = match services::init(facts) {
             Init::Systemd => {
@@ -84,7 +90,7 @@ pub fn stuck_pods(facts: &Facts) -> Known<Vec<StuckPod>> {
             }
         };
         let mut reader = Reader::new(Some(true))?;
-        reader.open(&format!("the log of {service}"));
+        reader.open(&format!("{LOG_OF}{service}"));
         program.stdout(facts.host.ask(&program)?)?.lines().for_each(|line| reader.read(line));
         Ok(reader.finish().stuck_pods)
     })

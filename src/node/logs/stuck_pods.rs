@@ -58,7 +58,7 @@ impl StuckPods {
                 Vec::from_iter(plain.kind.iter().flat_map(|kind| kind.checks).map(ToString::to_string)),
                 |known| known.checks.clone(),
             ),
-            evidence: Evidence { line: None, ..LogMatch::new(line).first },
+            evidence: LogMatch::new(line).first,
             tries: last.map_or(0, |last| last.tries) + 1,
             second,
         };
