@@ -7,6 +7,7 @@ mod journal;
 mod originals;
 mod packages;
 mod perform;
+mod pulls;
 mod recover;
 pub mod resume;
 mod revert;

@@ -9,9 +9,10 @@ use crate::facts::packages::Manager;
 use crate::facts::sysctl::{self, key_path};
 use crate::facts::{Facts, mounts, swap};
 use crate::host::cri::Stored;
-use crate::host::{Attributes, Content, Guard, Host, Node, Program};
+use crate::host::download::Download;
+use crate::host::{Attributes, Content, Guard, Host, Node, Program, locked};
 use crate::node::containerd;
-use crate::plan::Action;
+use crate::plan::{Action, Planned};
 use crate::settings::Settings;
 use crate::values::{Error, Known, text};
 
@@ -26,6 +27,8 @@ pub struct Executor<'a> {
     pub settings: &'a Settings,
     /// Why the last refresh of the package lists has failed, if it has.
     pub failed_refresh: Mutex<Option<Error>>,
+    /// Those that are under way for later steps of this round.
+    downloads: Mutex<Vec<(Action, Download)>>,
 }
 
 pub fn has_changed(path: &str) -> Error {
@@ -34,7 +37,12 @@ pub fn has_changed(path: &str) -> Error {
 
 impl<'a> Executor<'a> {
     pub fn lock(host: &'a Host, settings: &'a Settings) -> Known<Self> {
-        Ok(Self { guard: host.lock(settings.lock_timeout)?, settings, failed_refresh: Mutex::default() })
+        Ok(Self {
+            guard: host.lock(settings.lock_timeout)?,
+            settings,
+            failed_refresh: Mutex::default(),
+            downloads: Mutex::default(),
+        })
     }
 
     pub fn facts(&self) -> Facts<'_> {
@@ -108,7 +116,7 @@ impl<'a> Executor<'a> {
                 packages::install(self, *manager, packages, hold, *up_to)
             }
             Action::Install { source, sums, unpack, files, mode } => guard
-                .install(source, sums.as_deref(), *unpack, files, *mode)
+                .install(self.download(action, source, sums.as_deref())?, *unpack, files, *mode)
                 .map(|()| self.label(&Vec::from_iter(files.iter().map(String::as_str)))),
             Action::Run(task) => {
                 let program = Program::from_words(&task.command).within(TASK_DEADLINE).reading(task.input.clone());
@@ -136,6 +144,22 @@ impl<'a> Executor<'a> {
             Some(false) => Err(Error::failed("it reported success, but had no effect")),
             _ => Ok(()),
         }
+    }
+
+    /// Starts the downloads of these steps side by side. One that cannot be started is tried again at its step.
+    pub fn start_downloads(&self, steps: &[Planned]) {
+        let start = |action: &Action| match action {
+            Action::Install { source, sums, .. } => {
+                Some((action.clone(), self.guard.start_download(source, sums.as_deref()).ok()?))
+            }
+            _ => None,
+        };
+        *locked(&self.downloads) = steps.iter().filter_map(|planned| start(planned.step.action()?)).collect();
+    }
+
+    fn download(&self, action: &Action, source: &str, sums: Option<&str>) -> Known<Download> {
+        let started = locked(&self.downloads).extract_if(.., |(own, _)| own == action).next();
+        started.map_or_else(|| self.guard.start_download(source, sums), |(_, download)| Ok(download))
     }
 
     fn store_token(&self, path: &str) -> Known<()> {

@@ -1,18 +1,17 @@
 //! One run that changes the host, under one lock and one journal.
 
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::panic::resume_unwind;
+use std::sync::Arc;
 
 use super::journal::{self, Ending, Record, Stamp};
 use super::originals::Originals;
 use super::perform::{Executor, has_changed};
+use super::pulls::{self, is_pull};
 use super::{Event, Progress, Reverted, recover, revert};
 use crate::host::{Attributes, Guard, Host, Node, Output, Program, failpoint, interrupt};
 use crate::plan::{Action, Planned, Step};
 use crate::settings::Settings;
 use crate::values::{Error, Known};
-
-const PARALLEL_PULLS: usize = 8;
 
 #[derive(Clone, Debug)]
 pub struct Failure {
@@ -27,7 +26,7 @@ impl From<Error> for Failure {
 }
 
 pub struct Session<'a> {
-    executor: Executor<'a>,
+    executor: Arc<Executor<'a>>,
     progress: Progress<'a>,
     id: u32,
     /// Written with the first step, so that a run that changes nothing leaves no journal.
@@ -39,7 +38,7 @@ pub struct Session<'a> {
 
 impl<'a> Session<'a> {
     pub fn open(host: &'a Host, settings: &'a Settings, command: &str, progress: Progress<'a>) -> Known<Self> {
-        let executor = Executor::lock(host, settings)?;
+        let executor = Arc::new(Executor::lock(host, settings)?);
         let begin = Some(Record::begin(&executor.facts(), command)?);
         Ok(Self { id: journal::next_id(host)?, executor, progress, begin, steps: Vec::new(), has_joined: false })
     }
@@ -58,21 +57,54 @@ impl<'a> Session<'a> {
     pub fn round(&mut self, steps: &[Planned]) -> Result<(), Failure> {
         let first = self.steps.len();
         let mut originals = Originals::for_a_rollback();
-        for batch in steps.chunk_by(|one, other| is_pull(one) && is_pull(other)) {
-            interrupt::check().map_err(|why| {
-                why.reworded(|why| format!("{why}; `fix` carries on from here, and `undo` goes back"))
-            })?;
-            if batch.iter().all(is_pull) {
-                self.pull(batch)?;
+        let mut rest = steps;
+        while let Some((planned, after)) = rest.split_first() {
+            check_for_a_signal()?;
+            let (beside, pulls) = pulls::next(rest);
+            if pulls.is_empty() {
+                self.take_next(planned, after, first, &mut originals)?;
+                rest = after;
                 continue;
             }
-            for planned in batch {
-                let number = self.steps.len();
-                if let Err(why) = self.record_and_take(planned, &mut originals) {
-                    let rolled_back = self.roll_back(first, self.steps.len() > number, &originals);
-                    return Err(Failure { error: planned.step.failure(why), rolled_back });
-                }
+            let (at, executor, progress) = (self.steps.len(), Arc::clone(&self.executor), self.progress);
+            pulls.iter().try_for_each(|planned| self.record(planned, None))?;
+            let (taken, pulled) = std::thread::scope(|scope| {
+                let pulling = scope.spawn(|| pulls::take_all(pulls, progress, |step| take(&executor, progress, step)));
+                let taken = beside.iter().try_for_each(|planned| {
+                    check_for_a_signal()?;
+                    self.take_next(planned, &[], first, &mut originals)
+                });
+                (taken, pulling.join().unwrap_or_else(|panic| resume_unwind(panic)))
+            });
+            let failed = (at..).zip(pulled).filter_map(|(at, result)| Some((at, String::from(result.err()?))));
+            let (void, errors): (Vec<_>, Vec<_>) = failed.unzip();
+            self.void(void)?;
+            taken?;
+            if !errors.is_empty() {
+                return Err(Error::failed(errors.join("\n")).into());
             }
+            rest = &rest[beside.len() + pulls.len()..];
+        }
+        Ok(())
+    }
+
+    /// `first` is the number of the round's first step, back to which a failure rolls.
+    fn take_next(
+        &mut self,
+        planned: &Planned,
+        later: &[Planned],
+        first: usize,
+        originals: &mut Originals,
+    ) -> Result<(), Failure> {
+        let is_a_download = |planned: &Planned| matches!(planned.step.action(), Some(Action::Install { .. }));
+        // Not before the first of them: the files that a round writes may be what lets the host reach the server.
+        if is_a_download(planned) && !self.steps[first..].iter().flatten().any(is_a_download) {
+            self.executor.start_downloads(later);
+        }
+        let number = self.steps.len();
+        if let Err(why) = self.record_and_take(planned, originals) {
+            let rolled_back = self.roll_back(first, self.steps.len() > number, originals);
+            return Err(Failure { error: planned.step.failure(why), rolled_back });
         }
         Ok(())
     }
@@ -132,6 +164,8 @@ impl<'a> Session<'a> {
             // An old run that cannot be removed harms nothing.
             journal::prune(&self.executor.guard).ok();
         }
+        // Without them, the next run only takes longer.
+        self.executor.guard.keep_self_reports().ok();
         Ok((self.has_joined || self.steps.iter().any(Option::is_some)).then_some(self.id))
     }
 
@@ -162,40 +196,7 @@ impl<'a> Session<'a> {
     }
 
     fn take(&self, step: &Step) -> Known<()> {
-        let is_slow = |action: &Action| {
-            action.remainder().is_some() || action.lasts() || matches!(action, Action::SwapOff { .. })
-        };
-        if step.action().is_some_and(is_slow) {
-            (self.progress)(Event::Started(step.to_string()));
-        }
-        match step {
-            Step::Write { path, before, after } => self.executor.write(path, before, after, None),
-            Step::Do { action, .. } => self.executor.act(action),
-        }?;
-        failpoint::pass(format_args!("did {step}"));
-        (self.progress)(Event::Finished(step.to_string()));
-        Ok(())
-    }
-
-    fn pull(&mut self, pulls: &[Planned]) -> Known<()> {
-        let first = self.steps.len();
-        pulls.iter().try_for_each(|planned| self.record(planned, None))?;
-        let (session, next, done) = (&*self, AtomicUsize::new(0), AtomicUsize::new(0));
-        let results: Vec<OnceLock<Known<()>>> = pulls.iter().map(|_| OnceLock::new()).collect();
-        let work = || {
-            while let Some((planned, result)) = pulls.iter().zip(&results).nth(next.fetch_add(1, Ordering::Relaxed)) {
-                result.get_or_init(|| interrupt::check().and_then(|()| session.take(&planned.step)));
-                let done = done.fetch_add(1, Ordering::Relaxed) + 1;
-                (session.progress)(Event::Pulled { done, total: pulls.len() });
-            }
-        };
-        (self.progress)(Event::Pulled { done: 0, total: pulls.len() });
-        std::thread::scope(|scope| (0..PARALLEL_PULLS).for_each(|_| drop(scope.spawn(work))));
-        let failed = (first..).zip(pulls).zip(results).filter_map(|((at, planned), result)| {
-            Some((at, format!("cannot {}: {}", planned.step, result.into_inner()?.err()?)))
-        });
-        let (void, errors): (Vec<_>, Vec<_>) = failed.unzip();
-        if errors.is_empty() { Ok(()) } else { self.void(void).and(Err(Error::failed(errors.join("\n")))) }
+        take(&self.executor, self.progress, step)
     }
 
     /// `last_has_failed` is false where the step that failed did not get as far as the journal.
@@ -249,6 +250,22 @@ impl<'a> Session<'a> {
     }
 }
 
-fn is_pull(planned: &Planned) -> bool {
-    matches!(planned.step, Step::Do { action: Action::Pull { .. }, .. })
+fn take(executor: &Executor, progress: Progress, step: &Step) -> Known<()> {
+    let is_slow =
+        |action: &Action| action.remainder().is_some() || action.lasts() || matches!(action, Action::SwapOff { .. });
+    if step.action().is_some_and(is_slow) {
+        progress(Event::Started(step.to_string()));
+    }
+    match step {
+        Step::Write { path, before, after } => executor.write(path, before, after, None),
+        Step::Do { action, .. } => executor.act(action),
+    }?;
+    failpoint::pass(format_args!("did {step}"));
+    progress(Event::Finished(step.to_string()));
+    Ok(())
+}
+
+fn check_for_a_signal() -> Known<()> {
+    interrupt::check()
+        .map_err(|why| why.reworded(|why| format!("{why}; `fix` carries on from here, and `undo` goes back")))
 }

@@ -82,12 +82,31 @@ pub(super) fn fetch_verified(source: &str, sums: Option<&str>, into: &mut File) 
     Ok(actual)
 }
 
+pub struct Download {
+    source: String,
+    thread: std::thread::JoinHandle<Known<File>>,
+}
+
 impl Guard<'_> {
-    /// Installs a download at `files[0]`, or with `unpack` the members of that tar archive that have the names of `files`.
-    pub fn install(&self, source: &str, sums: Option<&str>, unpack: bool, files: &[String], mode: u32) -> Known<()> {
+    /// Starts a download into a file with no name, so nothing is left if nobody takes it.
+    pub fn start_download(&self, source: &str, sums: Option<&str>) -> Known<Download> {
         self.require_this_machine()?;
-        let mut download = tempfile::tempfile_in(STATE).map_err(failed("write in", STATE))?;
-        fetch_verified(source, sums, &mut download)?;
+        let mut file = tempfile::tempfile_in(STATE).map_err(failed("write in", STATE))?;
+        let (own, sums) = (source.to_owned(), sums.map(str::to_owned));
+        let fetch = move || fetch_verified(&own, sums.as_deref(), &mut file).map(|_| file);
+        let thread = std::thread::Builder::new().spawn(fetch).map_err(|error| cause(&error))?;
+        Ok(Download { source: source.to_owned(), thread })
+    }
+
+    /// Installs a download at `files[0]`, or with `unpack` the members of that tar archive that have the names of `files`.
+    pub fn install(
+        &self,
+        Download { source, thread }: Download,
+        unpack: bool,
+        files: &[String],
+        mode: u32,
+    ) -> Known<()> {
+        let mut download = thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
         let place = |file: &String, content: &mut dyn Read| self.fill(file, content, mode);
         if !unpack {
             return files.iter().take(1).try_for_each(|file| place(file, &mut download).map_err(failed("write", file)));
@@ -105,7 +124,7 @@ impl Guard<'_> {
             }
             if found > 0 { Ok(()) } else { Err(io::Error::other("it holds none of the expected files")) }
         };
-        unpacked(BufReader::new(download)).and_then(extract).map_err(failed("unpack", path::name(source)))
+        unpacked(BufReader::new(download)).and_then(extract).map_err(failed("unpack", path::name(&source)))
     }
 
     /// Runs a program with an archive, unpacked, as its input.
