@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
-use super::Engine;
+use super::{Engine, Selection, early};
 use crate::apply::Stage;
 use crate::apply::{self, Run};
 use crate::checks::{self, CATALOGUE};
@@ -15,6 +15,7 @@ use crate::node::runtime::Runtime;
 use crate::node::{gpu, kubelet, runtime};
 use crate::plan::Change;
 use crate::plan::{self, Action, Fix, Planned, Risk, Step};
+use crate::targets::Target;
 use crate::values::{Error, ErrorKind};
 
 pub(super) const BUG: &str = "this check has a bug";
@@ -40,7 +41,7 @@ impl Assessed {
 
     /// Its cause, that one's cause, and so on.
     pub fn causes<'a>(&'a self, all: &'a [Self]) -> impl Iterator<Item = &'a Self> {
-        let cause = |one: &Self| all.iter().find(|other| Some(other.check.id) == one.finding.cause);
+        let cause = |one: &Self| one.finding.cause.and_then(|id| all.iter().find(|other| other.check.id == id));
         std::iter::successors(cause(self), move |one| cause(one)).take(all.len())
     }
 }
@@ -74,26 +75,30 @@ pub(super) fn all(engine: &Engine) -> Vec<Assessed> {
 }
 
 pub(super) fn evaluate(engine: &Engine, check: &Check, stage: Option<&Stage>) -> Finding {
-    let target = engine.wanted.target.value;
-    if let Some(reason) = engine.selection.reason_to_skip(check) {
+    let finding = skipped(&engine.facts, &engine.selection, engine.wanted.target.value, check)
+        .or_else(|| early::take(&engine.facts, check))
+        .unwrap_or_else(|| check.evaluate(&engine.facts, &engine.wanted, stage));
+    debug_assert!(finding.status() <= check.worst, "{} is worse than it declares", check.id);
+    finding
+}
+
+/// The finding of a check that does not apply.
+pub(super) fn skipped(facts: &Facts, selection: &Selection, target: &dyn Target, check: &Check) -> Option<Finding> {
+    Some(if let Some(reason) = selection.reason_to_skip(check) {
         Finding { is_excused: true, ..Finding::skip(reason) }
-    } else if !engine.selection.evaluates(check) {
+    } else if !selection.evaluates(check) {
         Finding::skip("not selected")
     } else if !(check.scope.targets)(target.table()) {
         Finding::skip(format!("not checked for {target}"))
-    } else if let Some(other) =
-        other_kubernetes::running(&engine.facts).filter(|_| !checks::is_for_any_kubernetes(check))
-    {
+    } else if let Some(other) = other_kubernetes::running(facts).filter(|_| !checks::is_for_any_kubernetes(check)) {
         Finding::skip(format!("not checked for {}", other.name))
-    } else if let Some(Runtime::Other(name)) = check.scope.needs_containerd.then(|| runtime::in_use(&engine.facts)) {
+    } else if let Some(Runtime::Other(name)) = check.scope.needs_containerd.then(|| runtime::in_use(facts)) {
         Finding::skip(format!("the runtime is {name}, which is not checked"))
-    } else if !check.scope.without_pods && !kubelet::runs_pods(&engine.facts) {
+    } else if !check.scope.without_pods && !kubelet::runs_pods(facts) {
         Finding::skip("this server runs no pods")
     } else {
-        let finding = check.evaluate(&engine.facts, &engine.wanted, stage);
-        debug_assert!(finding.status() <= check.worst, "{} is worse than it declares", check.id);
-        finding
-    }
+        return None;
+    })
 }
 
 /// A cause that a check names stands only if it is itself at fault. A check that cannot tell is blocked by a need that fails.

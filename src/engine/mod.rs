@@ -2,6 +2,7 @@
 
 mod assess;
 mod consent;
+mod early;
 #[cfg(test)]
 mod fuzz;
 mod outcome;
@@ -22,10 +23,9 @@ pub use selection::Selection;
 pub use work::Work;
 
 use crate::apply::{self, Ending};
-use crate::checks::CATALOGUE;
 use crate::facts::Facts;
 use crate::host::Host;
-use crate::node::Wanted;
+use crate::node::{Wanted, cluster};
 use crate::settings::Settings;
 use crate::targets;
 use crate::values::Known;
@@ -45,13 +45,17 @@ pub struct Engine<'a> {
 impl<'a> Engine<'a> {
     /// An error is one of usage.
     pub fn new(host: &'a Host, settings: &'a Settings) -> Known<Self> {
+        Self::with_facts(Facts::new(host, settings))
+    }
+
+    pub fn with_facts(facts: Facts<'a>) -> Known<Self> {
+        let (host, settings) = (facts.host, facts.settings);
         let selection = Selection::new(settings)?;
-        let facts = Facts::new(host, settings);
         targets::ALL.iter().try_for_each(|target| target.validate_files(settings))?;
         let history = apply::history(host).unwrap_or_default();
         let last_join = history.iter().rfind(|run| run.join.is_some());
         let resumes_a_join = last_join.is_some_and(|run| run.ending != Some(Ending::Done));
-        let wanted = Wanted { resumes_a_join, ..resolve_beside_slow_facts(&facts, &selection) };
+        let wanted = Wanted { resumes_a_join, ..early::resolve_beside_checks(&facts, &selection) };
         Ok(Self {
             needs_admission: false,
             cut_short: history.iter().filter(|run| run.is_loose()).map(|run| run.id).collect(),
@@ -68,24 +72,23 @@ impl<'a> Engine<'a> {
         self.facts = self.facts.refreshed();
     }
 
+    /// The same after fixes. They change this host alone, so the cluster's configuration is not read again.
+    fn refresh_local_facts(&mut self) {
+        self.facts = self.facts.refreshed().knowing(cluster::kept_config(&self.facts));
+    }
+
     /// Also resolves `Wanted` again, for a cluster that could not be asked before.
     pub fn refresh_wanted(&mut self) {
         self.refresh_facts();
-        self.wanted = Wanted { resumes_a_join: self.wanted.resumes_a_join, ..Wanted::resolve(&self.facts) };
+        self.wanted = Wanted { resumes_a_join: self.wanted.resumes_a_join, ..self.resolve() };
+    }
+
+    /// `Wanted` by this round's facts.
+    pub fn resolve(&self) -> Wanted {
+        early::resolve_beside_checks(&self.facts, &self.selection)
     }
 
     pub fn check(&self, mode: Mode) -> Outcome {
         Outcome::new(self, mode, assess::all(self))
     }
-}
-
-/// Resolves `Wanted` while other threads read the slow facts of the chosen checks, such as the versions of programs.
-fn resolve_beside_slow_facts(facts: &Facts, selection: &Selection) -> Wanted {
-    std::thread::scope(|scope| {
-        for prefetch in CATALOGUE.iter().filter_map(|check| check.scope.prefetch.filter(|_| selection.evaluates(check)))
-        {
-            scope.spawn(move || prefetch(facts));
-        }
-        Wanted::resolve(facts)
-    })
 }

@@ -1,11 +1,13 @@
 //! Running the checks that need a stage, once the others have their findings.
 
+use std::panic::resume_unwind;
+
 use super::assess;
 use super::{Engine, Outcome};
 use crate::apply::{Event, Progress, Session, Stage};
 use crate::checks::CATALOGUE;
 use crate::facts::machine;
-use crate::findings::{Finding, Status, View};
+use crate::findings::{Check, Finding, Status, View};
 use crate::host::{clock, interrupt};
 use crate::node::containerd;
 use crate::values::{Error, Known};
@@ -38,16 +40,20 @@ impl Engine<'_> {
         let socket = containerd::running_cri(&self.facts).ok().map(|_| containerd::cri_socket(&self.facts));
         let stage = Stage::open(session.guard(), socket.as_deref())?;
         progress(Event::Started("rehearse".to_owned()));
-        for check in chosen.into_iter().take_while(|_| interrupt::check().is_ok()) {
-            let fails =
-                |id: &&str| outcome.findings.iter().any(|one| one.check.id == *id && one.status() == Status::Fail);
-            let finding = match check.needs.iter().copied().find(fails) {
-                Some(need) => {
-                    Finding::from(View::unknown(Error::failed(format!("it is not tried while {need} fails"))))
-                        .caused_by(need)
-                }
-                None => assess::evaluate(self, check, Some(&stage)),
-            };
+        let failing: Vec<_> =
+            outcome.findings.iter().filter(|one| one.status() == Status::Fail).map(|one| one.check.id).collect();
+        let fails = |id: &&str| failing.contains(id);
+        let rehearse = |check: &'static Check| match check.needs.iter().copied().find(fails) {
+            Some(need) => Finding::from(View::unknown(Error::failed(format!("it is not tried while {need} fails"))))
+                .caused_by(need),
+            None => assess::evaluate(self, check, Some(&stage)),
+        };
+        // None needs another, and each mostly waits: for the runtime, or for a packet.
+        let findings: Vec<_> = std::thread::scope(|scope| {
+            let running: Vec<_> = chosen.iter().map(|check| scope.spawn(|| rehearse(check))).collect();
+            running.into_iter().map(|one| one.join().unwrap_or_else(|panic| resume_unwind(panic))).collect()
+        });
+        for (check, finding) in chosen.into_iter().zip(findings) {
             // Whoever asks for a rehearsal is told of one that has not taken place.
             let is_excused = finding.is_excused || self.settings.rehearse && finding.status() == Status::Skip;
             let cause =

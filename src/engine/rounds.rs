@@ -72,7 +72,7 @@ impl Engine<'_> {
             if has_stepped {
                 self.refresh_wanted()
             } else {
-                self.refresh_facts()
+                self.refresh_local_facts()
             }
             self.wanted = self.wanted.with_gaps_filled(&self.facts);
         };

@@ -24,6 +24,8 @@ pub struct Check {
 #[derive(Clone, Copy)]
 pub enum Run {
     Read(fn(&Facts, &Wanted) -> Known<Finding>),
+    /// It needs nothing of `Wanted`, so it runs while the cluster is still being asked for that.
+    Early(fn(&Facts) -> Known<Finding>),
     /// It creates something on the stage.
     Rehearse(fn(&Facts, &Wanted, &Stage) -> Known<Finding>),
 }
@@ -46,6 +48,7 @@ impl Check {
     pub fn evaluate(&self, facts: &Facts, wanted: &Wanted, stage: Option<&Stage>) -> Finding {
         match (self.run, stage) {
             (Run::Read(run), _) => Finding::of(|| run(facts, wanted)),
+            (Run::Early(run), _) => Finding::of(|| run(facts)),
             (Run::Rehearse(run), Some(stage)) => Finding::of(|| run(facts, wanted, stage)),
             _ if facts.is_running_system() && !machine::is_image(facts) => {
                 Finding::skip("it runs before a join, and with `check --rehearse`")

@@ -6,11 +6,11 @@ use super::Stages;
 use super::watch::Watch;
 use crate::apply::Event;
 use crate::engine::{Assessed, Mode, Outcome};
-use crate::facts::{Facts, services};
+use crate::facts::{Facts, Kept, services};
 use crate::findings::{Finding, Status};
 use crate::host::{clock, interrupt};
 use crate::node::cluster::{self, Identity, NodeState};
-use crate::node::{Wanted, kubelet};
+use crate::node::kubelet;
 use crate::settings::Wait;
 use crate::targets;
 use crate::values::{Error, Known};
@@ -53,9 +53,15 @@ impl Stages<'_> {
         if !is_there(&state) && is_ours && mode == Mode::Apply {
             let goal = format!("wait for the Node to be {}", if wait == Wait::Ready { "Ready" } else { "registered" });
             progress(Event::Started(format!("{goal}, for up to {} s", timeout.as_secs())));
+            let mut identity = Kept::default();
             let look = || {
-                let facts = Facts::new(engine.host, engine.settings);
-                (own_state(&facts), watch.and_then(Watch::cause), facts)
+                let facts = Facts::new(engine.host, engine.settings).knowing(std::mem::take(&mut identity));
+                let state = own_state(&facts);
+                // TLS verifies the server at each request anyway.
+                if state.is_ok() {
+                    identity = facts.kept(cluster::IDENTITY);
+                }
+                (state, watch.and_then(Watch::cause), facts)
             };
             (state, cause, _) = clock::follow(
                 timeout,
@@ -69,7 +75,7 @@ impl Stages<'_> {
             engine.refresh_facts();
         }
         // A new member has its own kubelet config and certificate, which now speak for the cluster.
-        engine.wanted = Wanted::resolve(&engine.facts);
+        engine.wanted = engine.resolve();
         let mut outcome = engine.check(mode);
         if !is_there(&state) {
             cause.into_iter().for_each(|cause| outcome.put(cause.as_finding()));

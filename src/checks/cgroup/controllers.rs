@@ -15,10 +15,10 @@ pub const CHECK: Check = Check {
         cgroup.controllers, which misleads some checkers. Without io or hugetlb, only disk statistics and huge pages \
         are lost, so a missing one is only a warning.\n\
         By hand, on v1: mount the missing hierarchy. On v2: boot a kernel of 5.2 or later with CONFIG_CGROUP_BPF.",
-    run: Run::Read(run),
+    run: Run::Early(run),
 };
 
-fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
+fn run(facts: &Facts) -> Known<Finding> {
     let is_v2 = cgroups::layout(facts)?.mounted_mode()? == Mode::V2;
     let needed = if is_v2 { on_v2(facts)? } else { cgroup::judge(facts, &["devices", "freezer"], "kernel.config")? };
     // A container is often given only what it needs.

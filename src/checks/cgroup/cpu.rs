@@ -12,10 +12,10 @@ pub const CHECK: Check = Check {
         Without them the kubelet exits with \"Following Cgroup subsystem not mounted\".\n\
         By hand, on v1: `mount -t cgroup -o cpu,cpuacct cgroup /sys/fs/cgroup/cpu,cpuacct`. A rootless container \
         usually has no cpuset controller until the outer host delegates it.",
-    run: Run::Read(run),
+    run: Run::Early(run),
 };
 
-fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
+fn run(facts: &Facts) -> Known<Finding> {
     let is_v1 = cgroups::layout(facts).is_ok_and(|cgroups| cgroups.mode != Some(Mode::V2));
     cgroup::judge(facts, if is_v1 { &["cpu", "cpuacct", "cpuset"] } else { &["cpu", "cpuset"] }, "kernel.config")
 }

@@ -13,10 +13,10 @@ pub const CHECK: Check = Check {
         \"failed to find cpuset cgroup (v2)\". Without root, only cgroup v2 can be delegated at all.\n\
         By hand, on the outer host: put `Delegate=cpu cpuset io memory pids` under [Service] in a drop-in for \
         user@.service, or for the container's own unit, and restart the container.",
-    run: Run::Read(run),
+    run: Run::Early(run),
 };
 
-fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
+fn run(facts: &Facts) -> Known<Finding> {
     if !containers::is_container(facts) && !machine::is_user_namespace(facts) {
         return Ok(Finding::skip("the host is not a container"));
     }

@@ -13,12 +13,12 @@ pub const CHECK: Check = Check {
         v1 hierarchies on a tmpfs. systemd keeps that tmpfs read-only, which is fine; the hierarchies must be writable.\n\
         By hand: `mount -t cgroup2 cgroup2 /sys/fs/cgroup`. systemd does this at every boot; on OpenRC, run \
         `rc-update add cgroups boot`. A container needs its engine to mount the tree writable.",
-    run: Run::Read(run),
+    run: Run::Early(run),
 };
 
 const V1_CONTROLLERS: &[&str] = &["cpuset", "cpu", "cpuacct", "memory", "devices", "freezer", "pids"];
 
-fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
+fn run(facts: &Facts) -> Known<Finding> {
     let cgroups = match cgroups::layout(facts) {
         Ok(cgroups) => cgroups,
         Err(why) => {

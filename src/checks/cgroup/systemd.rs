@@ -17,10 +17,10 @@ pub const CHECK: Check = Check {
         On v2 that hierarchy should not be mounted. People mount it to silence the same message, but there the \
         message means an old shim or a wrong cgroup driver, and pods go on being killed. See \
         containerd.cgroup-driver.",
-    run: Run::Read(run),
+    run: Run::Early(run),
 };
 
-fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
+fn run(facts: &Facts) -> Known<Finding> {
     if services::init(facts) != Init::Systemd {
         return Ok(Finding::skip("the init system is not systemd"));
     }

@@ -11,10 +11,10 @@ pub const CHECK: Check = Check {
     explain: "A cordoned Node is Ready and gets no new pods. It is easily forgotten after maintenance, and the cluster then \
         has less room than it seems. `maintain` and `upgrade` leave their own cordon on a node that has failed.\n\
         By hand: `kubectl uncordon NAME`.",
-    run: Run::Read(run),
+    run: Run::Early(run),
 };
 
-fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
+fn run(facts: &Facts) -> Known<Finding> {
     if !kubelet::is_member(facts)? {
         return Ok(Finding::skip("the host has not joined a cluster"));
     }

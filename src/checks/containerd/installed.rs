@@ -8,7 +8,7 @@ use crate::node::containerd;
 pub const CHECK: Check = Check {
     id: "containerd.installed",
     title: "containerd and runc are installed, at versions that this Kubernetes accepts",
-    scope: Scope { prefetch: Some(|facts| drop(containerd::installation(facts))), ..Scope::HOST_RUNTIME },
+    scope: Scope::HOST_RUNTIME,
     worst: Status::Fail,
     needs: &[],
     explain: "The kubelet starts containers through containerd, which starts them through a shim and runc. Since 1.26 the \

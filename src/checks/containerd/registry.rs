@@ -18,10 +18,10 @@ pub const CHECK: Check = Check {
         and reports that one's error. k3s takes the same from registries.yaml, which it reads only when it starts.\n\
         By hand: set `config_path = \"/etc/containerd/certs.d\"`, restart containerd, and write REGISTRY/hosts.toml \
         there. Ask for these with --registry-mirror, --registry-ca and --registry-auth.",
-    run: Run::Read(run),
+    run: Run::Early(run),
 };
 
-fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
+fn run(facts: &Facts) -> Known<Finding> {
     let registries = &facts.settings.registries;
     let mut names: Vec<&str> =
         registries.mirrors.iter().map(|(registry, _)| &**registry).chain(registries.hosts()).collect();

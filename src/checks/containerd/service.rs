@@ -17,10 +17,10 @@ pub const CHECK: Check = Check {
         packages do not enable theirs.\n\
         By hand: `systemctl enable --now containerd`, or `systemctl restart containerd`. Containers outlive a restart \
         as long as the unit has KillMode=process.",
-    run: Run::Read(run),
+    run: Run::Early(run),
 };
 
-fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
+fn run(facts: &Facts) -> Known<Finding> {
     containerd::installation(facts)?;
     let definition = services::definition(facts, NAME);
     let (later, mut changes) = match &definition {

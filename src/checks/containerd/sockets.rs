@@ -12,12 +12,12 @@ pub const CHECK: Check = Check {
         containerd, and crictl picks the first that it finds, which may show no pods at all. Docker alone does not \
         count as a second runtime: it has no CRI socket. `nodeready join` always names containerd's socket.\n\
         By hand: pass --cri-socket to kubeadm, and set `runtime-endpoint` in /etc/crictl.yaml.",
-    run: Run::Read(run),
+    run: Run::Early(run),
 };
 
 const OTHERS: [&str; 2] = ["/run/crio/crio.sock", "/run/cri-dockerd.sock"];
 
-fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
+fn run(facts: &Facts) -> Known<Finding> {
     containerd::installation(facts)?;
     let others: Vec<_> = OTHERS.into_iter().filter(|socket| facts.exists(socket)).collect();
     if others.is_empty() {

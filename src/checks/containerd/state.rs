@@ -16,10 +16,10 @@ pub const CHECK: Check = Check {
         damage further in shows in the log alone.\n\
         By hand: stop containerd, move meta.db and the snapshotter's folder away, and start it. The two belong \
         together. Every container is recreated, and every image pulled again.",
-    run: Run::Read(run),
+    run: Run::Early(run),
 };
 
-fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
+fn run(facts: &Facts) -> Known<Finding> {
     let root = runtime::folder(facts);
     let metadata = path::join(&root, "io.containerd.metadata.v1.bolt/meta.db");
     let snapshots = path::join(&root, &format!("io.containerd.snapshotter.v1.{}", runtime::snapshotter(facts)));

@@ -17,10 +17,10 @@ pub const CHECK: Check = Check {
         start.\n\
         By hand: install the apparmor package (apparmor-parser on SUSE), and restart the runtime, which looks for the \
         parser only when it starts.",
-    run: Run::Read(run),
+    run: Run::Early(run),
 };
 
-fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
+fn run(facts: &Facts) -> Known<Finding> {
     if !security::apparmor_is_on(facts)? || containers::is_container(facts) {
         return Ok(Finding::skip("AppArmor is off, or the host is a container"));
     }

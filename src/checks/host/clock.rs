@@ -17,10 +17,10 @@ pub const CHECK: Check = Check {
         certificates fail, the fix steps the clock to the server's before it does anything else, unless a time daemon \
         reports that this host's clock is synchronised.\n\
         By hand: `systemctl enable --now chronyd` (or systemd-timesyncd), and `chronyc makestep` or `date --set`.",
-    run: Run::Read(run),
+    run: Run::Early(run),
 };
 
-fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
+fn run(facts: &Facts) -> Known<Finding> {
     let (is_synchronised, ahead) = (time::clock_is_synchronised(facts), cluster::server_seconds_ahead(facts));
     if let Some(ahead) = ahead.filter(|ahead| ahead.abs() > CLOSE_SECONDS) {
         return Ok(far_from_the_server(facts, ahead, is_synchronised == Ok(true)));

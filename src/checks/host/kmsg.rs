@@ -16,10 +16,10 @@ pub const CHECK: Check = Check {
         directory\" without it. LXC containers do not have it.\n\
         By hand, in a container: `ln -s /dev/console /dev/kmsg`, and the same at each boot from /etc/tmpfiles.d. The \
         kubelet then starts, and sees no such kills. On a real host: `mknod -m 644 /dev/kmsg c 1 11`.",
-    run: Run::Read(run),
+    run: Run::Early(run),
 };
 
-fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
+fn run(facts: &Facts) -> Known<Finding> {
     let gates = kubelet::item(facts, "feature-gates", "featureGates", "KubeletInUserNamespace");
     if gates.is_some_and(|gate| crate::formats::go_types::boolean(&gate.value) == Some(true)) {
         return Ok(View::pass("the kubelet runs with KubeletInUserNamespace, and does not need /dev/kmsg").into());

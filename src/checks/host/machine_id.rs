@@ -11,10 +11,10 @@ pub const CHECK: Check = Check {
         that share one get the same MAC address on their overlay links, and so lose each other's traffic.\n\
         By hand: `systemd-machine-id-setup`. In an image, `truncate -s 0 /etc/machine-id` as the last step of its build. The \
         fix does not do that, since a mounted disk of a real host looks just like an image.",
-    run: Run::Read(run),
+    run: Run::Early(run),
 };
 
-fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
+fn run(facts: &Facts) -> Known<Finding> {
     Ok(match (machine::id(facts)?, machine::is_image(facts)) {
         (Some(_), true) => {
             let view = View::warn("the image has a machine id, which all its clones would share");

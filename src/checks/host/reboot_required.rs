@@ -11,10 +11,10 @@ pub const CHECK: Check = Check {
         so in /run/reboot-required, and SUSE in /run/reboot-needed. With dnf and yum, this compares the running kernel with \
         the one that boots next.\n\
         By hand: drain the node, and reboot it. `nodeready maintain --reboot` does both.",
-    run: Run::Read(run),
+    run: Run::Early(run),
 };
 
-fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
+fn run(facts: &Facts) -> Known<Finding> {
     if !facts.is_booted() {
         return Ok(Finding::skip("the host is not running"));
     }

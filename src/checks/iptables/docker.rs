@@ -17,10 +17,10 @@ pub const CHECK: Check = Check {
         The common CNIs do, so this only warns.\n\
         By hand: set net.ipv4.ip_forward = 1 in /etc/sysctl.d, or \"ip-forward-no-drop\": true in /etc/docker/daemon.json \
         (Docker 28). Until the next boot, `iptables -P FORWARD ACCEPT`.",
-    run: Run::Read(run),
+    run: Run::Early(run),
 };
 
-fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
+fn run(facts: &Facts) -> Known<Finding> {
     if programs::find(facts, "dockerd").is_none() {
         return Ok(Finding::skip("Docker is not installed"));
     }

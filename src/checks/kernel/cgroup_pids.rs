@@ -15,10 +15,10 @@ pub const CHECK: Check = Check {
         vendors have backported it to 3.10, and small boards ship new kernels without it. So the running kernel is asked \
         first, and its config file second.\n\
         By hand: install and boot your distribution's standard kernel, or rebuild yours with CONFIG_CGROUP_PIDS=y.",
-    run: Run::Read(run),
+    run: Run::Early(run),
 };
 
-fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
+fn run(facts: &Facts) -> Known<Finding> {
     let has_it = |evidence| Ok(View::pass("the kernel has the pids controller").citing(evidence).into());
     let rows = cgroups::rows(facts)?;
     if let Some(row) = rows.iter().find(|row| row.name == "pids") {

@@ -9,7 +9,10 @@ const LIST: &str = "/etc/modules-load.d/nodeready.conf";
 pub const CHECK: Check = Check {
     id: "kernel.modules",
     title: "The modules that pods and Services need are there, now and after a reboot",
-    scope: Scope::PODS,
+    scope: Scope {
+        prefetch: Some(|facts| drop((kernel::modules::find(facts, "overlay"), kernel::build_config(facts)))),
+        ..Scope::PODS
+    },
     worst: Status::Fail,
     needs: &["kernel.config", "kernel.modules-dir"],
     explain: "Images need overlay, pods need veth, and Services need netfilter. The kernel loads these on demand, \

@@ -10,7 +10,7 @@ use crate::plan::Service;
 pub const CHECK: Check = Check {
     id: "kubelet.service",
     title: "A member's kubelet, or k3s, is running, healthy and enabled",
-    scope: Scope { settles: true, ..Scope::EVERY_NODE },
+    scope: Scope { settles: true, prefetch: Some(prefetch), ..Scope::EVERY_NODE },
     worst: Status::Fail,
     needs: &[
         "kubelet.installed",
@@ -34,6 +34,12 @@ pub const CHECK: Check = Check {
         restart the service.",
     run: Run::Read(run),
 };
+
+fn prefetch(facts: &Facts) {
+    if kubelet::is_member(facts) == Ok(true) && services::init(facts) == Init::Systemd {
+        drop(services::activity(facts, &kubelet::service(facts)));
+    }
+}
 
 fn run(facts: &Facts, wanted: &Wanted) -> Known<Finding> {
     // What it cannot read is for kubelet.config alone to report.

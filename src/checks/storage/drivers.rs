@@ -14,10 +14,10 @@ pub const CHECK: Check = Check {
         it is also detected, and a fault then only warns. host.commands checks a driver's programs, kernel.modules its \
         modules, and host.agents multipathd.\n\
         By hand: `systemctl enable --now iscsid`.",
-    run: Run::Read(run),
+    run: Run::Early(run),
 };
 
-fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
+fn run(facts: &Facts) -> Known<Finding> {
     let drivers = storage_drivers::in_use(facts).into_iter();
     let Some((is_named, name)) = drivers.filter_map(|(driver, is_named)| Some((is_named, driver.service?))).max()
     else {

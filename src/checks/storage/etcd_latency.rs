@@ -11,14 +11,14 @@ pub const CHECK: Check = Check {
         leaders, and the API server times out. This reads etcd's own metrics since it started, and warns where more than \
         one sync in a hundred took over 128 ms. etcd recommends 10 ms, which many working clusters miss.\n\
         By hand: give etcd an SSD of its own, or a volume with more IOPS.",
-    run: Run::Read(run),
+    run: Run::Early(run),
 };
 
 const SLOW_SECONDS: f64 = 0.128;
 /// Of fewer, a hundredth is the handful that any start-up has.
 const ENOUGH_SYNCS: u64 = 1000;
 
-fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
+fn run(facts: &Facts) -> Known<Finding> {
     if !control_plane::runs_here(facts)? {
         return Ok(Finding::skip("the host runs no control plane"));
     }

@@ -14,7 +14,7 @@ pub const CHECK: Check = Check {
         Docker Desktop's mount on WSL does. And a mount that a pod propagates back to the host can double with each \
         restart, until fs.mount-max is reached and containers fail with \"no space left on device\" on an empty disk.\n\
         By hand: unmount what is named. `findmnt -l | sort | uniq -c | sort -n` shows what has piled up.",
-    run: Run::Read(run),
+    run: Run::Early(run),
 };
 
 const TABLE: &str = "/proc/1/mounts";
@@ -31,7 +31,7 @@ struct Table {
     fullest: Option<(usize, String)>,
 }
 
-fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
+fn run(facts: &Facts) -> Known<Finding> {
     let table = facts.host.recorded_or("the mount table", || Ok(read(&facts.kernel_file(TABLE)?)))?;
     if let Some((line, point)) = table.unreadable {
         let view = View::fail(format!(

@@ -18,10 +18,10 @@ pub const CHECK: Check = Check {
         a bare \"invalid argument\" at the first mount.\n\
         By hand: mount an ext4 or XFS volume on that folder, or choose another snapshotter (zfs, fuse-overlayfs, \
         native).",
-    run: Run::Read(run),
+    run: Run::Early(run),
 };
 
-fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
+fn run(facts: &Facts) -> Known<Finding> {
     let (snapshotter, folder) = (runtime::snapshotter(facts), runtime::folder(facts));
     let judge = |kind: &str, point: &str, evidence: Evidence, is_mounted: bool| {
         let fault = match (snapshotter.as_str(), kind) {

@@ -13,10 +13,10 @@ pub const CHECK: Check = Check {
         nothing. Guides for InfiniBand and for load balancers set these for `all`, which covers the pods' links too. \
         arp_ignore = 1, which kube-proxy's strictARP sets, is fine.\n\
         By hand: set them to 0 for `all` and `default`, and to your value for the links that need it.",
-    run: Run::Read(run),
+    run: Run::Early(run),
 };
 
-fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
+fn run(facts: &Facts) -> Known<Finding> {
     let requirements = ["all", "default"].map(|links| {
         [("arp_filter", 0), ("arp_ignore", 1)].map(|(name, most)| {
             SysctlRequirement::new(&format!("net.ipv4.conf.{links}.{name}"), Rule::AtMost(most)).by_default(0)

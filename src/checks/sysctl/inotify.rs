@@ -13,10 +13,10 @@ pub const CHECK: Check = Check {
         out at a few dozen pods, and then `kubectl logs -f` and pods that watch their config fail with \"too many \
         open files\", which points at the wrong limit. This check requires 4 instances and 128 watches for each pod.\n\
         By hand: set fs.inotify.max_user_instances = 8192 and fs.inotify.max_user_watches = 524288 in /etc/sysctl.d.",
-    run: Run::Read(run),
+    run: Run::Early(run),
 };
 
-fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
+fn run(facts: &Facts) -> Known<Finding> {
     let pods = kubelet::max_pods(facts);
     let instances =
         SysctlRequirement::new("fs.inotify.max_user_instances", Rule::AtLeast(4 * pods, 8192)).by_default(128);

@@ -16,10 +16,10 @@ pub const CHECK: Check = Check {
         without the flag keeps the values until its next reboot. In a container whose /proc/sys is read-only, it exits too.\n\
         By hand, in /etc/sysctl.d: vm.overcommit_memory = 1, vm.panic_on_oom = 0, kernel.panic = 10, \
         kernel.panic_on_oops = 1, kernel.keys.root_maxkeys = 1000000, kernel.keys.root_maxbytes = 25000000.",
-    run: Run::Read(run),
+    run: Run::Early(run),
 };
 
-fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
+fn run(facts: &Facts) -> Known<Finding> {
     let setting = kubelet::setting(facts, "protect-kernel-defaults", "protectKernelDefaults");
     let of_kubelet = setting.is_some_and(|set| set.value == "true");
     let is_protected = of_kubelet || targets::switch(facts, Key::ProtectKernelDefaults);

@@ -16,10 +16,10 @@ pub const CHECK: Check = Check {
         Tuning guides widen that range, and then a connection now and then takes a Service's port, and its replies go \
         to a pod.\n\
         By hand: add 30000-32767 to net.ipv4.ip_local_reserved_ports, keeping what is there.",
-    run: Run::Read(run),
+    run: Run::Early(run),
 };
 
-fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
+fn run(facts: &Facts) -> Known<Finding> {
     let (ours, mut changes) = (format!("{}-{}", NODE_PORTS.0, NODE_PORTS.1), Vec::new());
     let with_ours =
         |reserved: &str| if reserved.is_empty() { ours.clone() } else { merged(&format!("{reserved},{ours}")) };

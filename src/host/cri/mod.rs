@@ -5,6 +5,7 @@ mod sandbox;
 mod upkeep;
 
 use std::io::ErrorKind;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -13,7 +14,7 @@ use tonic::Code;
 use self::messages::*;
 use crate::excerpt::answers;
 use crate::host::grpc::Client;
-use crate::host::{Guard, Query, cause, failed};
+use crate::host::{Guard, Query, cause, failed, locked};
 use crate::values::{Error, Image, Known, Secret};
 
 pub use self::sandbox::{ForeignSandboxes, Network, Sandbox};
@@ -22,6 +23,9 @@ pub use self::upkeep::{Sandboxes, UnusedImages};
 const DEADLINE: Duration = Duration::from_secs(10);
 const PULL_DEADLINE: Duration = Duration::from_secs(15 * 60);
 const PIN_LABEL: &str = "io.cri-containerd.pinned";
+
+/// The socket that has last answered, and the connection to it.
+static HEALTHY: Mutex<Option<(String, Arc<Client>)>> = Mutex::new(None);
 
 /// How the runtime is doing.
 #[derive(Serialize)]
@@ -55,7 +59,10 @@ impl Query for Health {
             Err(error) => return Ok(Answer::Down(cause(&error).into())),
         };
         Ok(match status(&client) {
-            Ok(answer) => answer,
+            Ok(answer) => {
+                *locked(&HEALTHY) = Some((self.socket.clone(), client.into()));
+                answer
+            }
             Err(status) if status.code() == Code::Unimplemented => Answer::NoCri(load_error(&client)),
             Err(status) if status.code() == Code::DeadlineExceeded => Answer::Hung(status.message().to_owned()),
             Err(status) => Answer::NotReady(status.message().to_owned()),
@@ -110,8 +117,17 @@ impl Query for Lookup {
     type Answer = Stored;
 
     fn ask(&self) -> Known<Stored> {
+        let (method, open) = ("/runtime.v1.ImageService/ImageStatus", locked(&HEALTHY).clone());
+        let open = open.filter(|(socket, _)| *socket == self.socket);
         let reply: ImageStatusResponse =
-            call(&self.socket, "/runtime.v1.ImageService/ImageStatus", naming(&self.image), DEADLINE)?;
+            match open.map(|(_, client)| client.call(method, naming(&self.image), DEADLINE)) {
+                Some(Ok(reply)) => reply,
+                Some(Err(status)) if status.code() == Code::DeadlineExceeded => {
+                    return Err(Error::timed_out(status.message()));
+                }
+                // The runtime may have been restarted since.
+                _ => call(&self.socket, method, naming(&self.image), DEADLINE)?,
+            };
         Ok(reply.image.map_or(Stored::No, |image| if image.pinned { Stored::Pinned } else { Stored::Yes }))
     }
 }

@@ -1,6 +1,7 @@
 //! Connections for ureq that keep to our [`Deadline`]s. ureq's timeouts count wall-clock time, even while we
 //! wait for a CPU, so a busy host would take a server for dead.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -75,6 +76,10 @@ struct Lookup;
 
 impl Resolver for Lookup {
     fn resolve(&self, uri: &Uri, config: &Config, _: NextTimeout) -> Result<ResolvedSocketAddrs, Error> {
+        // An address needs no lookup, which could hang.
+        if uri.host().is_some_and(|host| host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()) {
+            return DefaultResolver::default().resolve(uri, config, NextTimeout::default());
+        }
         let (uri, config) = (uri.clone(), config.clone());
         let resolve = move || DefaultResolver::default().resolve(&uri, &config, NextTimeout::default());
         clock::within(CONNECT_DEADLINE, resolve).ok_or(Error::Timeout(Timeout::Resolve))?

@@ -6,8 +6,8 @@ use ipnet::IpNet;
 use serde_json::Value;
 
 use super::discovery;
-use crate::facts::Facts;
-use crate::host::note_unread;
+use crate::facts::{Facts, Kept};
+use crate::host::{Tracked, note_unread};
 use crate::settings::{ProxyMode, Source};
 use crate::targets;
 use crate::values::{Error, Known, Version};
@@ -40,8 +40,17 @@ pub struct Flannel {
     pub uses_external_ip: bool,
 }
 
+/// Starts the key of each fact that the cluster's configuration is made of.
+pub const CONFIG: &str = "cluster config";
+
+/// Nothing unless all of it was read: a fix may have made the server reachable.
+pub fn kept_config(facts: &Facts) -> Kept {
+    let config = Tracked::during(|| config(facts).is_ok_and(|own| own.source == Source::Cluster));
+    if config.unread().is_none() && *config { facts.kept(CONFIG) } else { Kept::default() }
+}
+
 pub fn config(facts: &Facts) -> Known<Arc<ClusterConfig>> {
-    facts.remember("cluster config", || {
+    facts.remember(CONFIG, || {
         let config = targets::of(facts).cluster_config(facts);
         // Without a server, checks go on from the host's own settings: one of them may show why it is out of reach.
         if let Err(why) = &config
@@ -55,7 +64,8 @@ pub fn config(facts: &Facts) -> Known<Arc<ClusterConfig>> {
 }
 
 pub fn server_version(facts: &Facts) -> Known<Version> {
-    let version: Value = super::get_as_node(facts, "/version")?.body.parse().unwrap_or_default();
+    let reply = facts.remember(&format!("{CONFIG} version"), || super::get_as_node(facts, "/version"));
+    let version: Value = reply?.body.parse().unwrap_or_default();
     let version = version["gitVersion"].as_str().and_then(|text| text.parse().ok());
     version.ok_or_else(|| Error::failed("the server does not give its version"))
 }

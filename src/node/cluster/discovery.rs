@@ -53,8 +53,11 @@ pub fn server_seconds_ahead(facts: &Facts) -> Option<i64> {
     targets::of(facts).first_contact(facts).ok()?.ok()?.seconds_ahead
 }
 
+/// The key of that fact.
+pub const IDENTITY: &str = "cluster identity";
+
 pub fn identity(facts: &Facts) -> Known<Identity> {
-    facts.remember("identity", || targets::of(facts).identity(facts))
+    facts.remember(IDENTITY, || targets::of(facts).identity(facts))
 }
 
 /// `path` is one that the server answers for anybody.

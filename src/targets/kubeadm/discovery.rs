@@ -12,8 +12,8 @@ use sha2::Sha256;
 use super::Kubeadm;
 use super::config::{self, KUBEADM_CONFIG};
 use crate::facts::Facts;
-use crate::host::clock;
 use crate::host::http::{Credentials, Fault, Get, Reply, Trust};
+use crate::host::{Tracked, clock};
 use crate::node::cluster::config::ClusterConfig;
 use crate::node::cluster::member::Kubeconfig;
 use crate::node::cluster::{self, Identity, TokenVerdict, Unreachable, certificates, served, token};
@@ -90,12 +90,17 @@ impl Discovery for Kubeadm {
             if !given.is_empty() && !certificates::blocks(&member.ca).iter().any(is_pinned) {
                 return Ok(other);
             }
+            // A member has the CA already, so neither request waits for the other.
+            let verified = std::thread::scope(|scope| {
+                scope.spawn(|| self.first_contact(facts));
+                Tracked::during(|| cluster::verify(facts, VERSION, member.ca.clone(), true))
+            });
             let info = self.first_contact(facts)?.ok().and_then(|reply| ClusterInfo::from_reply(&reply));
             let served = cluster::discovery_file(facts)?.map(|file| file.ca).or(info.map(|info| info.ca));
             if served.is_some_and(|ca| !certificates::pins(&ca).iter().any(|pin| own.contains(pin))) {
                 return Ok(other);
             }
-            return contact().and_then(|_| cluster::verify(facts, VERSION, member.ca, true));
+            return contact().and_then(|_| Known::clone(&verified));
         }
         let reply = contact()?;
         if let Some(file) = cluster::discovery_file(facts)? {

@@ -13,10 +13,10 @@ pub const CHECK: Check = Check {
         k3s's settings are unknown.\n\
         The usual causes are a tab, an open quote or bracket, and the backticks around a pasted code block. It also \
         exits on an unknown flag, a label such as node-role.kubernetes.io/worker, and a malformed taint or address.",
-    run: Run::Read(run),
+    run: Run::Early(run),
 };
 
-fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
+fn run(facts: &Facts) -> Known<Finding> {
     if config::files_are_sound(facts).is_ok()
         && let objections @ [first, ..] = &startup::objections(facts)?[..]
     {

@@ -26,10 +26,10 @@ pub const CHECK: Check = Check {
         By hand: keep one template, start it with `{{ template \"base\" . }}`, and add only tables that the base \
         template does not have. Repeating one of its tables stops containerd. From 1.33.10, 1.34.6 and 1.35.3, a file \
         in config-v3.toml.d beside the template can set the keys of those tables.",
-    run: Run::Read(run),
+    run: Run::Early(run),
 };
 
-fn run(facts: &Facts, _: &Wanted) -> Known<Finding> {
+fn run(facts: &Facts) -> Known<Finding> {
     if !runtime::is_embedded(facts) {
         return Ok(Finding::skip("k3s is set to use another runtime"));
     }
