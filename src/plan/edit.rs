@@ -197,10 +197,10 @@ mod tests {
             (rule(2, HOOK), &format!("chain a {{\n\n{HOOK}\n}}"), "f:2: "),
             (Edit::ours(Grammar::Yaml, "a: 2\n"), "a: 1\nb:\n  c: 1\n", "f:3: rewriting the file would lose"),
             (Edit::ours(Grammar::Yaml, "a+: [x=2, z=1]\n"), "a+:\n- x=1\n- y=1\n", "would lose"),
-            (restate("a: 2\n"), "a: 1\ntheirs: 1\n", "f:2: writing"),
+            (restate("a: 2\n"), "a: 1\ntheirs: 1\n", "f:2: rewriting"),
             (Edit::ours(Grammar::Yaml, "a: 2\n"), "a: [\n", "not valid YAML"),
-            (Edit::ours(Grammar::Keywords, "nameserver c\n"), "nameserver a\nnameserver b\n", "f:2: writing"),
-            (Edit::ours(Grammar::Unit, "[S]\nA=2\n"), "[S]\nA=1\n[T]\nA=1\n", "f:4: writing"),
+            (Edit::ours(Grammar::Keywords, "nameserver c\n"), "nameserver a\nnameserver b\n", "f:2: rewriting"),
+            (Edit::ours(Grammar::Unit, "[S]\nA=2\n"), "[S]\nA=1\n[T]\nA=1\n", "f:4: rewriting"),
         ] {
             let why = edit.apply("f", old).unwrap_err().to_string();
             assert!(why.contains(expected), "{old}: {why}");

@@ -95,7 +95,7 @@ mod tests {
         CHECK.on(board()).is(Status::Fail, "at exactly 580.95.05").has_no_fix();
         CHECK.on(managed(DRIVER, "active")).is(Status::Pass, "is running");
         assert_eq!(CHECK.on(managed(DRIVER, "failed")).risks(Risk::Safe).actions(), ["start nvidia-fabricmanager"]);
-        CHECK.on(managed("570.1.2", "failed")).is(Status::Fail, "is 570.1.2").has_no_fix();
+        CHECK.on(managed("570.1.2", "failed")).is(Status::Fail, "is version 570.1.2").has_no_fix();
         CHECK.on(Fixture::gpu_node()).is(Status::Skip, "no NVSwitch");
         CHECK.on(board().unloaded(None)).is(Status::Unknown, "not bound to any GPU");
     }

@@ -156,7 +156,7 @@ fn what_is_anothers_or_cannot_be_read_stops_it() {
         (agent().file("/var/lib/cni/networks/podman/10.88.0.2", ""), "networks/podman"),
         (
             agent().file("/etc/systemd/system/k3s.service", "").service_is("k3s", "inactive"),
-            "while /etc/systemd/system/k3s.service is there",
+            "while /etc/systemd/system/k3s.service exists",
         ),
         (agent().file("/var/lib/rancher/k3s/agent/pod-manifests/kube-vip.yaml", ""), "(kube-vip.yaml)"),
         (agent().file("/var/lib/kubelet/kubeadm-flags.env", ""), "kubeadm-flags.env"),

@@ -67,7 +67,7 @@ mod tests {
 
     #[test]
     fn a_members_files_and_a_control_planes_ca_are_in_order() {
-        CHECK.on(Cluster::new().joined(Fixture::ready().file(CA, ""))).is(Status::Skip, "member");
+        CHECK.on(Cluster::new().joined(Fixture::ready().file(CA, ""))).is(Status::Skip, "has joined");
         CHECK.with(Fixture::ready().file(CA, ""), "role = 'control-plane'").is(Status::Pass, "");
     }
 
@@ -78,7 +78,7 @@ mod tests {
         let started = || Fixture::ready().service_is("kubelet", "active").file("/var/lib/kubelet/config.yaml", "");
         let asked = || started().file("/etc/kubernetes/kubelet.conf", &kubeconfig);
         CHECK.on(asked()).is(Status::Fail, "kubelet.conf").risks(Risk::Destructive);
-        CHECK.on(asked().file(certificate, "")).is(Status::Skip, "member");
+        CHECK.on(asked().file(certificate, "")).is(Status::Skip, "has joined");
     }
 
     #[test]
