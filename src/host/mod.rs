@@ -35,7 +35,8 @@ pub use self::fs::node::{Content, Node};
 pub use self::fs::space::{Space, SpaceAt};
 pub use self::fs::{archive, attributes::Attributes, guard::Guard, replace::STAGED};
 pub use self::net::{
-    backoff, download, etcd, from_a_pod, grpc, http, output_folder, proxy, route::RouteTo, scratch_network,
+    backoff, download, etcd, from_a_pod, grpc, http, netlink::Ipv4Addresses, output_folder, proxy, route::RouteTo,
+    scratch_network,
 };
 
 pub const STATE: &str = "/var/lib/nodeready";

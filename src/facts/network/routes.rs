@@ -8,6 +8,7 @@ use crate::facts::files::Line;
 use crate::facts::system::programs;
 use crate::facts::{Facts, OF_FILES};
 use crate::formats::proc_net::{ROUTES, ipv6, local_addresses, route};
+use crate::host::Ipv4Addresses;
 use crate::values::{Evidence, Known, path, text};
 
 pub use crate::formats::proc_net::Route;
@@ -64,8 +65,11 @@ pub fn addresses(facts: &Facts) -> Known<Vec<IpAddr>> {
 }
 
 fn read_addresses(facts: &Facts) -> Known<Vec<IpAddr>> {
-    let trie = facts.kernel_file("/proc/net/fib_trie")?;
-    let mut addresses: Vec<_> = local_addresses(&trie).filter(|address| !address.is_loopback()).collect();
+    let mut addresses = facts.host.recorded_or("the IPv4 addresses", || match facts.host.is_this_machine() {
+        true => facts.host.ask(&Ipv4Addresses {}),
+        false => Ok(local_addresses(&facts.kernel_file("/proc/net/fib_trie")?).collect()),
+    })?;
+    addresses.retain(|address| !address.is_loopback());
     let global = |line: &Line| match line.text.split_whitespace().collect::<Vec<_>>()[..] {
         [address, _, _, "00", ..] => ipv6(address),
         _ => None,

@@ -6,7 +6,7 @@ pub mod etcd;
 pub mod from_a_pod;
 pub mod grpc;
 pub mod http;
-mod netlink;
+pub mod netlink;
 pub mod output_folder;
 pub mod proxy;
 #[cfg(test)]

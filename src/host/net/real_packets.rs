@@ -7,7 +7,6 @@ use std::time::Duration;
 use fastrand::Rng;
 use nix::sched::{CloneFlags, setns, unshare};
 
-use crate::facts::firewall::rulesets::nf_tables_drops_nothing;
 use crate::formats::ruleset::{Address, Packet, Path, Ruleset, iptables, nft};
 use crate::host::Host;
 
@@ -137,7 +136,7 @@ fn real_packets_fare_as_the_walk_says() {
     ];
     let (mut fates, mut harmless, other) = ([0, 0], 0, Namespace::new());
     other.run("ipset create nodes hash:ip", "");
-    let drops_nothing = |own: &Namespace| own.enter(|| nf_tables_drops_nothing(&Host::live()));
+    let drops_nothing = |own: &Namespace| own.enter(|| Host::live().nf_tables_drops_nothing(&[]));
     let may_drop = |rules: &str| {
         let rules = rules.replace("a -j DROP", "").replace("\"drop\"", "").to_lowercase();
         ["drop", "reject", "vmap"].iter().any(|word| rules.contains(word))

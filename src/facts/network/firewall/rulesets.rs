@@ -1,14 +1,10 @@
 //! The rules that the kernel filters by, and those that the next boot will load.
 
-use std::collections::BTreeSet;
-
 use crate::excerpt::{Shape, firewall};
 use crate::facts::files::Line;
 use crate::facts::iptables::{self, Backend};
 use crate::facts::{Facts, programs, services};
-use crate::formats::ruleset::netlink::{self, Chain};
 use crate::formats::ruleset::{self, Ruleset};
-use crate::host::Host;
 use crate::values::{Error, Evidence, Known, path};
 
 const NFT_CONFIGS: [&str; 3] = ["/etc/nftables.conf", "/etc/sysconfig/nftables.conf", "/etc/nftables.nft"];
@@ -123,7 +119,7 @@ pub fn running(facts: &Facts, with_ipv6: bool) -> Known<Vec<Listing>> {
     let needs_nft = !facts.remember("nf_tables drops nothing", || {
         facts.host.is_this_machine()
             && iptables::backend_in_use(facts, "iptables", Backend::Nft).is_ok_and(|(in_use, _)| in_use)
-            && nf_tables_drops_nothing(facts.host)
+            && facts.host.nf_tables_drops_nothing(&OTHERS_TABLES)
     });
     for family in ["ip"].into_iter().chain(with_ipv6.then_some("ip6")) {
         for backend in needs_nft.then_some(Backend::Nft).into_iter().chain([Backend::Legacy]) {
@@ -154,23 +150,6 @@ pub fn running(facts: &Facts, with_ipv6: bool) -> Known<Vec<Listing>> {
         }
     }
     Ok(all)
-}
-
-/// Asks the kernel itself, so that a host with no firewall needs no program to list its rules.
-pub fn nf_tables_drops_nothing(host: &Host) -> bool {
-    let mut tables = BTreeSet::new();
-    let accepts = |message: &[u8]| match Chain::parse(message) {
-        Some(chain) if !chain.filters_ip() || OTHERS_TABLES.contains(&chain.table) => true,
-        Some(Chain { family, table, drops_by_policy: false }) => {
-            tables.extend((table != "nat").then(|| (family, table.to_owned())));
-            true
-        }
-        _ => false,
-    };
-    host.all_in_nf_tables(netlink::GET_CHAINS, &netlink::request(None), accepts)
-        && tables.iter().all(|(family, table)| {
-            host.all_in_nf_tables(netlink::GET_RULES, &netlink::request(Some((*family, table))), netlink::is_harmless)
-        })
 }
 
 fn running_sets(facts: &Facts, saved: &str) -> ruleset::iptables::Sets {
