@@ -23,7 +23,7 @@ pub struct Args {
 }
 
 pub fn run(common: &Common, args: &Args) -> Result<Exit, Stop> {
-    let host = common.host()?.recording();
+    let host = common.host()?.for_a_report().recording();
     if host.is_snapshot() {
         return Err(Error::usage("the file given to --root is already a snapshot").into());
     }

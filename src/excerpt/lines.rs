@@ -2,9 +2,10 @@
 
 use std::net::IpAddr;
 
+use aho_corasick::AhoCorasick;
+
 use super::Sought;
 use super::words::{self, lists};
-use crate::formats::proc_net;
 use crate::values::masking::{MASK, MASK_IN_BASE64};
 use crate::values::{digest, text};
 
@@ -69,13 +70,7 @@ pub(super) fn routes(text: &str) -> String {
     lines.collect()
 }
 
-/// Of fib_trie, checks use only the host's own addresses. No finding cites these lines.
-pub(super) fn own_addresses(trie: &str) -> String {
-    let leaves = proc_net::local_addresses(trie).map(|address| format!("|-- {address}\n   /32 host LOCAL\n"));
-    ["Local:\n".to_owned()].into_iter().chain(leaves).collect()
-}
-
-/// This moves lines too, since an empty one would end a record. No finding cites these lines.
+/// The only excerpt that moves lines, since an empty one would end a record. No finding cites these lines.
 pub(super) fn packages(text: &str) -> String {
     let is_kept = |line: &&str| {
         line.is_empty() || line.split_once(':').is_some_and(|(key, _)| lists("Package Status Version P V", key))
@@ -83,15 +78,17 @@ pub(super) fn packages(text: &str) -> String {
     text.lines().filter(is_kept).collect::<Vec<_>>().join("\n")
 }
 
-pub(super) fn hosts(line: &str, sought: &Sought) -> Option<String> {
+pub(super) fn hosts(text: &str, sought: &Sought) -> String {
     let is_sought = |name: &str| name == "localhost" || sought.contains(&name.to_lowercase());
     // A list of blocked sites has a million lines, none of which is kept.
-    let may_be = |word: &str| {
-        word == "localhost" || !word.is_ascii() || sought.iter().any(|name| name.eq_ignore_ascii_case(word))
-    };
-    line.split_ascii_whitespace().any(may_be).then_some(())?;
-    let kept = words::each(line, |word| (is_sought(word) || word.parse::<IpAddr>().is_ok()).then(|| word.to_owned()));
-    kept.split_whitespace().any(is_sought).then_some(kept)
+    let names = sought.iter().map(String::as_str).chain(["localhost"]);
+    let sieve = AhoCorasick::builder().ascii_case_insensitive(true).build(names);
+    words::each_line(text, |line| {
+        (sieve.as_ref().map_or(true, |sieve| sieve.is_match(line)) || !line.is_ascii()).then_some(())?;
+        let kept =
+            words::each(line, |word| (is_sought(word) || word.parse::<IpAddr>().is_ok()).then(|| word.to_owned()));
+        kept.split_whitespace().any(is_sought).then_some(kept)
+    })
 }
 
 pub(super) fn resolvers(line: &str) -> Option<String> {

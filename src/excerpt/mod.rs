@@ -43,8 +43,8 @@ pub fn text(shape: Shape, file: &str, sought: &Sought) -> String {
     if shape == Shape::Whole || file.chars().all(|c| c == '\0' || c.is_whitespace()) {
         return file.to_owned();
     }
-    // These come from the kernel, and hold nothing but numbers and the names of links.
-    if matches!(shape, Shape::Routes | Shape::Addresses) {
+    // It comes from the kernel, and holds nothing but numbers and the names of links.
+    if shape == Shape::Routes {
         return format!("{}\n", shape.cut(file, sought).trim_end_matches('\n'));
     }
     let body = file.trim_start_matches('\u{feff}');

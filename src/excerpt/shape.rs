@@ -32,7 +32,6 @@ pub enum Shape {
     Fstab,
     Hosts,
     Routes,
-    Addresses,
     Resolvers,
     /// A name, an image or a folder on each line.
     Names,
@@ -90,7 +89,6 @@ const PLACES: &[(Shape, &str)] = &[
     (Shape::KernelConfig, "/proc/config.gz /boot/config-* */modules/*/config */.config /usr/lib/*/config-*"),
     (Shape::Mounts, "/proc/*/mountinfo"),
     (Shape::Routes, "/proc/net/*route"),
-    (Shape::Addresses, "/proc/net/fib_trie"),
     (Shape::Sockets, "/proc/net/tcp* /proc/net/udp*"),
     (Shape::Packages, "/var/lib/dpkg/status /lib/apk/db/installed"),
     (Shape::KernelTable, "/proc/keys /proc/cpuinfo /proc/stat /proc/net/arp"),
@@ -99,7 +97,7 @@ const PLACES: &[(Shape, &str)] = &[
     (Shape::LibraryCache, "/etc/ld.so.cache"),
     (Shape::Program, "*/bin/* */sbin/* */system-generators/*"),
     (Shape::Whole, "/sys/* /proc/sys/* /proc/driver/nvidia/* /proc/cgroups /proc/devices /proc/filesystems \
-        /proc/loadavg /proc/meminfo /proc/modules /proc/swaps /proc/net/if_inet6 \
+        /proc/loadavg /proc/meminfo /proc/modules /proc/swaps /proc/net/fib_trie /proc/net/if_inet6 \
         /proc/net/*_tables_names /proc/*/comm /proc/*/cgroup /proc/*/limits /proc/*/uid_map */modules.dep \
         */modules.builtin /var/lib/*alternatives/ip*tables"),
 ];
@@ -133,9 +131,8 @@ impl Shape {
             Self::Modprobe => kernel::modprobe(text),
             Self::Modules => each_line(&|line| Some(words::first(line, 1))),
             Self::Fstab => each_line(&lines::fstab),
-            Self::Hosts => each_line(&|line| lines::hosts(line, sought)),
+            Self::Hosts => lines::hosts(text, sought),
             Self::Routes => lines::routes(text),
-            Self::Addresses => lines::own_addresses(text),
             Self::Resolvers => each_line(&lines::resolvers),
             Self::Names => each_line(&|line| Some(words::all(line))),
             Self::MachineId => lines::machine_id(text),

@@ -13,10 +13,15 @@ pub fn is_comment(line: &str) -> bool {
 
 /// `cut` is given each line that is neither blank nor a comment. `None` leaves an empty line.
 pub fn each_line(text: &str, mut cut: impl FnMut(&str) -> Option<String>) -> String {
-    let line = |line: &str| Some(line).filter(|line| !is_comment(line) && !line.trim().is_empty()).and_then(&mut cut);
+    let line = |line: &str| {
+        Some(line)
+            .filter(|line| !matches!(line.trim_start().bytes().next(), None | Some(b'#' | b';')))
+            .and_then(&mut cut)
+    };
     let mut kept = String::new();
     for own in crate::values::text::line_ranges(text).map(|range| &text[range]).map(line) {
-        kept.extend([own.as_deref().unwrap_or_default(), "\n"]);
+        kept += own.as_deref().unwrap_or_default();
+        kept.push('\n');
     }
     kept.pop();
     kept

@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use crate::facts::Facts;
+use crate::facts::{Facts, OF_FILES};
 use crate::formats::proc_net::socket_address;
 use crate::host::{Node, Tracked};
 use crate::settings::Protocol;
@@ -18,7 +18,7 @@ pub struct Listener {
 }
 
 pub fn listeners(facts: &Facts) -> Known<Vec<Listener>> {
-    facts.remember("listeners", || read_listeners(facts))
+    facts.remember(&format!("{OF_FILES}listeners"), || read_listeners(facts))
 }
 
 fn read_listeners(facts: &Facts) -> Known<Vec<Listener>> {

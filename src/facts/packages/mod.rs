@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Facts;
 use super::system::{distribution, programs};
-use crate::host::{Output, Program};
+use crate::host::{Output, Program, Tracked};
 use crate::values::url::hide_paths;
 use crate::values::{Known, Version};
 
@@ -247,7 +247,9 @@ pub fn transaction(facts: &Facts, manager: Manager, packages: &[String]) -> Know
 
 /// `None` where no change is planned: a simulation takes seconds, and more memory than all checks.
 pub fn planned_transaction(facts: &Facts, manager: Manager, packages: &[String]) -> Option<Known<Effects>> {
-    (!facts.host.only_reports()).then(|| transaction(facts, manager, packages))
+    let effects = (!facts.host.only_reports()).then(|| Tracked::during(|| transaction(facts, manager, packages)))?;
+    // Not every snapshot holds one.
+    (!facts.host.is_snapshot() || effects.unread().is_none()).then(|| Known::clone(&effects))
 }
 
 /// Whether the package lists are there, and do not have this package.

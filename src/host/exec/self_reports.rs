@@ -9,6 +9,7 @@ use std::sync::{Mutex, OnceLock};
 use nix::unistd::{AccessFlags, access};
 use serde::{Deserialize, Serialize};
 
+use crate::host::snapshot::recording::Recorder;
 use crate::host::{Content, Guard, Host, Node, STATE, locked, trace};
 use crate::values::{Known, path};
 
@@ -78,7 +79,10 @@ impl Host {
 
     /// Whether a program is the file that dpkg has installed for a package, and has not been touched since.
     pub fn is_as_dpkg_installed_it(&self, program: &str, package: &str) -> bool {
-        self.live && is_as_listed(program, &format!("/var/lib/dpkg/info/{package}.list"), "/var/lib/dpkg/diversions")
+        // A snapshot keeps the program's own answer.
+        self.live
+            && matches!(self.recorder, Recorder::None)
+            && is_as_listed(program, &format!("/var/lib/dpkg/info/{package}.list"), "/var/lib/dpkg/diversions")
     }
 
     /// The answer of a script, or of a launcher such as snap, depends on other files.
