@@ -1,9 +1,9 @@
 //! One pass over the catalogue.
 
 use std::collections::HashMap;
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use super::{Engine, Selection, early};
+use super::{Engine, Selection, early, workers};
 use crate::apply::Stage;
 use crate::apply::{self, Run};
 use crate::checks::{self, CATALOGUE};
@@ -51,13 +51,8 @@ pub(super) fn all(engine: &Engine) -> Vec<Assessed> {
         catch_unwind(AssertUnwindSafe(|| evaluate(engine, check, None)))
             .unwrap_or_else(|_| View::unknown(Error::failed(BUG)).into())
     };
-    // One thread per area, since the checks of an area mostly wait for the same facts.
-    let findings: Vec<Finding> = std::thread::scope(|scope| {
-        let areas = CATALOGUE.chunk_by(|one, other| one.area() == other.area());
-        let running: Vec<_> =
-            areas.map(|area| scope.spawn(move || area.iter().map(guarded).collect::<Vec<_>>())).collect();
-        running.into_iter().flat_map(|area| area.join().unwrap_or_else(|panic| resume_unwind(panic))).collect()
-    });
+    let of_areas = workers::side_by_side(&workers::areas(), |area| area.iter().map(guarded).collect::<Vec<_>>());
+    let findings = of_areas.into_iter().flatten();
     let assessed = |(check, finding)| Assessed { check, finding, steps: Vec::new(), reverted_run: None };
     let mut all: Vec<_> = CATALOGUE.iter().zip(findings).map(assessed).collect();
     link_causes(&mut all);

@@ -4,15 +4,14 @@ use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex};
 
-use super::{Selection, assess};
-use crate::checks::CATALOGUE;
+use super::{Selection, assess, workers};
 use crate::facts::Facts;
 use crate::findings::{Check, Finding, Run};
 use crate::host::locked;
 use crate::node::Wanted;
 use crate::targets;
 
-/// Resolves `Wanted`, while a thread for each area runs the checks that need none, and reads the others' slow facts.
+/// Resolves `Wanted`, while other threads run the checks that need none, and read the others' slow facts.
 pub(super) fn resolve_beside_checks(facts: &Facts, selection: &Selection) -> Wanted {
     let has_work = |check: &&Check| check.scope.prefetch.is_some() || matches!(check.run, Run::Early(_));
     let work = |check: &'static Check| {
@@ -24,14 +23,13 @@ pub(super) fn resolve_beside_checks(facts: &Facts, selection: &Selection) -> Wan
             }
         }
     };
+    let of_area = |area: &&'static [Check]| {
+        let own = area.iter().filter(has_work).filter(|check| selection.evaluates(check));
+        // A check with a bug is run again with the rest, and reported there.
+        catch_unwind(AssertUnwindSafe(|| own.for_each(work))).ok();
+    };
     std::thread::scope(|scope| {
-        for area in CATALOGUE.chunk_by(|one, other| one.area() == other.area()) {
-            let own: Vec<_> = area.iter().filter(has_work).filter(|check| selection.evaluates(check)).collect();
-            if !own.is_empty() {
-                // A check with a bug is run again with the rest, and reported there.
-                scope.spawn(move || catch_unwind(AssertUnwindSafe(|| own.into_iter().for_each(work))).is_ok());
-            }
-        }
+        scope.spawn(|| workers::side_by_side(&workers::areas(), of_area));
         Wanted::resolve(facts)
     })
 }

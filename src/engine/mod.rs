@@ -15,6 +15,7 @@ mod tests;
 mod upgrade;
 mod waiting;
 mod work;
+mod workers;
 
 pub use assess::Assessed;
 pub use consent::{Answer, Consent, Operator};

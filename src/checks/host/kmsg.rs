@@ -19,6 +19,14 @@ pub const CHECK: Check = Check {
     run: Run::Early(run),
 };
 
+/// What creates it at each start.
+fn maker(facts: &Facts) -> Known<Option<Evidence>> {
+    let in_tmpfiles =
+        facts.last_line(&["/etc/tmpfiles.d/*.conf", "/usr/lib/tmpfiles.d/*.conf"], |line| line.contains(KMSG))?;
+    let makes_it = |line: &str| line.contains(KMSG) && (line.contains("ln ") || line.contains("mknod "));
+    Ok(in_tmpfiles.or_else(|| services::run_at_boot(facts, makes_it)))
+}
+
 fn run(facts: &Facts) -> Known<Finding> {
     let gates = kubelet::item(facts, "feature-gates", "featureGates", "KubeletInUserNamespace");
     if gates.is_some_and(|gate| crate::formats::go_types::boolean(&gate.value) == Some(true)) {
@@ -33,11 +41,7 @@ fn run(facts: &Facts) -> Known<Finding> {
     } else {
         View::fail(format!("there is no {KMSG}, so the kubelet exits"))
     };
-    let in_tmpfiles =
-        facts.last_line(&["/etc/tmpfiles.d/*.conf", "/usr/lib/tmpfiles.d/*.conf"], |line| line.contains(KMSG))?;
-    let maker = in_tmpfiles.or_else(|| {
-        services::run_at_boot(facts, |line| line.contains(KMSG) && (line.contains("ln ") || line.contains("mknod ")))
-    });
+    let maker = if is_container { maker(facts)? } else { None };
     let is_a_link = facts.canonical(KMSG)? != KMSG;
     let mut changes = Vec::new();
     let later = match maker {

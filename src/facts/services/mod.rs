@@ -92,10 +92,12 @@ pub fn definition(facts: &Facts, name: &str) -> Known<Option<Definition>> {
 pub fn starts_at_boot(facts: &Facts, name: &str) -> Known<Option<Evidence>> {
     let links = match init(facts) {
         Init::Other => Vec::new(),
-        _ if definition(facts, name)?.is_none_or(|definition| definition.masked) => Vec::new(),
         Init::Systemd => enabling_links(facts, &format!("{name}.service"))?,
         Init::OpenRc => openrc::links(facts, name)?,
     };
+    if links.is_empty() || definition(facts, name)?.is_none_or(|definition| definition.masked) {
+        return Ok(None);
+    }
     Ok(links.first().map(|link| Evidence::new(link, format!("{name} starts at boot"))))
 }
 

@@ -66,16 +66,6 @@ fn proxy_mode(config: &Value) -> ProxyMode {
 }
 
 pub fn of_the_cluster(facts: &Facts) -> Known<ClusterConfig> {
-    // Two requests at a time. Each further one would need a connection, whose handshakes take longer than it saves.
-    std::thread::scope(|scope| {
-        if cluster::trust_with(facts, || cluster::node_credentials(facts)).is_ok() {
-            scope.spawn(|| (config_map_reply(facts, "kubelet-config"), config_map_reply(facts, "kube-proxy")));
-        }
-        from_config_maps(facts)
-    })
-}
-
-fn from_config_maps(facts: &Facts) -> Known<ClusterConfig> {
     let required = |name, key| {
         config_map(facts, name, key)?
             .ok_or(Error::absent(format!("the ConfigMap {name} is missing from the cluster, or may not be read")))
