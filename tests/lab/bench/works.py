@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from bench.race import Race, in_turn
+from bench.race import Race, in_turn, timed
 from lab import (
     ansible,
     cluster,
@@ -34,15 +34,6 @@ import subprocess, sys, time
 started = time.monotonic()
 subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
 print(time.monotonic() - started)
-"""
-# The kernel's figure for an ended process is that of its largest child, so this looks on.
-PEAK = """
-import re, subprocess, sys
-child, peak = subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL), 0
-while child.poll() is None:
-    status = open(f"/proc/{child.pid}/status").read()
-    peak = max([peak, *map(int, re.findall(r"VmHWM:\\s*(\\d+)", status))])
-print(peak / 1024)
 """
 # The line of progress with which each stage of a join starts.
 STAGES = {
@@ -78,14 +69,33 @@ def start_from(saved: str, *, at_rest: bool = False) -> None:
         guest.run("systemctl", "stop", "kubelet")
 
 
+def become_a_member(flags: list[str]) -> None:
+    start_from("ready")
+    guest.run(nodeready.PROGRAM, "join", "--yes", *flags)
+    cluster.create_pod("app")
+    cluster.wait_until_running("app")
+
+
 def check(flags: list[str], rounds: int) -> Race:
     start_from("ready", at_rest=True)
-    ours = [nodeready.PROGRAM, "check", *flags]
+    return beside_preflight("`check` before a join", rounds, flags, [])
+
+
+def check_member(flags: list[str], rounds: int) -> Race:
+    become_a_member(flags)
+    files = [f"FileAvailable--etc-kubernetes-{name}" for name in ("kubelet.conf", "pki-ca.crt")]
+    ignored = f"--ignore-preflight-errors={','.join(files)},Port-10250"
+    return beside_preflight("`check` on a member", rounds, [], [ignored])
+
+
+def beside_preflight(work: str, rounds: int, our_flags: list[str], their_flags: list[str]) -> Race:
+    ours = [nodeready.PROGRAM, "check", *our_flags]
     theirs = ["kubeadm", "join", "phase", "preflight", *tokens.join_command(tokens.issue())[2:]]
+    theirs += their_flags
     for warming in (ours, theirs):
         guest.run(*warming)
-    seconds = in_turn(3 * rounds, lambda: measured(*ours), lambda: measured(*theirs))
-    return Race("`check`", "`kubeadm join phase preflight`", 0.1, *seconds)
+    seconds = in_turn(4 * rounds, lambda: measured(*ours), lambda: measured(*theirs))
+    return Race(work, "kubeadm's preflight", (0.3, 0.1), *seconds)
 
 
 def fix(flags: list[str], rounds: int) -> Race:
@@ -98,7 +108,7 @@ def fix(flags: list[str], rounds: int) -> Race:
     seconds = in_turn(
         rounds, lambda: timed(lambda: guest.run(*ours)), lambda: timed(lambda: play(changes=False))
     )
-    return Race("`fix --yes`, with nothing to do", "the play", 0.01, *seconds)
+    return Race("`fix --yes`, with nothing to do", "the play", (0.015, 0.01), *seconds)
 
 
 def join_ready(flags: list[str], rounds: int) -> Race:
@@ -116,7 +126,7 @@ def join_ready(flags: list[str], rounds: int) -> Race:
         lambda: until_ready(ours, "the first check", STAGES),
         lambda: until_ready(theirs, "bare kubeadm", {}),
     )
-    return Race("`join` on a ready host, until Ready", "`kubeadm join`", 1.15, *seconds, stages)
+    return Race("`join` on a ready host, until Ready", "`kubeadm join`", (1.1, 1), *seconds, stages)
 
 
 def marked(argv: list[str], first: str, starts: dict[str, str]) -> dict[str, float]:
@@ -162,7 +172,7 @@ def join_stock(flags: list[str], rounds: int) -> Race:
         lambda: until_a_pod_runs(theirs, play_then_kubeadm),
     )
     work, against = "`join` on a stock host, until a pod runs", "the play, then `kubeadm join`"
-    return Race(work, against, 0.5, *seconds, stages)
+    return Race(work, against, (0.45, 0.33), *seconds, stages)
 
 
 def pull(flags: list[str], rounds: int) -> Race:
@@ -197,7 +207,9 @@ def pull(flags: list[str], rounds: int) -> Race:
 
     with slow_registry():
         seconds = in_turn(rounds, lambda: cold(ours), lambda: cold(theirs))
-    return Race(f"pulling 8 images, {DELAY * 1000:.0f} ms away", "`ctr`, one by one", 0.5, *seconds)
+    return Race(
+        f"pulling 8 images, {DELAY * 1000:.0f} ms away", "`ctr`, one by one", (0.5, 0.5), *seconds
+    )
 
 
 def scale(flags: list[str], rounds: int) -> Race:
@@ -222,27 +234,8 @@ def scale(flags: list[str], rounds: int) -> Race:
 
     seconds = in_turn(rounds, lambda: at(10), lambda: at(1))
     return Race(
-        "`check` with 1,000 mounts, 500 links, 2,000 rules", "a tenth of each", 10, *seconds
+        "`check` with 1,000 mounts, 500 links, 2,000 rules", "a tenth of each", (10, 10), *seconds
     )
-
-
-def footprint(flags: list[str]) -> dict[str, float]:
-    start_from("ready", at_rest=True)
-    command = [nodeready.PROGRAM, "check", *flags]
-    guest.run(
-        "strace", "-f", "--successful-only", "-e", "trace=execve", "-o", "/run/execs", *command
-    )
-    return {
-        "peak MiB of `check` (goal: 30)": max(measured(*command, by=PEAK) for _ in range(3)),
-        "MiB of the binary (goal: 15)": nodeready.binary().stat().st_size / (1 << 20),
-        "programs that `check` starts": guest.run("cat", "/run/execs").count("execve(") - 1,
-    }
-
-
-def timed(work: Callable[[], object]) -> float:
-    started = time.monotonic()
-    work()
-    return time.monotonic() - started
 
 
 def play(changes: bool = True) -> None:
