@@ -61,13 +61,13 @@ fn transact(executor: &Executor, manager: Manager, packages: &[String], hold: &[
         packages::transaction(&executor.facts(), manager, packages).map_err(|why| explained(executor, why))?;
     if !effects.removes.is_empty() && up_to < Risk::Destructive {
         return Err(Error::failed(format!(
-            "that would remove {}; if it may, pass --allow with this check's id",
+            "that would remove {}; to permit this, pass --allow with this check's id",
             and_list(effects.removes)
         )));
     }
     if !effects.replaces.is_empty() && up_to < Risk::Restart && containers::any_run(&executor.facts()) != Ok(false) {
         return Err(Error::failed(format!(
-            "that would change the version of {} while containers run; if it may, pass --allow restart",
+            "that would change the version of {} while containers run; to permit this, pass --allow restart",
             and_list(effects.replaces)
         )));
     }

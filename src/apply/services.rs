@@ -51,7 +51,7 @@ fn await_cri(executor: &Executor, service: &Service, socket: &str) -> Known<()> 
         Answer::Ready { .. } => Ok(()),
         Answer::NoCri(_) | Answer::NotReady(_) if !service.must_answer => Ok(()),
         Answer::NoCri(Some(why)) => Err(Error::failed(why).context("its CRI plugin failed to load")),
-        Answer::NoCri(None) => Err(Error::failed("it came back without CRI")),
+        Answer::NoCri(None) => Err(Error::failed("it restarted, but does not serve the CRI API")),
         Answer::NotReady(why) | Answer::Hung(why) | Answer::Down(why) => {
             Err(with_log(executor, service, Error::failed(why).context("it does not answer over CRI")))
         }

@@ -267,5 +267,5 @@ fn take(executor: &Executor, progress: Progress, step: &Step) -> Known<()> {
 
 fn check_for_a_signal() -> Known<()> {
     interrupt::check()
-        .map_err(|why| why.reworded(|why| format!("{why}; `fix` carries on from here, and `undo` goes back")))
+        .map_err(|why| why.reworded(|why| format!("{why}; run `fix` again to continue, or `undo` to roll back")))
 }

@@ -178,7 +178,7 @@ fn drop_futile_restarts(all: &mut [Assessed]) {
             .filter(|root| root.status() == Status::Fail && causes.iter().all(|one| one.finding.fix.is_none()));
         if let Some(id) = root.filter(|_| only_starts).map(|root| root.check.id) {
             (all[at].finding.fix, all[at].steps) = (None, Vec::new());
-            all[at].finding.advice = Some(format!("correct what {id} names first"));
+            all[at].finding.advice = Some(format!("first fix the problem that {id} reports"));
         }
     }
 }
@@ -187,12 +187,15 @@ fn drop_futile_restarts(all: &mut [Assessed]) {
 pub(super) fn with_hazards(facts: &Facts, fix: Fix, actions: &[Action]) -> Fix {
     // A package's scripts reload systemd too.
     let reloads = actions.iter().any(|action| matches!(action, Action::Reload | Action::InstallPackages { .. }));
-    let why = "it reloads systemd, which takes the GPUs from containers that NVIDIA's legacy hook has started";
+    let why = "it reloads systemd, which removes GPU access from containers started by NVIDIA's legacy hook";
     let touches_the_network =
         |action: &Action| matches!(action, Action::SetSysctl { key, .. } if key.starts_with("net"));
     let is_in_use = actions.iter().any(touches_the_network) && kubelet::is_member(facts) == Ok(true);
-    fix.risking(Risk::Restart, is_in_use.then_some("it changes the network of a member, which may carry pods"))
-        .risking(Risk::Restart, (reloads && gpu::reload_takes_gpus_away(facts)).then_some(why))
+    fix.risking(
+        Risk::Restart,
+        is_in_use.then_some("it changes the network of a joined node, which may be running pods"),
+    )
+    .risking(Risk::Restart, (reloads && gpu::reload_takes_gpus_away(facts)).then_some(why))
 }
 
 fn reverted_run(one: &Assessed, history: &[Run]) -> Option<u32> {

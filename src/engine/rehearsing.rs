@@ -12,7 +12,7 @@ use crate::host::{clock, interrupt};
 use crate::node::containerd;
 use crate::values::{Error, Known};
 
-const CUT_SHORT: &str = "the rehearsal did not come to its end";
+const CUT_SHORT: &str = "the rehearsal did not finish";
 
 impl Engine<'_> {
     pub fn rehearse(&self, mut outcome: Outcome, session: &Session, progress: Progress) -> Outcome {

@@ -156,7 +156,7 @@ fn amount_of(threshold: &str, capacity: u64) -> Known<u64> {
         Some(percent) => percent
             .parse::<f32>()
             .map(|percent| (capacity as f64 * f64::from(percent / 100.0)) as u64)
-            .map_err(|_| Error::failed(format!("`{threshold}` is no percentage"))),
+            .map_err(|_| Error::failed(format!("`{threshold}` is not a valid percentage"))),
         None => threshold.parse().map(Quantity::whole).map_err(Error::failed),
     }
 }

@@ -76,6 +76,7 @@ pub fn is_there_after_reboot(module: &Module, wanted: &Wanted) -> bool {
 /// Why sending bridged traffic through iptables would cut somebody off, if it would.
 pub fn bridge_hazard(facts: &Facts) -> Option<String> {
     let bridges = containers::foreign_bridges(facts).unwrap_or_default();
-    (!bridges.is_empty() && iptables::forwarding_is_filtered(facts))
-        .then(|| format!("the traffic of {} would come under a filter that drops forwarded packets", and_list(bridges)))
+    (!bridges.is_empty() && iptables::forwarding_is_filtered(facts)).then(|| {
+        format!("the traffic of {} would become subject to a filter that drops forwarded packets", and_list(bridges))
+    })
 }

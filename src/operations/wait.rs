@@ -21,7 +21,10 @@ const WATCH: Duration = Duration::from_secs(2);
 fn own_state(facts: &Facts) -> Known<NodeState> {
     let table = targets::table(facts);
     if !kubelet::is_member(facts)? {
-        return Err(Error::failed(format!("{} has not got its certificate from the server", kubelet::service(facts))));
+        return Err(Error::failed(format!(
+            "{} has not received its certificate from the server",
+            kubelet::service(facts)
+        )));
     }
     let activity = || services::activity(facts, &kubelet::service(facts));
     let state = match kubelet::runs_pods(facts) {

@@ -13,7 +13,7 @@ pub const CHECK: Check = Check {
     scope: Scope::CONTAINERD,
     worst: Status::Fail,
     needs: &["containerd.cri", "containerd.runtimes", "net.cni-plugins"],
-    explain: "Pods that already run say nothing of the next one. This asks containerd for a sandbox on the real pod network, \
+    explain: "Running pods do not prove a new one starts. This asks containerd for a sandbox on the real pod network, \
         connects from it to the Service `kubernetes`, and sends a query to `kube-dns`. That passes through the CNI, \
         kube-proxy's rules, the firewall and the overlay. It needs a member, and a CNI that serves a pod which the API server \
         does not know: flannel or the standard plugins.\n\
@@ -28,7 +28,7 @@ const FAILURES: usize = 2;
 
 fn run(facts: &Facts, wanted: &Wanted, stage: &Stage) -> Known<Finding> {
     if !kubelet::is_member(facts)? {
-        return Ok(Finding::skip("the CNI comes with the join"));
+        return Ok(Finding::skip("the CNI is not installed until the node joins"));
     }
     if let Some(why) = pod::obstacle(facts)? {
         return Ok(Finding::skip(why));
@@ -54,8 +54,8 @@ fn run(facts: &Facts, wanted: &Wanted, stage: &Stage) -> Known<Finding> {
             Ok(sandbox) => sandbox.process(),
             Err(why) => {
                 let view = View::fail(format!("no pod gets a network: {}", pod::gist(&why.to_string())));
-                let finding =
-                    Finding::from(view.citing([network.evidence])).advise("correct what the CNI's error names");
+                let finding = Finding::from(view.citing([network.evidence]))
+                    .advise("fix the problem that the CNI plugin's error reports");
                 return Ok(finding.suspecting(["net.leftovers", "kernel.modules"]));
             }
         };
@@ -75,7 +75,7 @@ fn run(facts: &Facts, wanted: &Wanted, stage: &Stage) -> Known<Finding> {
         }
         Some(Reached::Yes) => View::pass(""),
         Some(Reached::Refused) => {
-            View::warn(format!("{name} refuses a pod: no endpoint is ready, or a firewall rejects it"))
+            View::warn(format!("{name} refuses a pod's connection: no endpoint is ready, or a firewall rejects it"))
         }
         _ => View::fail(format!("a pod cannot reach {name}")),
     };

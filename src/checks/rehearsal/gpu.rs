@@ -28,7 +28,7 @@ fn run(facts: &Facts, wanted: &Wanted, stage: &Stage) -> Known<Finding> {
         return Ok(Finding::skip("this is not a GPU node"));
     }
     let Some(image) = &facts.settings.gpus.rehearsal_image else {
-        return Ok(Finding::skip("there is no image for it: set gpu-rehearsal-image"));
+        return Ok(Finding::skip("no test image is configured: set gpu-rehearsal-image"));
     };
     if let Some(why) = pod::obstacle(facts)? {
         return Ok(Finding::skip(why));

@@ -11,7 +11,7 @@ use crate::settings::Cni;
 
 pub const CHECK: Check = Check {
     id: "rehearsal.network",
-    title: "Traffic passes between two made-up pods",
+    title: "Traffic passes between two simulated pods",
     scope: Scope::PODS,
     worst: Status::Fail,
     needs: &[],

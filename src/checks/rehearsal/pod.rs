@@ -15,7 +15,7 @@ pub const CHECK: Check = Check {
     scope: Scope::CONTAINERD,
     worst: Status::Fail,
     needs: &["containerd.cri", "containerd.runtimes", "containerd.cgroup-driver", "containerd.sandbox-image"],
-    explain: "A Node turns Ready without ever having started a container. A runc that crashes, a library that it lacks, a \
+    explain: "A Node turns Ready without ever having started a container. A runc that crashes, a missing library, a \
         security policy or a damaged pause image shows only when the first pod lands. This asks containerd for a sandbox \
         as the kubelet would, looks at its cgroup, and removes it.\n\
         By hand: read the runtime's error in the finding. `runc --version` and `journalctl -u containerd` tell more.",
@@ -57,7 +57,7 @@ fn run(facts: &Facts, wanted: &Wanted, stage: &Stage) -> Known<Finding> {
     };
     let fine = format!("a sandbox starts on {}", and_list(handlers.iter().map(|handler| &handler.name)));
     let view = View::combined(handlers.iter().map(rehearse).collect(), fine);
-    Ok(Finding::from(view).advise("correct what the runtime's error names"))
+    Ok(Finding::from(view).advise("fix the problem that the container runtime's error reports"))
 }
 
 /// Why no sandbox can be asked for.

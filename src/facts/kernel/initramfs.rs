@@ -52,7 +52,7 @@ pub fn builder(facts: &Facts, release: &str, to: &str) -> Known<Vec<String>> {
         "RELEASE" => release.to_owned(),
         word => word.to_owned(),
     };
-    Ok(builder.ok_or(Error::absent("no known program builds an initramfs here"))?.iter().map(fill).collect())
+    Ok(builder.ok_or(Error::absent("no supported initramfs generator is installed"))?.iter().map(fill).collect())
 }
 
 /// The new one is built beside the old, and may be somewhat larger.

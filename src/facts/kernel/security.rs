@@ -30,7 +30,7 @@ pub fn has_selinux_module(facts: &Facts, name: &str) -> Known<bool> {
     let stores = ["/var/lib", "/etc"].map(|base| format!("{base}/selinux/{policy}/active/modules"));
     let modules = |name: &str| facts.glob_all(stores.iter().map(|store| format!("{store}/[0-9]*/{name}")));
     if modules("*")?.is_empty() {
-        return Err(Error::failed("SELinux's store of modules cannot be found"));
+        return Err(Error::failed("the SELinux policy module store cannot be found"));
     }
     Ok(!modules(name)?.is_empty())
 }

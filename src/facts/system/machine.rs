@@ -13,7 +13,7 @@ pub fn count_cpus(list: &str) -> Known<u64> {
         u64::from(last.parse::<u32>().ok()?).checked_sub(first.parse().ok()?).map(|span| span + 1)
     };
     let list = list.trim();
-    list.split(',').map(size).sum::<Option<_>>().ok_or(Error::failed(format!("`{list}` is no list of CPUs")))
+    list.split(',').map(size).sum::<Option<_>>().ok_or(Error::failed(format!("`{list}` is not a valid CPU list")))
 }
 
 /// Whether the host is being prepared to be cloned.

@@ -30,7 +30,7 @@ impl Query for Synchronised {
         // SAFETY: the struct holds only integers. With `modes` zero, the call only fills it in.
         let mut state: nix::libc::timex = unsafe { std::mem::zeroed() };
         match unsafe { nix::libc::adjtimex(&mut state) } {
-            -1 => Err(Error::failed("the kernel does not say how its clock stands")),
+            -1 => Err(Error::failed("the kernel does not report the clock's sync status")),
             // timedatectl's test. Without a time daemon, the kernel's error estimate grows to 16 s and stays there.
             _ => Ok(state.maxerror < 16_000_000),
         }

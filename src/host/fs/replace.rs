@@ -42,7 +42,7 @@ pub(super) fn replace_unless_changed(
     let stamp = || lstat(place).map(|file| file.map(|file| (file.ino(), file.ctime(), file.ctime_nsec())));
     let (old, new) = (stamp()?, stage(place, &mut content, mode, attributes)?);
     if stamp()? != old {
-        return Err(io::Error::other("it changed just then, and was left as it is"));
+        return Err(io::Error::other("another program changed the file, so it was left as it is"));
     }
     Ok(new.persist(place).map(drop)?)
 }
@@ -80,7 +80,7 @@ pub(super) fn replace_link(place: &Path, target: &str, attributes: Option<&Attri
 pub(super) fn move_over(new: &Path, old: &Path) -> io::Result<()> {
     let file = File::open(new)?;
     if file.metadata()?.len() == 0 {
-        return Err(io::Error::other("the new one is empty"));
+        return Err(io::Error::other("the new file is empty"));
     }
     kept(&fs::canonicalize(old)?, None)?.map_or(Ok(()), |attributes| attributes.give_to(&file))?;
     file.sync_all()?;

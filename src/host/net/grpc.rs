@@ -87,7 +87,7 @@ impl Client {
         In: prost::Message + 'static,
         Out: prost::Message + Default + 'static,
     {
-        let stalled = |_| Status::deadline_exceeded(format!("nothing came for {} s", patience.as_secs()));
+        let stalled = |_| Status::deadline_exceeded(format!("no data received for {} s", patience.as_secs()));
         let all = async {
             let mut grpc = Grpc::new(self.channel.clone());
             let begin = async {

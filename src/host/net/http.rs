@@ -124,7 +124,7 @@ pub enum Fault {
     NoRoute,
     #[error("the connection times out (TCP): the server is down, or a firewall drops the traffic")]
     NoAnswer,
-    #[error("it takes the connection, but does not answer in time")]
+    #[error("it accepts the connection, but does not answer in time")]
     Stalled,
     #[error("the other side hangs up, as a load balancer with no healthy server does")]
     Dropped,
@@ -397,7 +397,7 @@ fn classify_tls(error: &rustls::Error) -> Fault {
     use rustls::Error::{AlertReceived, InvalidCertificate, InvalidMessage};
     match error {
         AlertReceived(rustls::AlertDescription::CertificateRequired) => {
-            Fault::Tls("it wants a client certificate".to_owned())
+            Fault::Tls("it requires a client certificate".to_owned())
         }
         InvalidCertificate(UnknownIssuer | BadSignature) => Fault::Certificate("another CA signed it".to_owned()),
         InvalidCertificate(why) => Fault::Certificate(why.to_string()),

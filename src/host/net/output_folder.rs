@@ -44,7 +44,7 @@ impl OutputFolder {
                 Member::Download { from, sha256 } => {
                     let mut file = self.scratch()?;
                     if download::fetch(&from, &mut file)? != sha256 {
-                        return Err(Error::failed(format!("the checksum of {path} is not the one that names it")));
+                        return Err(Error::failed(format!("the checksum of {path} does not match its digest")));
                     }
                     (file.metadata().map_err(failed("write", name))?.len(), Box::new(file))
                 }

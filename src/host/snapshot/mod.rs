@@ -91,7 +91,7 @@ impl Host {
             let size = MAX_WRITTEN_BYTES >> 20;
             return Err(Error::failed(format!("it would unpack to over {size} MiB; the largest file is {largest}")));
         }
-        read(Ok(&plain[..])).map_err(|why| why.context("it would not open"))?;
+        read(Ok(&plain[..])).map_err(|why| why.context("the snapshot would be unreadable"))?;
         let mut packed = GzEncoder::new(Vec::new(), Compression::fast());
         packed.write_all(&plain).and_then(|()| packed.finish()).map_err(|error| cause(&error))
     }

@@ -119,5 +119,5 @@ pub fn member_validity(facts: &Facts) -> Known<[Timestamp; 3]> {
 pub fn member_name(facts: &Facts) -> Known<String> {
     let name = certificates::common_name(&member_certificate(facts)?);
     let name = name.as_deref().and_then(|name| name.strip_prefix("system:node:"));
-    name.map(str::to_owned).ok_or_else(|| Error::absent("the kubelet's certificate is not a node's"))
+    name.map(str::to_owned).ok_or_else(|| Error::absent("the kubelet's certificate is not a node certificate"))
 }

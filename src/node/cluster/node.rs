@@ -37,7 +37,7 @@ pub fn node_name(facts: &Facts) -> Known<String> {
     let id = targets::of(facts).node_id(facts);
     let name = name.ok_or(Error::absent("the host has no name"))?;
     let name: Result<NodeName, _> = id.map_or(name.clone(), |id| format!("{name}-{}", id.trim())).parse();
-    Ok(name.map_err(|why| Error::failed(why).context("the host's name is no node name"))?.to_string())
+    Ok(name.map_err(|why| Error::failed(why).context("the hostname is not a valid node name"))?.to_string())
 }
 
 fn node_reply(facts: &Facts) -> Known<Reply> {

@@ -133,7 +133,7 @@ pub fn config(facts: &Facts) -> Known<Arc<Config>> {
         None => return Ok(config),
         Some(LoadError::Syntax { evidence, .. }) => Error::malformed(&evidence.path, evidence.line, "not valid TOML"),
         Some(LoadError::Template { evidence, .. }) => {
-            Error::malformed(&evidence.path, evidence.line, "k3s cannot fill it in")
+            Error::malformed(&evidence.path, evidence.line, "k3s cannot render this template")
         }
         Some(LoadError::Missing { path, by: None }) => Error::malformed(path, None, "it does not exist"),
         Some(LoadError::Missing { by: Some(by), .. }) => {

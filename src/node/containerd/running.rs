@@ -31,7 +31,7 @@ pub fn running_cri(facts: &Facts) -> Known<CriSettings> {
         return Err(Error::failed("containerd does not answer over CRI"));
     };
     let handlers = config["containerd"]["runtimes"].as_object();
-    let handlers = handlers.ok_or(Error::absent("the runtime does not give out containerd's config"))?;
+    let handlers = handlers.ok_or(Error::absent("the runtime does not report containerd's config"))?;
     let origin = format!("containerd at {}", super::cri_socket(facts));
     let mut values = Values::new();
     let mut add = |key: &[&str], json: &Json| {

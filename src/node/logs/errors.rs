@@ -170,7 +170,7 @@ impl Shape {
             kind: if kind.is_some() || self.dead.is_some() || self.need.is_some() { Kind::Root } else { Kind::Symptom },
             summary: masked(&summary),
             checks: kind.map_or(Vec::new(), |kind| kind.checks.to_vec()),
-            advice: Some(kind.map_or("correct what the error names", |kind| kind.advice).to_owned()),
+            advice: Some(kind.map_or("correct the problem that the error reports", |kind| kind.advice).to_owned()),
             seen: self.seen.clone(),
         }
     }

@@ -45,7 +45,7 @@ const fn hosts(
 const ON_THE_WAY: &str = "check the address, the routes, the proxy settings, and the firewalls on the way";
 const REACH: &[&str] = &["iptables.firewall", "cluster.reachable", "net.proxy"];
 const RESOLVERS: &str = "check the DNS servers in /etc/resolv.conf";
-const RESTORE: &str = "restore the damaged file, or move it away if its program can make it anew";
+const RESTORE: &str = "restore the damaged file, or move it away if its program can recreate it";
 
 /// The first that fits counts, so the narrower of two comes first.
 #[rustfmt::skip]
@@ -62,7 +62,7 @@ const KINDS: &[Innermost] = &[
     any("does not look like a tls handshake", "{} speaks plain HTTP, and not TLS", "check the port, and that a proxy's URL starts with http://", &["net.proxy"]),
     any("tls handshake timeout", "the TLS handshake with {} times out", "check the path's MTU, the proxy, and the server's load", &["net.mtu", "cluster.reachable"]),
     hosts("proxyconnect", "the proxy cannot be reached at {}", "correct HTTPS_PROXY in the service's unit, or add the server to NO_PROXY", &["net.proxy"]),
-    hosts("proxy authentication required", "the proxy wants a login for {}", "put the login into HTTPS_PROXY, or add the server to NO_PROXY", &["net.proxy"]),
+    hosts("proxy authentication required", "the proxy requires authentication (a login) for {}", "put the login into HTTPS_PROXY, or add the server to NO_PROXY", &["net.proxy"]),
     any("lookup…no such host", "DNS does not know the name {}", "check the name, /etc/hosts and the DNS servers in /etc/resolv.conf", &["net.resolv-conf"]),
     hosts("dial tcp: lookup …: ", "DNS fails: the resolver does not answer for {}", RESOLVERS, &["net.resolv-conf"]),
     hosts("temporary failure in name resolution", "DNS fails: the resolver does not answer for {}", RESOLVERS, &["net.resolv-conf"]),
@@ -75,7 +75,7 @@ const KINDS: &[Innermost] = &[
     any("connection timed out", "the connection to {} times out", ON_THE_WAY, REACH),
     any("client.timeout exceeded", "{} does not answer in time", ON_THE_WAY, REACH),
     any("address already in use", "another program already listens on the port of {}", "stop it, or choose another port; `ss -lntup` names it", &["net.ports"]),
-    any("cannot assign requested address", "{} is no address of this host", "correct the address in the settings", &["net.default-route"]),
+    any("cannot assign requested address", "{} is not an address of this host", "correct the address in the settings", &["net.default-route"]),
     hosts("address family not supported", "the kernel has IPv6 turned off", "remove ipv6.disable=1 from the kernel's arguments, or use IPv4 alone", &["net.cidr-overlap"]),
     hosts("inotify…no space left on device", "inotify watches are used up", "raise fs.inotify.max_user_watches", &["sysctl.inotify"]),
     hosts("no space left on device", "the disk that holds {} is full, in bytes or inodes", "free some space there", &["storage.space"]),
@@ -96,10 +96,10 @@ const KINDS: &[Innermost] = &[
     any("not a directory", "a part of {} is a file where a folder is expected", "move that file away", &[]),
     any("permission denied", "permission is denied for {}", "check its owner and mode, a noexec mount, and denials by SELinux or AppArmor", &["storage.exec", "host.selinux"]),
     any("operation not permitted", "the kernel does not permit the operation on {}", "in a container, give it the privilege. Else look for SELinux, AppArmor, seccomp or an immutable file", &["cgroup.delegation"]),
-    any("device or resource busy", "{} is busy: something else has it mounted or open", "find the holder with `fuser -m` or `lsblk`", &[]),
+    any("device or resource busy", "{} is busy: something else has it mounted or open", "find the process or mount that holds it with `fuser -m` or `lsblk`", &[]),
     any("operation not supported", "the kernel does not support the operation on {}; a module may be missing", "install the kernel's extra modules", &["kernel.modules"]),
     any("protocol not supported", "the kernel does not support the protocol; a module may be missing", "install the kernel's extra modules", &["kernel.modules"]),
-    any("no such device", "the kernel lacks the device or the file system for {}; a module may be missing", "load its module, or correct the name", &["kernel.modules"]),
+    any("no such device", "the kernel is missing the device or the file system for {}; a module may be missing", "load its module, or correct the name", &["kernel.modules"]),
     any("toomanyrequests", "the registry limits this host's rate of pulls", "log in to it, or use a mirror", &["images.registry"]),
     any("429 too many requests", "{} limits this host's rate of requests", "log in to it, or use a mirror", &["images.registry"]),
     any("unauthorized", "{} rejects the credentials", "renew the certificate, token or password that is used", &["kubelet.certificate"]),

@@ -101,7 +101,7 @@ impl Loops {
             }
             Loop::Crash { pod, container } => {
                 let summary = format!("the container {container} of the pod {pod} keeps crashing");
-                advised(Kind::Symptom, &summary, "read its last words with `kubectl logs --previous`")
+                advised(Kind::Symptom, &summary, "read the crashed container's log with `kubectl logs --previous`")
             }
         }
     }

@@ -53,7 +53,7 @@ impl StuckPods {
             name: name.to_owned(),
             lacks: need.noun().to_owned(),
             why: known.map_or(masked(&plain.words), |known| known.summary(chain)),
-            advice: advice.unwrap_or("correct what the error names").to_owned(),
+            advice: advice.unwrap_or("correct the problem that the error reports").to_owned(),
             checks: known.map_or(
                 Vec::from_iter(plain.kind.iter().flat_map(|kind| kind.checks).map(ToString::to_string)),
                 |known| known.checks.clone(),

@@ -125,7 +125,7 @@ pub fn manifest(
             fault(kind, &host, format!("{detail}; {other} is not asked, since its `capabilities` lack \"{name}\""))
         }
         (None, Some((host, name))) => fault(Kind::Config, host, format!("its `capabilities` lack \"{name}\"")),
-        (None, None) => Err(Error::absent("there is no registry to ask")),
+        (None, None) => Err(Error::absent("no registry endpoint is configured")),
     }
 }
 
@@ -193,7 +193,7 @@ impl<'a> Conversation<'a> {
         // A snapshot has an excerpt, which is empty if the checksum was wrong.
         let is_true = self.facts.host.is_snapshot() && !text.is_empty()
             || digest.strip_prefix("sha256:").is_none_or(|sum| sum == digest::sha256(&text));
-        let false_one = || self.fault(Kind::Registry, "the manifest's checksum is not the one that names it");
+        let false_one = || self.fault(Kind::Registry, "the manifest's checksum does not match its digest");
         is_true.then_some(text).ok_or_else(false_one)
     }
 
@@ -240,9 +240,9 @@ impl<'a> Conversation<'a> {
             401 | 403 if self.endpoint.login.is_some() => {
                 self.fault(Kind::Credentials, "it does not accept the user and password for this image")
             }
-            401 | 403 => self.fault(Kind::Credentials, "it wants a user and a password, or has no such image"),
-            407 => self.fault(Kind::Proxy, "the proxy wants a password"),
-            429 => self.fault(Kind::RateLimit, "it has had too many pulls from this address or account"),
+            401 | 403 => self.fault(Kind::Credentials, "it requires a user and a password, or has no such image"),
+            407 => self.fault(Kind::Proxy, "the proxy requires a password"),
+            429 => self.fault(Kind::RateLimit, "it reports too many pulls from this address or account"),
             status => self.fault(Kind::Registry, format!("it answers with HTTP {status}")),
         }
     }

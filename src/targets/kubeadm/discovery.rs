@@ -107,7 +107,7 @@ impl Discovery for Kubeadm {
             return cluster::verify(facts, VERSION, file.ca, true);
         }
         let info =
-            ClusterInfo::from_reply(&served(reply)?).ok_or(Error::failed("the server does not give out its CA"))?;
+            ClusterInfo::from_reply(&served(reply)?).ok_or(Error::failed("the server does not publish its CA"))?;
         // Anybody can append a CA of their own to the right one, so only the pinned ones are trusted.
         let pinned: String = certificates::blocks(&info.ca).into_iter().filter(is_pinned).collect();
         match (given.is_empty(), pinned.is_empty()) {
@@ -162,7 +162,7 @@ fn signed_token(facts: &Facts) -> Known<Result<Secret, TokenVerdict>> {
             let reply =
                 cluster::get(facts, CLUSTER_INFO, Trust::Ca { pem: ca.clone(), credentials: Credentials::Anonymous })?;
             let info = ClusterInfo::from_reply(&served(reply.map_err(Error::busy)?)?);
-            info.ok_or_else(|| Error::busy("the server has stopped giving out cluster-info"))
+            info.ok_or_else(|| Error::busy("the server has stopped serving cluster-info"))
         };
         let patience = if facts.host.is_this_machine() { SIGNING_DELAY } else { Duration::ZERO };
         let info =
