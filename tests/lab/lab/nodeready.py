@@ -85,6 +85,13 @@ def run(command: str, *words: str, under: Sequence[str] = (), timeout: float = 9
     return report
 
 
+def programs_of_check(*words: str) -> set[str]:
+    """The names of the programs that `check` starts, by its own trace."""
+    trace = guest.attempt(PROGRAM, "check", "-vv", *words).stderr
+    assert " ms  read " in trace, trace
+    return {Path(program).name for program in re.findall(r" ms  run (\S+)", trace)}
+
+
 def resumed() -> dict[str, Any]:
     """How the run that carried on has ended."""
 

@@ -59,6 +59,10 @@ def test_fix_acts_once_and_undo_gives_everything_back(cluster_flags: list[str]) 
     assert (again.code, again.changed) == (0, False)
     assert observe.differences(fixed, observe.state() | observe.invocations("containerd")) == []
 
+    assert nodeready.programs_of_check(*cluster_flags) == set()
+    guest.run("touch", "/usr/bin/kubelet")
+    assert nodeready.programs_of_check(*cluster_flags) == {"kubelet"}
+
     undo = nodeready.run("undo", "--yes")
 
     assert undo.code == 0

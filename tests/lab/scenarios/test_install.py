@@ -66,6 +66,11 @@ def test_join_from_packages() -> None:
     assert installed["package containerd"].startswith(packages.debians_version("containerd"))
     assert installed.keys().isdisjoint(DOWNLOADED)
 
+    guest.run("rm", "/var/lib/nodeready/programs.json")
+    assert nodeready.programs_of_check().isdisjoint({"containerd", "kubeadm", "kubelet"})
+    guest.run("cp", "--preserve", "--remove-destination", "/bin/false", "/usr/bin/kubelet")
+    assert nodeready.run("check", "--only", "kubelet.installed").code == 1
+
 
 @pytest.mark.extended
 def test_failing_package_manager_rolls_its_round_back() -> None:

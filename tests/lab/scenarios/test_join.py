@@ -134,6 +134,11 @@ def test_member_that_carries_a_pod_has_no_warning() -> None:
 
 
 @pytest.mark.usefixtures("pod")
+def test_check_of_a_healthy_member_starts_no_program() -> None:
+    assert nodeready.programs_of_check() == set()
+
+
+@pytest.mark.usefixtures("pod")
 def test_undo_refuses_on_a_member() -> None:
     before = member_state()
 
