@@ -81,3 +81,18 @@ impl Header {
         }
     }
 }
+
+#[test]
+fn a_reply_of_systemd_257_is_read_and_one_that_is_cut_off_is_not() {
+    let fields =
+        b"\x05\x01u\0\x01\0\0\0\x07\x01s\0\x18\0\0\0org.freedesktop.systemd1\0\0\0\0\0\0\0\0\x08\x01g\0\x01v\0\0";
+    for (start, body, value) in [
+        (b"l\x02\x01\x01\x0f\0\0\0\x01\0\0\0\x37\0\0\0", &b"\x01s\0\0\x06\0\0\0active\0"[..], "active"),
+        (b"l\x02\x01\x01\x08\0\0\0\x03\0\0\0\x37\0\0\0", b"\x01u\0\0\xbf\x03\0\0", "959"),
+    ] {
+        let (header, rest) = (Header::parse(start).unwrap(), [fields, body].concat());
+        assert_eq!((header.rest_bytes, header.value(&rest).unwrap().as_str()), (rest.len(), value));
+        assert!((0..rest.len() - 1).all(|length| header.value(&rest[..length]).is_none()));
+    }
+    assert_eq!(object_path("k3s-agent.service"), "/org/freedesktop/systemd1/unit/k3s_2dagent_2eservice");
+}

@@ -10,6 +10,8 @@ pub const GET_RULES: u16 = 7;
 const FAMILIES: [u8; 3] = [1, 2, 10];
 const ACCEPT: &[u8] = &1u32.to_be_bytes();
 const DROP: &[u8] = &[0; 4];
+const EQUAL: u32 = 0;
+const NOT_EQUAL: u32 = 1;
 /// Expressions that give no verdict of their own.
 const PLAIN: &str = "payload cmp meta bitwise range counter ct log limit match fib";
 const PLAIN_TARGETS: &str = "MARK CONNMARK CT NOTRACK LOG NFLOG TCPMSS CHECKSUM";
@@ -61,17 +63,46 @@ impl<'a> Chain<'a> {
     }
 }
 
-/// Whether a rule surely drops none of the node's own traffic.
+/// Whether a rule surely drops none of the node's own traffic. Every member has two that drop other packets.
 pub fn is_harmless(rule: &[u8]) -> bool {
     let judge = || {
-        let own = rule.get(4..)?;
-        let chain = name(own, &[2])?;
-        let expressions = attributes(nested(own, &[4]).unwrap_or_default())?;
-        // The kubelet and kube-proxy drop invalid packets, and those for Services. Each such rule has a match.
-        let has_a_match = expressions.iter().any(|(_, one)| name(one, &[1]) == Some("match"));
-        Some(chain.starts_with("KUBE-") && has_a_match || expressions.iter().all(|(_, one)| never_drops(one)))
+        let listed = attributes(nested(rule.get(4..)?, &[4]).unwrap_or_default())?;
+        let all: Vec<_> = listed.into_iter().map(|(_, expression)| expression).collect();
+        let is_from_outside_to_loopback =
+            tests_for_loopback(&all, 12, NOT_EQUAL) && tests_for_loopback(&all, 16, EQUAL);
+        // What comes before the match acts on every packet.
+        let mut before = all.iter().take_while(|one| !matches_only_invalid(one));
+        Some(
+            before.all(|one| never_drops(one))
+                || is_from_outside_to_loopback && all.iter().rev().skip(1).all(|one| never_drops(one)),
+        )
     };
     judge() == Some(true)
+}
+
+/// `-m conntrack --ctstate INVALID`, by `xt_conntrack_mtinfo3`: its flags, those that are inverted, and the states.
+fn matches_only_invalid(expression: &[u8]) -> bool {
+    let is_conntrack = name(expression, &[1]) == Some("match") && name(expression, &[2, 1]) == Some("conntrack");
+    let fields = nested(expression, &[2, 3]).and_then(|info| info.get(146..152));
+    is_conntrack && has_number(expression, &[2, 2], 3) && fields == Some(&[1u16, 0, 1].map(u16::to_ne_bytes).concat())
+}
+
+/// Whether a rule compares the first byte of an address, at this offset in the IPv4 header, with 127.
+fn tests_for_loopback(expressions: &[&[u8]], offset: u32, comparison: u32) -> bool {
+    let loads = |one: &[u8]| {
+        name(one, &[1]) == Some("payload")
+            && [(2, 1), (3, offset), (4, 1)].iter().all(|(kind, value)| has_number(one, &[2, *kind], *value))
+    };
+    let compares = |one: &[u8]| {
+        name(one, &[1]) == Some("cmp")
+            && has_number(one, &[2, 2], comparison)
+            && nested(one, &[2, 3, 1]) == Some(&[127])
+    };
+    expressions.windows(2).any(|pair| loads(pair[0]) && compares(pair[1]))
+}
+
+fn has_number(bytes: &[u8], path: &[u16], value: u32) -> bool {
+    nested(bytes, path) == Some(&value.to_be_bytes())
 }
 
 fn never_drops(expression: &[u8]) -> bool {

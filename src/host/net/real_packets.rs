@@ -195,3 +195,23 @@ fn real_packets_fare_as_the_walk_says() {
     assert!(fates.iter().all(|count| *count > RULESETS * 2), "dropped and passed: {fates:?}");
     assert!(harmless > RULESETS as usize / 2, "only {harmless} drop nothing");
 }
+
+#[test]
+#[ignore = "needs root and iptables"]
+fn real_packets_that_kubernetes_drops_are_not_the_nodes() {
+    let host = Namespace::new();
+    let localnet = "-m comment --comment a -m conntrack ! --ctstate RELATED,ESTABLISHED,DNAT";
+    for (matches, is_harmless) in [
+        ("-m conntrack --ctstate INVALID", true),
+        (&format!("! -s 127.0.0.0/8 -d 127.0.0.0/8 {localnet}"), true),
+        (&format!("! -s 127.0.0.0/8 {localnet}"), false),
+        (&format!("-s 127.0.0.0/8 -d 127.0.0.0/8 {localnet}"), false),
+        ("-m conntrack ! --ctstate INVALID", false),
+        ("-m conntrack --ctstate INVALID,NEW", false),
+        ("-m comment --comment a", false),
+    ] {
+        let rules = format!("*filter\n:KUBE-FIREWALL - [0:0]\n-A KUBE-FIREWALL {matches} -j DROP\nCOMMIT\n");
+        host.run("iptables-nft-restore", &rules);
+        assert_eq!(host.enter(|| Host::live().nf_tables_drops_nothing(&[])), is_harmless, "{matches}");
+    }
+}
