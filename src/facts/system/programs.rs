@@ -17,8 +17,8 @@ const PACKAGES: &[(&str, &[&str])] = &[
     ("nvidia-imex", &["nvidia-imex", "nvidia-imex-[0-9]*"]),
 ];
 
-/// These need no library but the C library, so one that is installed runs.
-const SELF_CONTAINED: [&str; 3] = ["containerd", "kubeadm", "kubelet"];
+/// Their packages have their own version.
+const DAEMONS: [&str; 2] = ["containerd", "kubelet"];
 
 /// Where a program is, given its name or its path.
 pub fn find(facts: &Facts, name: &str) -> Option<String> {
@@ -81,14 +81,14 @@ pub fn version_of(facts: &Facts, program: &str) -> Known<Version> {
     }
 }
 
-/// A report takes dpkg's word for a file that is as it was installed. A run that changes the host tries the program.
+/// A report takes dpkg's word for a daemon that runs as it was installed. A run that changes the host asks it.
 fn untouched_package(facts: &Facts, program: &str) -> Option<Version> {
     let name = [path::name(program)];
-    if !facts.host.only_reports() || !SELF_CONTAINED.contains(&name[0]) {
+    if !facts.host.only_reports() || !DAEMONS.contains(&name[0]) {
         return None;
     }
     facts.remember(&format!("packaged {program}"), || {
-        let is_untouched = |package: &&str| facts.host.is_as_dpkg_installed_it(program, package);
+        let is_untouched = |package: &&str| facts.host.runs_as_dpkg_installed_it(program, package);
         (facts.exists(program) && packages_with(&name).iter().any(is_untouched))
             .then(|| packaged_version(facts, program))?
     })

@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 use std::fs::{self, Metadata};
 use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock};
 
 use nix::unistd::{AccessFlags, access};
@@ -77,12 +78,14 @@ impl Host {
         Ok(output)
     }
 
-    /// Whether a program is the file that dpkg has installed for a package, and has not been touched since.
-    pub fn is_as_dpkg_installed_it(&self, program: &str, package: &str) -> bool {
+    /// Whether a program is the file that dpkg has installed for a package, untouched since, and a process runs it. An
+    /// installed one need not run: it may be built for a later glibc.
+    pub fn runs_as_dpkg_installed_it(&self, program: &str, package: &str) -> bool {
         // A snapshot keeps the program's own answer.
         self.live
             && matches!(self.recorder, Recorder::None)
             && is_as_listed(program, &format!("/var/lib/dpkg/info/{package}.list"), "/var/lib/dpkg/diversions")
+            && is_running(program)
     }
 
     /// The answer of a script, or of a launcher such as snap, depends on other files.
@@ -103,6 +106,15 @@ fn is_as_listed(program: &str, list: &str, diversions: &str) -> bool {
         && !fs::symlink_metadata(program).is_ok_and(|own| own.is_symlink())
         && names_it(list)
         && !names_it(diversions)
+}
+
+fn is_running(program: &str) -> bool {
+    let identity = |file: &Path| fs::metadata(file).ok().map(|own| (own.dev(), own.ino()));
+    // By its name first, since another process's program may lie on a mount that hangs.
+    let runs_it = |link: PathBuf| {
+        fs::read_link(&link).is_ok_and(|own| own == Path::new(program)) && identity(&link) == identity(program.as_ref())
+    };
+    fs::read_dir("/proc").into_iter().flatten().flatten().map(|process| process.path().join("exe")).any(runs_it)
 }
 
 impl Guard<'_> {
@@ -170,7 +182,8 @@ mod tests {
         install(&list, b"/usr/bin/other\n");
         assert!(!is_as_listed(&kubelet, &list, &diversions));
         install(&list, format!("/.\n{kubelet}\n").as_bytes());
-        assert!(is_as_listed(&kubelet, &list, &diversions));
+        assert!(is_as_listed(&kubelet, &list, &diversions) && !is_running(&kubelet));
+        assert!(is_running(std::env::current_exe().unwrap().to_str().unwrap()));
         assert!(!is_as_listed(&kubelet, &list, &list));
         install(&kubelet, b"\x7fELF");
         assert!(!is_as_listed(&kubelet, &list, &diversions));

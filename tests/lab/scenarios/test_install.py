@@ -67,7 +67,7 @@ def test_join_from_packages() -> None:
     assert installed.keys().isdisjoint(DOWNLOADED)
 
     guest.run("rm", "/var/lib/nodeready/programs.json")
-    assert nodeready.programs_of_check().isdisjoint({"containerd", "kubeadm", "kubelet"})
+    assert nodeready.programs_of_check().isdisjoint({"containerd", "kubelet"})
     guest.run("cp", "--preserve", "--remove-destination", "/bin/false", "/usr/bin/kubelet")
     assert nodeready.run("check", "--only", "kubelet.installed").code == 1
 
