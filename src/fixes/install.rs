@@ -48,7 +48,8 @@ pub fn with_packages(facts: &Facts, check: &str, finding: Finding, names: Vec<St
     let is_worth_a_try = |manager: &Manager| {
         finding.status() == Status::Fail
             || !facts.is_running_system()
-            || packages::planned_transaction(facts, *manager, &names).is_none_or(|effects| effects.is_ok())
+            || packages::planned_transaction(facts, *manager, &names)
+                .map_or_else(|| *manager != Manager::Apt || packages::has_apt_lists(facts), |effects| effects.is_ok())
     };
     match online_manager(facts).filter(|_| finding.status().is_fault()).filter(is_worth_a_try) {
         Some(manager) => finding.fix(packages(facts, check, manager, names, &[])),

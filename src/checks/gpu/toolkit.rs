@@ -130,9 +130,7 @@ fn install(facts: &Facts, finding: Finding, other: Fix) -> Finding {
     let source = if has_cuda { Fix::new("", []) } else { repository.add(facts, manager) };
     let package = vec![manager.at_least(PACKAGE, &floor())];
     let offers_nothing = gpu::toolkit(facts).is_some()
-        && packages::planned_transaction(facts, manager, &package)
-            .and_then(Result::ok)
-            .is_some_and(|effects| effects.replaces.is_empty());
+        && packages::transaction(facts, manager, &package).is_ok_and(|effects| effects.replaces.is_empty());
     if source.changes.is_empty() && offers_nothing {
         return finding
             .fix(other)

@@ -254,15 +254,16 @@ pub fn planned_transaction(facts: &Facts, manager: Manager, packages: &[String])
 
 /// Whether the package lists are there, and do not have this package.
 pub fn is_not_offered(facts: &Facts, manager: Manager, package: &str) -> bool {
-    let Some(Err(why)) = planned_transaction(facts, manager, &[package.to_owned()]) else { return false };
+    let Err(why) = transaction(facts, manager, &[package.to_owned()]) else { return false };
     match manager {
         // apt says the same before its first update.
-        Manager::Apt => {
-            why.to_string().contains("Unable to locate package")
-                && facts.glob("/var/lib/apt/lists/*_dists_*_Packages*").is_ok_and(|lists| !lists.is_empty())
-        }
+        Manager::Apt => why.to_string().contains("Unable to locate package") && has_apt_lists(facts),
         _ => ["Unable to find a match", "No match for argument"].iter().any(|words| why.to_string().contains(words)),
     }
+}
+
+pub fn has_apt_lists(facts: &Facts) -> bool {
+    facts.glob("/var/lib/apt/lists/*_dists_*_Packages*").is_ok_and(|lists| !lists.is_empty())
 }
 
 /// Those of these packages that have a lock.
