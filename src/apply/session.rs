@@ -2,6 +2,7 @@
 
 use std::panic::resume_unwind;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::journal::{self, Ending, Record, Stamp};
 use super::originals::Originals;
@@ -68,18 +69,28 @@ impl<'a> Session<'a> {
             }
             let (at, executor, progress) = (self.steps.len(), Arc::clone(&self.executor), self.progress);
             pulls.iter().try_for_each(|planned| self.record(planned, None))?;
+            let has_failed = AtomicBool::new(false);
+            let pull = |step: &Step| match has_failed.load(Ordering::Relaxed) {
+                true => Err(Error::failed("it was not tried, since another step has failed")),
+                false => take(&executor, progress, step),
+            };
             let (taken, pulled) = std::thread::scope(|scope| {
-                let pulling = scope.spawn(|| pulls::take_all(pulls, progress, |step| take(&executor, progress, step)));
+                let pulling = scope.spawn(|| pulls::take_all(pulls, progress, pull));
                 let taken = beside.iter().try_for_each(|planned| {
                     check_for_a_signal()?;
                     self.take_next(planned, &[], first, &mut originals)
                 });
+                has_failed.store(taken.is_err(), Ordering::Relaxed);
                 (taken, pulling.join().unwrap_or_else(|panic| resume_unwind(panic)))
             });
             let failed = (at..).zip(pulled).filter_map(|(at, result)| Some((at, String::from(result.err()?))));
             let (void, errors): (Vec<_>, Vec<_>) = failed.unzip();
+            let not_pulled = Vec::from_iter(revert::remainders(void.iter().map(|number| &pulls[number - at].step)));
             self.void(void)?;
-            taken?;
+            if let Err(mut failure) = taken {
+                failure.rolled_back.left.retain(|left| !not_pulled.contains(left));
+                return Err(Failure { error: [vec![failure.error], errors].concat().join("\n"), ..failure });
+            }
             if !errors.is_empty() {
                 return Err(Error::failed(errors.join("\n")).into());
             }
