@@ -117,6 +117,7 @@ impl Stop {
 }
 
 pub fn main() -> ExitCode {
+    crate::host::allocator::grow_in_large_steps();
     terminal::outlive_a_file_size_limit();
     let result = Cli::try_parse().map_or_else(|error| answer_for_clap(&error), run);
     let exit = result.unwrap_or_else(|Stop(exit, message)| {

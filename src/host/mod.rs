@@ -28,7 +28,7 @@ use self::snapshot::recording::{Answers, Recorder, Recording, not_held};
 use crate::values::{Error, Known};
 
 pub use self::base::unread::{Tracked, note_unread};
-pub use self::base::{clock, failpoint, interrupt, terminal, trace};
+pub use self::base::{allocator, clock, failpoint, interrupt, terminal, trace};
 pub use self::exec::program::{Output, Processes, Program};
 pub use self::exec::{lines, watchdog};
 pub use self::fs::node::{Content, Node};

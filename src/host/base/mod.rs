@@ -1,5 +1,6 @@
 //! What every kind of I/O uses: time, signals, the terminal, our own environment, and errors.
 
+pub mod allocator;
 pub mod clock;
 pub mod deadline;
 pub mod failpoint;

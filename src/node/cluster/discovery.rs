@@ -1,5 +1,6 @@
 //! Reaching the server and learning who it is. Nothing here sends a secret.
 
+use super::Access;
 use crate::facts::Facts;
 use crate::host::http::{Credentials, Fault, Trust};
 use crate::targets;
@@ -62,7 +63,20 @@ pub fn identity(facts: &Facts) -> Known<Identity> {
 
 /// `path` is one that the server answers for anybody.
 pub fn verify(facts: &Facts, path: &str, ca: String, pinned: bool) -> Known<Identity> {
-    match super::get(facts, path, Trust::Ca { pem: ca.clone(), credentials: Credentials::Anonymous })? {
+    let request = |credentials| super::request(facts, path, Trust::Ca { pem: ca.clone(), credentials });
+    // A member's later requests then need no handshake of their own. TLS shows its certificate only to a verified server.
+    let as_a_member = || match super::member(facts).ok()?? {
+        Access { ca: own, credentials: Ok(own_login @ Credentials::Certificate { .. }), .. } if own == ca => {
+            // These faults may come from our certificate. For the others, asking again would only double the wait.
+            facts
+                .host
+                .ask(&request(own_login).ok()?)
+                .ok()
+                .filter(|answer| !matches!(answer, Err(Fault::Tls(_) | Fault::Other(_) | Fault::Dropped)))
+        }
+        _ => None,
+    };
+    match facts.host.ask_unless_known(&request(Credentials::Anonymous)?, as_a_member)? {
         Ok(_) => Ok(Identity::Verified { ca, pinned }),
         Err(fault @ Fault::Certificate(_)) => Ok(Identity::BadCertificate(fault)),
         Err(fault) => Err(Error::busy(fault).context("the server has stopped answering")),
