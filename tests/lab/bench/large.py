@@ -79,7 +79,8 @@ def beside_check(what: str, inside: list[Word], rounds: int) -> Race:
 def snapshot_hosts(_: list[str], rounds: int) -> Race:
     blocked = "".join(f"0.0.0.0 ads{number}.example.com\n" for number in range(1_000_000))
     with namespaces() as inside, tempfile.NamedTemporaryFile("w", dir=RUN) as hosts:
-        print(f"127.0.0.1 localhost\n{blocked}127.0.1.1 {socket.gethostname()}", file=hosts, flush=True)
+        hosts.write(f"127.0.0.1 localhost\n{blocked}127.0.1.1 {socket.gethostname()}\n")
+        hosts.flush()
         commands.run(*inside, "mount", "--bind", hosts.name, "/etc/hosts")
         return beside_check("a million hosts lines", inside, 4 * rounds)
 

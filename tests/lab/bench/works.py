@@ -48,6 +48,7 @@ DELAY = 0.1
 
 def set_up() -> list[str]:
     """Gives the flags that name the cluster."""
+    guest.is_calmed = False
     session.fresh_guest("trixie+cloud")
     nodeready.push()
     flags = nodeready.cluster_flags(tokens.issue())

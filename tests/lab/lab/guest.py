@@ -8,12 +8,14 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from lab import commands, disks, keys, machines, network, qemu
+from lab import commands, disks, images, keys, machines, network, qemu
 from lab.cache import REPOSITORY, RUN, cached
 from lab.commands import Finished, Word
 from lab.daemons import Daemon
 
 STOCK = "stock"
+# The benchmark turns it off, to measure under the kernel's own settings.
+is_calmed = True
 
 
 def start(suite: str, *kernel_arguments: str) -> None:
@@ -37,6 +39,8 @@ def start(suite: str, *kernel_arguments: str) -> None:
     shutil.copy(saved / "guest.qcow2", qemu.disk())
     qemu.daemon().start(*machine, "-loadvm", STOCK)
     _resume()
+    if is_calmed:
+        calm()
 
 
 def boot(image: Path, machine: list[Word]) -> None:
@@ -44,6 +48,18 @@ def boot(image: Path, machine: list[Word]) -> None:
     commands.run(*qemu.program("qemu-img"), "create", "-f", "qcow2", *base, qemu.disk())
     qemu.daemon().start(*machine)
     await_boot()
+
+
+def calm() -> None:
+    """Until its next boot, the guest switches threads less often, which flushes QEMU's caches."""
+    shell(f"""
+        exec 2>/dev/null; set +e
+        for task in /proc/[0-9]*/task/*; do echo 10000000 >/proc/${{task##*/}}/timerslack_ns; done
+        echo NO_WAKEUP_PREEMPTION >/sys/kernel/debug/sched/features
+        echo 20000000 >/sys/kernel/debug/sched/base_slice_ns
+        systemctl set-environment {" ".join(images.GO_SETTINGS)}
+        true
+    """)
 
 
 def stop() -> None:

@@ -31,18 +31,8 @@ def push_images(version: str) -> None:
 
 
 def prepare_guest() -> None:
-    """Has the current guest switch between threads less often: each switch flushes QEMU's caches.
-
-    Without this and GO_SETTINGS, an API server takes longer to start than kubeadm waits.
-    """
-    guest.shell(f"""
-        for task in /proc/[0-9]*/task/*; do
-            echo 10000000 2>/dev/null >/proc/${{task##*/}}/timerslack_ns || true
-        done
-        echo NO_WAKEUP_PREEMPTION >/sys/kernel/debug/sched/features
-        echo 20000000 >/sys/kernel/debug/sched/base_slice_ns
-        systemctl set-environment {" ".join(images.GO_SETTINGS)}
-    """)
+    """Without this, an API server takes longer to start than kubeadm waits."""
+    guest.calm()
     # Each probe is a TLS handshake, and a restart over a slow one only adds to the load.
     patient = {"periodSeconds": 15, "timeoutSeconds": 60, "failureThreshold": 99}
     for program in (*PROGRAMS, "etcd"):
