@@ -38,7 +38,7 @@ pub fn run(common: &Common, args: &Args) -> Result<Exit, Stop> {
     let host = host.files_only();
     for profiles in FURTHER_PROFILES {
         let settings = Settings::from_flags(&[Entry::new("profile", *profiles, Source::Assumed)])?;
-        Engine::with_facts(Facts::new(&host, &settings).knowing(known.clone()))?.check(Mode::Check);
+        Engine::with_facts(Facts::new(&host, &settings).knowing(known.clone()))?.read_all();
     }
     let archive = host.packed(&secrets).map_err(Stop::failed)?;
     operator::write(&args.file, &archive, Some(0o600)).map_err(Stop::failed)?;

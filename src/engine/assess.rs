@@ -47,6 +47,13 @@ impl Assessed {
 }
 
 pub(super) fn all(engine: &Engine) -> Vec<Assessed> {
+    let mut all = with_whole_quotes(engine);
+    super::quotes::cut(engine.host, all.iter_mut().map(|one| &mut one.finding));
+    all
+}
+
+/// Its evidence may hold secrets.
+pub(super) fn with_whole_quotes(engine: &Engine) -> Vec<Assessed> {
     let guarded = |check| {
         catch_unwind(AssertUnwindSafe(|| evaluate(engine, check, None)))
             .unwrap_or_else(|_| View::unknown(Error::failed(BUG)).into())
@@ -60,7 +67,6 @@ pub(super) fn all(engine: &Engine) -> Vec<Assessed> {
     name_malformed_files(&mut all);
     all.iter_mut().for_each(|one| plan_fix(engine, one));
     drop_futile_restarts(&mut all);
-    super::quotes::cut(engine.host, all.iter_mut().map(|one| &mut one.finding));
     if all.iter().any(|one| !one.steps.is_empty()) {
         // Only root can read the journal.
         let history = apply::history(engine.host).unwrap_or_default();

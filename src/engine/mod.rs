@@ -89,6 +89,11 @@ impl<'a> Engine<'a> {
         early::resolve_beside_checks(&self.facts, &self.selection)
     }
 
+    /// Reads all that `check` would, for a snapshot to record it.
+    pub fn read_all(&self) {
+        Outcome::new(self, Mode::Check, assess::with_whole_quotes(self));
+    }
+
     pub fn check(&self, mode: Mode) -> Outcome {
         Outcome::new(self, mode, assess::all(self))
     }
