@@ -18,6 +18,8 @@ from lab.disks import HOSTNAME
 pytestmark = pytest.mark.extended
 
 RESTART = "systemctl restart kubelet"
+# For a fault with which the kubelet still starts. Until it listens, that is a finding too.
+COME_UP = f"{RESTART}; timeout 60 sh -c 'until ss -Hltn | grep -q :10248; do sleep 1; done'"
 CTR = "ctr --namespace k8s.io images"
 DATABASE = "/var/lib/containerd/io.containerd.metadata.v1.bolt/meta.db"
 PODS = (f"new-{number}" for number in itertools.count())
@@ -69,9 +71,9 @@ FAULTS = {
     ),
     "wrong-node-ip": Fault(
         "net.default-route",
-        f"echo KUBELET_EXTRA_ARGS=--node-ip=10.99.0.140 >/etc/default/kubelet; {RESTART}",
+        f"echo KUBELET_EXTRA_ARGS=--node-ip=10.99.0.140 >/etc/default/kubelet; {COME_UP}",
     ),
-    "host-renamed": Fault("host.hostname", f"hostname renamed; {RESTART}", f"hostname {HOSTNAME}"),
+    "host-renamed": Fault("host.hostname", f"hostname renamed; {COME_UP}", f"hostname {HOSTNAME}"),
     "config-emptied": Fault("kubelet.config", f": >/var/lib/kubelet/config.yaml; {RESTART}"),
     "checkpoint-truncated": Fault(
         "kubelet.config", f"truncate --size=9 /var/lib/kubelet/cpu_manager_state; {RESTART}"

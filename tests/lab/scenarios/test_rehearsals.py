@@ -101,12 +101,17 @@ def test_kill_leaves_nothing(flags: list[str], point: str) -> None:
     wait_for("nothing to be left", lambda: observe.scratch() == before, timeout=60)
 
 
-def test_next_run_clears_up_where_both_processes_were_killed(flags: list[str]) -> None:
+@pytest.mark.parametrize(
+    ("point", "kind"), [("started a sandbox", "containers"), ("scratch bridge", "links")]
+)
+def test_next_run_clears_up_where_both_processes_were_killed(
+    flags: list[str], point: str, kind: str
+) -> None:
     before = observe.scratch()
-    killing = "FAILPOINT='SIGKILL@scratch bridge' \"$@\"; pkill -KILL -f 'clear-[r]ehearsal'"
+    killing = f"FAILPOINT='SIGKILL@{point}' \"$@\"; pkill -KILL -f 'clear-[r]ehearsal'"
     nodeready.run("check", *REHEARSE, *flags, under=["sh", "-c", killing, "-"])
     left = observe.differences(before, observe.scratch())
-    assert {"containers", "links"} <= {difference.split(":")[0] for difference in left}
+    assert kind in {difference.split(":")[0] for difference in left}
 
     assert nodeready.run("fix", "--yes", *flags).code == 0
 
