@@ -1,7 +1,7 @@
 //! Check, plan, apply, and again on fresh facts, since one fix uncovers the next.
 
 use super::{Assessed, Consent, Engine, Mode, Operator, Outcome};
-use crate::apply::Session;
+use crate::apply::{Session, Stage};
 use crate::facts::machine;
 use crate::findings::{Status, View};
 use crate::plan::{self, Action, Planned, Risk};
@@ -19,8 +19,9 @@ impl Engine<'_> {
     pub fn fix(&mut self, session: &mut Session, consent: &mut Consent, operator: Option<&dyn Operator>) -> Outcome {
         let (mut tried, mut for_reboot, mut failure, mut unfinished) = (Vec::new(), Vec::new(), None, None);
         let (mut has_stepped, mut has_repaired) = (false, false);
+        let was_rehearsing = self.facts.exists(&Stage::folder());
         let recovered = if consent.is_given() || operator.is_some() { session.recover() } else { Ok(Vec::new()) };
-        if session.has_waited() || recovered != Ok(Vec::new()) {
+        if session.has_waited() || was_rehearsing || recovered != Ok(Vec::new()) {
             self.refresh_wanted();
         }
         self.cut_short = recovered.unwrap_or_else(|why| {
