@@ -66,7 +66,9 @@ impl<'a> Chain<'a> {
 /// Whether a rule surely drops none of the node's own traffic. Every member has two that drop other packets.
 pub fn is_harmless(rule: &[u8]) -> bool {
     let judge = || {
-        let listed = attributes(nested(rule.get(4..)?, &[4]).unwrap_or_default())?;
+        // A rule may have no expressions, but one that cannot be read is not harmless.
+        let own = attributes(rule.get(4..)?)?;
+        let listed = attributes(own.iter().find(|(kind, _)| *kind == 4).map_or(&[], |(_, list)| list))?;
         let all: Vec<_> = listed.into_iter().map(|(_, expression)| expression).collect();
         let is_from_outside_to_loopback =
             tests_for_loopback(&all, 12, NOT_EQUAL) && tests_for_loopback(&all, 16, EQUAL);
@@ -113,4 +115,10 @@ fn never_drops(expression: &[u8]) -> bool {
         "target" => name(expression, &[2, 1]).is_some_and(|target| lists(PLAIN_TARGETS, target)),
         other => lists(PLAIN, other),
     }
+}
+
+#[test]
+fn a_rule_that_is_cut_off_is_not_harmless() {
+    let rule = request(Some((2, "filter")));
+    assert!(is_harmless(&rule) && !is_harmless(&rule[..10]));
 }

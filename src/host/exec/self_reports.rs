@@ -47,9 +47,11 @@ fn executable(program: &str) -> Option<Metadata> {
 }
 
 /// Any write, `chmod` or new label changes a file's ctime, and no program can set that back.
-fn stamp(program: &str) -> Option<String> {
+fn stamp(host: &Host, program: &str) -> Option<String> {
     let own = executable(program)?;
-    let libraries = LIBRARY_FOLDERS.iter().flat_map(fs::metadata).map(|folder| (folder.mtime(), folder.mtime_nsec()));
+    // Locating a folder fails, and does not hang, where it is on a dead mount.
+    let folders: Vec<_> = LIBRARY_FOLDERS.iter().map(|folder| host.locate(folder, true).ok()).collect::<Option<_>>()?;
+    let libraries = folders.iter().flat_map(fs::metadata).map(|folder| (folder.mtime(), folder.mtime_nsec()));
     Some(format!("{:?}", (own.ino(), own.len(), own.ctime(), own.ctime_nsec(), libraries.max())))
 }
 
@@ -58,7 +60,7 @@ impl Host {
     pub fn self_report(&self, program: &str, args: &[&str]) -> Option<String> {
         let reports = self.live.then(|| self.self_reports.0.get_or_init(|| stored().into()))?;
         let report = locked(reports).get(&format!("{program} {}", args.join(" "))).cloned()?;
-        (stamp(program)? == report.stamp).then_some(report.output)
+        (stamp(self, program)? == report.stamp).then_some(report.output)
     }
 
     /// Runs `ask`, and notes its answer for [`Host::self_report`].
@@ -69,7 +71,7 @@ impl Host {
         ask: impl FnOnce() -> Known<String>,
     ) -> Known<String> {
         // Taken first: the file may be replaced while it runs.
-        let stamp = self.live.then(|| stamp(program)).flatten();
+        let stamp = self.live.then(|| stamp(self, program)).flatten();
         let output = ask()?;
         if let Some((reports, stamp)) = self.self_reports.0.get().zip(stamp) {
             let report = Report { program: program.to_owned(), stamp, output: output.clone() };
