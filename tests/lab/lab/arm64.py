@@ -52,6 +52,7 @@ def start() -> None:
     ]
     guest.stop()
     guest.boot(image, machine)
+    guest.calm()
 
 
 def _image() -> Path:

@@ -14,7 +14,7 @@ from lab.commands import Finished, Word
 from lab.daemons import Daemon
 
 STOCK = "stock"
-# The benchmark turns it off, to measure under the kernel's own settings.
+# Off where the kernel's own scheduling matters: in the benchmark, and on a busy host.
 is_calmed = True
 
 
@@ -39,27 +39,27 @@ def start(suite: str, *kernel_arguments: str) -> None:
     shutil.copy(saved / "guest.qcow2", qemu.disk())
     qemu.daemon().start(*machine, "-loadvm", STOCK)
     _resume()
-    if is_calmed:
-        calm()
+    calm()
 
 
 def boot(image: Path, machine: list[Word]) -> None:
     base = ["-F", "raw", "-b", str(image / "disk.raw")]
     commands.run(*qemu.program("qemu-img"), "create", "-f", "qcow2", *base, qemu.disk())
     qemu.daemon().start(*machine)
-    await_boot()
+    _await_services()
 
 
 def calm() -> None:
     """Until its next boot, the guest switches threads less often, which flushes QEMU's caches."""
-    shell(f"""
-        exec 2>/dev/null; set +e
+    if not is_calmed:
+        return
+    script = f"""
         for task in /proc/[0-9]*/task/*; do echo 10000000 >/proc/${{task##*/}}/timerslack_ns; done
         echo NO_WAKEUP_PREEMPTION >/sys/kernel/debug/sched/features
         echo 20000000 >/sys/kernel/debug/sched/base_slice_ns
         systemctl set-environment {" ".join(images.GO_SETTINGS)}
-        true
-    """)
+    """
+    attempt("sh", "-c", script)
 
 
 def stop() -> None:
@@ -221,6 +221,11 @@ def _connect() -> None:
 
 
 def await_boot() -> None:
+    _await_services()
+    calm()
+
+
+def _await_services() -> None:
     _connect()
     attempt("systemctl", "is-system-running", "--wait")
 

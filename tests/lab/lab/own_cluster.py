@@ -32,7 +32,6 @@ def push_images(version: str) -> None:
 
 def prepare_guest() -> None:
     """Without this, an API server takes longer to start than kubeadm waits."""
-    guest.calm()
     # Each probe is a TLS handshake, and a restart over a slow one only adds to the load.
     patient = {"periodSeconds": 15, "timeoutSeconds": 60, "failureThreshold": 99}
     for program in (*PROGRAMS, "etcd"):

@@ -8,6 +8,11 @@ from lab.disks import HOSTNAME
 LOOPS = 6
 
 
+@pytest.fixture(autouse=True)
+def _stock_scheduler(monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setattr(guest, "is_calmed", False)
+
+
 @pytest.mark.extended
 def test_busy_host_gets_the_findings_of_an_idle_one_and_joins(cluster_flags: list[str]) -> None:
     idle = nodeready.run("check", *cluster_flags)
