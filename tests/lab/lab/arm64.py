@@ -44,11 +44,12 @@ def binary() -> Path:
 def start() -> None:
     image = _image()
     emulator = software.debian("qemu-arm", "trixie", "extract", ["qemu-system-arm"])
+    arguments = ["console=ttyAMA0 quiet net.ifnames=0 mitigations=off", *guest.QUICK_ARGUMENTS]
     machine: list[Word] = [
         *qemu.program("qemu-system-aarch64", emulator),
         *("-machine", "virt", "-cpu", "cortex-a72", *qemu.devices()),
         *("-kernel", image / "kernel", "-initrd", image / "initrd"),
-        *("-append", "console=ttyAMA0 quiet net.ifnames=0 mitigations=off"),
+        *("-append", " ".join(arguments)),
     ]
     guest.stop()
     guest.boot(image, machine)

@@ -16,13 +16,19 @@ from lab.daemons import Daemon
 STOCK = "stock"
 # Off where the kernel's own scheduling matters: in the benchmark, and on a busy host.
 is_calmed = True
+# Hardening and accounting that are slow to emulate, and that no check looks at.
+QUICK_ARGUMENTS = (
+    *("init_on_alloc=0", "randomize_kstack_offset=0", "norandmaps", "nokaslr", "nowatchdog"),
+    *("transparent_hugepage=never", "psi=0", "cryptomgr.notests"),
+    *(f"systemd.setenv={setting}" for setting in images.GO_SETTINGS),
+)
 
 
 def start(suite: str, *kernel_arguments: str) -> None:
     """Starts a stock guest. It boots once; from then on it is restored from the cache."""
     stop()
     image = disks.stock(suite)
-    machine = qemu.command(image, kernel_arguments)
+    machine = qemu.command(image, (*QUICK_ARGUMENTS * is_calmed, *kernel_arguments))
 
     def first_boot(folder: Path) -> None:
         boot(image, machine)
@@ -31,9 +37,8 @@ def start(suite: str, *kernel_arguments: str) -> None:
         qemu.close()
         qemu.disk().rename(folder / "guest.qcow2")
 
-    name = "-".join(["booted", suite + machines.current().suffix, *kernel_arguments]).replace(
-        "/", "_"
-    )
+    kind = "booted" if is_calmed else "booted-plain"
+    name = "-".join([kind, suite + machines.current().suffix, *kernel_arguments]).replace("/", "_")
     disk_made = (image / "disk.raw").stat().st_mtime_ns
     saved = cached(name, first_boot, machine, qemu.version(), disk_made)
     shutil.copy(saved / "guest.qcow2", qemu.disk())
@@ -53,11 +58,10 @@ def calm() -> None:
     """Until its next boot, the guest switches threads less often, which flushes QEMU's caches."""
     if not is_calmed:
         return
-    script = f"""
-        for task in /proc/[0-9]*/task/*; do echo 10000000 >/proc/${{task##*/}}/timerslack_ns; done
+    script = """
+        for task in /proc/[0-9]*/task/*; do echo 10000000 >/proc/${task##*/}/timerslack_ns; done
         echo NO_WAKEUP_PREEMPTION >/sys/kernel/debug/sched/features
         echo 20000000 >/sys/kernel/debug/sched/base_slice_ns
-        systemctl set-environment {" ".join(images.GO_SETTINGS)}
     """
     attempt("sh", "-c", script)
 
@@ -83,7 +87,7 @@ def restore(name: str) -> None:
 
 
 def install_grub(*kernel_arguments: str) -> None:
-    arguments = " ".join([*qemu.KERNEL_ARGUMENTS.split()[1:], *kernel_arguments])
+    arguments = " ".join([*qemu.KERNEL_ARGUMENTS.split()[1:], *QUICK_ARGUMENTS, *kernel_arguments])
     settings = ["GRUB_TIMEOUT=0", "GRUB_TERMINAL=serial", f'GRUB_CMDLINE_LINUX="{arguments}"']
     write("/etc/default/grub", "\n".join([*settings, ""]))
     shell("grub-install --force /dev/vda; update-grub")
@@ -96,7 +100,8 @@ def start_from_disk() -> None:
 
 def start_under_uefi(suite: str | None = None) -> None:
     """With the suite's kernel, or else from the boot loader on the second disk."""
-    _start_again([*qemu.command(disks.stock(suite) if suite else None), *qemu.uefi()])
+    image = disks.stock(suite) if suite else None
+    _start_again([*qemu.command(image, QUICK_ARGUMENTS), *qemu.uefi()])
     await_boot()
 
 
@@ -204,6 +209,7 @@ def _ssh(*options: str) -> list[Word]:
         *("ssh", "-F", "none", "-i", str(keys.folder() / "ssh"), "-S", str(_socket()), *options),
         *("-oBatchMode=yes", "-oIdentitiesOnly=yes", "-oLogLevel=ERROR", "-oConnectTimeout=10"),
         *("-oStrictHostKeyChecking=no", "-oUserKnownHostsFile=/dev/null"),
+        "-oKexAlgorithms=curve25519-sha256",
         f"root@{machines.current().address}",
     ]
 

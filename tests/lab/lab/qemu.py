@@ -74,6 +74,8 @@ def command(image: Path | None, kernel_arguments: tuple[str, ...] = ()) -> list[
         *("-L", _tree() / "usr/share/seabios", "-L", _tree() / "usr/share/qemu"),
         # The features of later CPUs are slow to emulate.
         *("-machine", "q35", "-accel", "tcg,thread=multi", "-cpu", "Westmere"),
+        # Each unused device costs the guest's boot a driver.
+        *("-machine", "sata=off,smbus=off", "-parallel", "none"),
         *devices(),
     ]
     if image:

@@ -7,7 +7,7 @@ from lab import gpu, guest, nodeready, qemu, session
 pytestmark = pytest.mark.extended
 
 NO_PIDS = "cgroup_disable=pids"
-ARGUMENTS = f"{qemu.KERNEL_ARGUMENTS} {NO_PIDS}"
+ARGUMENTS = " ".join([qemu.KERNEL_ARGUMENTS, *guest.QUICK_ARGUMENTS, NO_PIDS])
 
 
 @pytest.fixture(autouse=True)
