@@ -40,6 +40,16 @@ pub fn points(facts: &Facts) -> Known<Vec<String>> {
     Ok(points)
 }
 
+/// Whether process 1 has the same folder of the same device as its root. False where that cannot be read.
+pub fn root_is_that_of_init(facts: &Facts) -> bool {
+    let root = |table| {
+        let table = facts.kernel_file(table).ok()?;
+        let mut mounts = table.lines().filter_map(|line| MountInfo::from_line(line).ok());
+        mounts.rfind(|mount| mount.mount_point.as_os_str() == "/").map(|mount| (mount.majmin, mount.root))
+    };
+    root("/proc/self/mountinfo").is_some_and(|own| Some(own) == root("/proc/1/mountinfo"))
+}
+
 fn parse(path: &str, file: &str) -> Vec<Mount> {
     let mount = |(number, line)| {
         let info = MountInfo::from_line(line).ok()?;
