@@ -78,6 +78,9 @@ def is_running() -> bool:
 
 def save(name: str) -> None:
     """Saves memory and disk, until the next `start`."""
+    # A running QEMU does not turn the TSC back, and the restored kernel could log that as a stall.
+    if name != STOCK:
+        shell("echo 1 >/sys/module/rcupdate/parameters/rcu_cpu_stall_suppress")
     qemu.monitor(f"savevm {name}")
 
 
