@@ -47,14 +47,16 @@ def by_systemd(library: ctypes.CDLL, release: int, file: Path) -> Answer:
         sys.exit(f"systemd cannot read {file.read_bytes()!r}")
     library.strv_env_clean_with_callback.restype = Strings
     variables = library.strv_env_clean_with_callback(variables, None, None)
-    command = (ctypes.c_char_p * 2)(b"$A", None)
+    # systemd 257 does not end the list that it returns where the last word is an unset variable.
+    command = (ctypes.c_char_p * 3)(b"$A", b"last", None)
     if release < 254:
         library.replace_env_argv.restype = Strings
         words = library.replace_env_argv(command, variables)
     else:
         library.replace_env_argv(command, variables, ctypes.byref(words), None, None)
     pairs = (one.split("=", 1) for one in listed(variables))
-    return {**{name: value for name, value in pairs if name in NAMES}, "words": listed(words)}
+    values = {name: value for name, value in pairs if name in NAMES}
+    return {**values, "words": listed(words)[:-1]}
 
 
 def main() -> None:
