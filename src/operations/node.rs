@@ -104,8 +104,7 @@ impl<'a> Node<'a> {
             let uid = metadata["uid"].as_str().map(str::to_owned);
             (!stays).then(|| Pod { namespace, name, is_bare: owner.is_none(), uid, is_ending })
         };
-        let objects = self.admin.list(&format!("/api/v1/pods?fieldSelector=spec.nodeName%3D{}", self.name))?;
-        Ok(objects.iter().filter_map(pod).collect())
+        Ok(self.admin.pods_on(&self.name)?.iter().filter_map(pod).collect())
     }
 
     /// Only a kubelet that runs reports that a pod is gone.

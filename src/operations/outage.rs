@@ -29,11 +29,20 @@ pub fn admin<'a>(facts: &Facts<'a>, command: &str) -> Known<Admin<'a>> {
             "`{command}` is for a node that has joined a cluster, and this host has not"
         )));
     }
-    let own = targets::of(facts).admin_kubeconfig(facts).filter(|_| control_plane::runs_here(facts) == Ok(true));
-    let file = facts.settings.kubeconfig.as_deref().map(str::to_owned).or(own).ok_or(Error::usage(format!(
+    let given = facts.settings.kubeconfig.as_deref().map(|file| admin_in(facts, file));
+    given.or_else(|| own_admin(facts)).ok_or(Error::usage(format!(
         "`{command}` drains the node, which the kubelet's credentials do not allow: pass --kubeconfig FILE"
-    )))?;
-    cluster::admin(facts, &file, &String::from_utf8_lossy(&operator::file(&file)?))
+    )))?
+}
+
+/// `None` on a worker.
+pub fn own_admin<'a>(facts: &Facts<'a>) -> Option<Known<Admin<'a>>> {
+    let own = targets::of(facts).admin_kubeconfig(facts).filter(|_| control_plane::runs_here(facts) == Ok(true));
+    own.map(|file| admin_in(facts, &file))
+}
+
+fn admin_in<'a>(facts: &Facts<'a>, file: &str) -> Known<Admin<'a>> {
+    cluster::admin(facts, file, &String::from_utf8_lossy(&operator::file(file)?))
 }
 
 impl<'a> Outage<'a> {

@@ -57,6 +57,10 @@ impl Admin<'_> {
         Ok(self.get(path)?.and_then(|list| list["items"].as_array().cloned()).unwrap_or_default())
     }
 
+    pub fn pods_on(&self, node: &str) -> Known<Vec<Value>> {
+        self.list(&format!("/api/v1/pods?fieldSelector=spec.nodeName%3D{node}"))
+    }
+
     /// The reply's JSON. An error quotes the server's message.
     pub fn body(reply: Reply) -> Known<Option<Value>> {
         let body: Value = reply.body.parse().unwrap_or_default();

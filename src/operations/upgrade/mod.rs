@@ -1,7 +1,9 @@
 //! Moving a member to a later version: fetch, drain, switch, mend, prove. A worker that fails goes back.
 
 mod plan;
+mod static_pods;
 
+use self::static_pods::StaticPods;
 use super::outage::{self, Outage};
 use super::watch::Watch;
 use super::{Operation, Stages, etcd, stages};
@@ -30,6 +32,8 @@ pub struct Upgrade<'a> {
     is_control_plane: bool,
     dry_run: bool,
     outage: Option<Outage<'a>>,
+    /// As they were before the switch.
+    static_pods: Option<StaticPods<'a>>,
     work: Work,
 }
 
@@ -118,6 +122,7 @@ impl<'a> Upgrade<'a> {
             is_control_plane,
             dry_run,
             outage: Some(outage),
+            static_pods: None,
             work,
         })
     }
@@ -192,6 +197,9 @@ impl<'a> Upgrade<'a> {
         self.take(session, self.target.fetch(&facts, &self.upgrading)?)?;
         self.take(session, vec![Step::Change(self.images(&facts.refreshed()))])?;
         outage.drain(&facts, session.guard(), &mut self.work)?;
+        let (admin, own_admin) =
+            (outage::admin(&facts, Self::COMMAND)?, outage::own_admin(&facts).and_then(Result::ok));
+        self.static_pods = Some(StaticPods::find(admin, own_admin, &cluster::node_name(&facts)?)?);
         if let Some(endpoint) = etcd::own_endpoint(&facts)?.filter(|_| !self.upgrading.has_switched) {
             let file = self.upgrading.snapshot();
             session
@@ -243,14 +251,17 @@ impl<'a> Upgrade<'a> {
             })?;
             self.work.steps.push(format!("restart {}", kubelet::service(&facts)));
         }
-        let reports_it = |facts: &Facts| match version.as_ref().filter(|_| kubelet::runs_pods(facts)) {
+        let runs_it = |facts: &Facts| match version.as_ref().filter(|_| kubelet::runs_pods(facts)) {
             Some(version) => {
                 let reported = cluster::reported_version(facts)?;
-                reported.is(version).then_some(()).ok_or(Error::timed_out(format!("the Node still reports {reported}")))
+                if !reported.is(version) {
+                    return Err(Error::timed_out(format!("the Node still reports {reported}")));
+                }
+                self.static_pods.as_ref().map_or(Ok(()), StaticPods::are_back)
             }
             None => Ok(()),
         };
-        let healthy = self.stages.await_health(&fixed, watch.as_ref(), reports_it);
+        let healthy = self.stages.await_health(&fixed, watch.as_ref(), runs_it);
         Ok(self.stages.prove(healthy, session))
     }
 

@@ -1,5 +1,7 @@
 """The one node of a cluster moves to the next minor version, from downloads."""
 
+import json
+
 import pytest
 
 from lab import files, guest, k3s_etcd, nodeready, own_cluster, releases, session, software
@@ -39,6 +41,12 @@ def test_control_plane_is_upgraded_after_a_snapshot() -> None:
         done = nodeready.run("upgrade", *words, under=["env", IGNORED], timeout=1800)
 
     assert done.code == 0
+    # The new kubelet replaces the static pods, and the upgrade has waited for that.
+    listed = own_cluster.kubectl("get", f"--raw=/api/v1/nodes/{HOSTNAME}/proxy/pods")
+    pods = json.loads(listed)["items"]
+    static = [pod for pod in pods if pod["metadata"]["labels"].get("tier") == "control-plane"]
+    ready = [one for pod in static for one in pod["status"]["conditions"] if one["type"] == "Ready"]
+    assert [one["status"] for one in ready] == ["True"] * 4
     node = own_cluster.get("node", HOSTNAME)
     assert node["status"]["nodeInfo"]["kubeletVersion"] == f"v{software.KUBERNETES}"
     assert not node["spec"].get("unschedulable")
